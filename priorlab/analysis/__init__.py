@@ -1,0 +1,1 @@
+"""Ablations and audits of a trained run."""

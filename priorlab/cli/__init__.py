@@ -1,0 +1,1 @@
+"""The `priorlab` command: one small file a subcommand."""

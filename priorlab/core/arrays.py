@@ -1,0 +1,68 @@
+"""Small helpers for [queries, depth] arrays."""
+
+import tempfile
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+CELLS_PER_CHUNK = 1_000_000
+SPILL_BYTES = 128 * 2**20
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def query_chunks(shape: tuple[int, ...]) -> list[slice]:
+    """Slices of the first axis, each small enough that temporaries stay small."""
+    return slices(shape[0], max(1, CELLS_PER_CHUNK // max(1, shape[1]))) or [slice(0, 0)]
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that lives in a temporary file once it is large, so that it may outgrow memory."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    if size < SPILL_BYTES:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        # Written out, so that a full disk is an OSError here and not a bus error later.
+        for part in slices(size, 2**24):
+            file.write(bytes(part.stop - part.start))
+        file.flush()
+        return np.memmap(file, np.dtype(dtype), "r+", shape=shape)
+
+
+def by_chunks(shape: tuple[int, ...], compute: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """`compute` over chunks of queries, joined."""
+    first, *others = query_chunks(shape)
+    head = compute(first)
+    if not others:
+        return head
+    result = allocate((shape[0], *head.shape[1:]), head.dtype)
+    result[first] = head
+    for chunk in others:
+        result[chunk] = compute(chunk)
+    return result
+
+
+def centred(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Values less their query's mean, in float64; 0 at padding."""
+    # Measured from one of the query's own values, so that a constant gives exactly 0.
+    anchor = np.where(valid[:, :1], values[:, :1], 0).astype(np.float64)
+    kept = np.where(valid, values - anchor, 0.0)
+    mean = kept.sum(1, keepdims=True) / np.maximum(valid.sum(1, keepdims=True), 1)
+    return np.where(valid, kept - mean, 0.0)
+
+
+def spread(values: np.ndarray, valid: np.ndarray) -> float:
+    """The standard deviation within queries, pooled over them; 1 where nothing varies."""
+    squares = sum(np.square(centred(values[c], valid[c])).sum() for c in query_chunks(values.shape))
+    return float(np.sqrt(squares / max(valid.sum(), 1))) or 1.0
+
+
+def find(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each key's position in `sorted_keys`, or -1."""
+    if not len(sorted_keys):
+        return np.full(keys.shape, -1)
+    position = np.searchsorted(sorted_keys, keys).clip(max=len(sorted_keys) - 1)
+    return np.where(sorted_keys[position] == keys, position, -1)

@@ -1,0 +1,43 @@
+"""All that a prior may know about a request."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class Context:
+    """When each request is made and by whom. It never holds the query."""
+
+    times: np.ndarray  # [queries] seconds since 1970 UTC; +inf for a request without a time
+    users: np.ndarray  # [queries] of str; "" for nobody in particular
+
+    @classmethod
+    def single(cls, time: float = np.inf, user: str = "") -> "Context":
+        return cls(np.array([time], float), np.array([user], object))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, index: slice | np.ndarray) -> "Context":
+        return Context(self.times[index], self.users[index])
+
+
+def snapshot_times(times: np.ndarray, every_days: float) -> np.ndarray:
+    """The latest date of a fixed calendar at or before each time. +inf stays."""
+    period = every_days * DAY
+    return np.floor(times / period) * period
+
+
+def iso(seconds: float) -> str:
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+def duration(seconds: float) -> str:
+    units = (("years", 365.25 * DAY), ("days", DAY), ("hours", 3600.0))
+    unit, size = next((entry for entry in units if seconds >= 2 * entry[1]), ("minutes", 60.0))
+    return f"{seconds / size:.1f} {unit}"

@@ -1,0 +1,50 @@
+"""A titled table: what every command reports, whatever it is then printed or saved as."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: list[dict[str, Any]]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows for column in row))
+
+    def cells(self) -> list[list[str]]:
+        """The rows as text, rounded for reading."""
+        return [[_show(row.get(column), column) for column in self.columns] for row in self.rows]
+
+    def is_numeric(self, column: str) -> bool:
+        return all(isinstance(row.get(column), int | float | None) for row in self.rows)
+
+    def __str__(self) -> str:
+        """Markdown."""
+        header = [_escape(column) for column in self.columns]
+        rule = ["--:" if self.is_numeric(column) else "---" for column in self.columns]
+        body = [[_escape(cell) for cell in row] for row in self.cells()]
+        grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
+        return "\n\n".join([_escape(self.title), grid, *map(_escape, self.notes)])
+
+
+def show_p(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def _show(value: Any, column: str) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float):
+        if column == "p" or column.startswith("p "):
+            return show_p(value)
+        return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"([\\`*_|<>&]|\](?=\())", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,1 @@
+"""Collections, and the readers that turn users' files into them."""

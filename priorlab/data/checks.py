@@ -1,0 +1,48 @@
+"""Checks on a table's cells. Each failure names the file, the line and the value."""
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.lines import LINE
+
+MISSING = ["na", "n/a", "#n/a", "null", "none", "nan", "nat", "-"]  # in optional cells, in any case
+
+
+def refuse(frame: pl.DataFrame, wrong: pl.Expr | pl.Series, origin: str, complaint: str) -> None:
+    """Stop at the first wrong row. `complaint` may quote its cells as `{column}`."""
+    if len(bad := frame.filter(wrong).head(1)):
+        row = {name: str(value)[:80] for name, value in bad.row(0, named=True).items()}
+        raise PriorlabError(f"{origin}, line {row[LINE]}: {complaint.format_map(row)}")
+
+
+def require_cells(frame: pl.DataFrame, origin: str, *columns: str) -> None:
+    for column in columns:
+        refuse(frame, pl.col(column).is_null(), origin, f"the {column} is missing")
+
+
+def require_unique(frame: pl.DataFrame, origin: str, columns: list[str], complaint: str) -> None:
+    """`complaint` may also quote `{first}`, the line of the earlier row."""
+    # Sorted hashes find the suspects in a fraction of the time and memory that grouping takes.
+    hashes = frame.select(columns).hash_rows()
+    ordered = hashes.sort()
+    suspects = frame.filter(hashes.is_in(ordered.filter(ordered == ordered.shift()).implode()))
+    marked = suspects.with_columns(first=pl.col(LINE).min().over(columns))
+    refuse(marked, pl.col(LINE) != pl.col("first"), origin, complaint)
+
+
+def numbers(frame: pl.DataFrame, column: str, origin: str) -> pl.Series:
+    """The column as finite floats; empty cells stay null."""
+    values = frame[column].cast(pl.Float64, strict=False)
+    wrong = frame[column].is_not_null() & ~values.is_finite().fill_null(False)
+    if wrong.any():
+        hint = comma_hint(frame[column].filter(wrong)[0])
+        refuse(frame, wrong, origin, f"the {column} '{{{column}}}' is not a finite number{hint}")
+    return values
+
+
+def comma_hint(cell: str) -> str:
+    return "; if its comma is a decimal mark, pass --reading.decimal_comma true" if "," in cell else ""
+
+
+def without_placeholders(cells: pl.Series) -> pl.Series:
+    return cells.set(cells.str.to_lowercase().is_in(MISSING).fill_null(False), None)

@@ -1,0 +1,100 @@
+"""A corpus with its queries, judgments, links and interactions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.corpus import Corpus
+from priorlab.data.queries import Queries
+from priorlab.storage.manifest import read_manifest
+
+TABLES = ("documents", "queries", "qrels", "links", "interactions")
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that a prior may read: no query and no judgment."""
+
+    corpus: Corpus
+    link_table: pl.DataFrame
+    interaction_table: pl.DataFrame
+
+    @cached_property
+    def links(self) -> pl.DataFrame:
+        """Columns source and target (rows; -1 for a source outside the corpus) and time."""
+        return self._by_row(self.link_table, "source", "target").filter(pl.col("target") >= 0)
+
+    @cached_property
+    def interactions(self) -> pl.DataFrame:
+        """Columns doc (a row), value, user and time."""
+        return self._by_row(self.interaction_table, "doc").filter(pl.col("doc") >= 0)
+
+    @cached_property
+    def now(self) -> float:
+        """The moment that a request without a time stands at: just after the latest date in the data."""
+        dates = (self.corpus.table["date"], self.link_table["time"], self.interaction_table["time"])
+        return float(pl.concat(dates).drop_nulls().to_numpy().max(initial=-np.inf)) + 1
+
+    def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        # An undated event is later than every time but +inf, so only requests without a time see it.
+        time = pl.col("time").fill_null(np.finfo(float).max)
+        return table.with_columns(time, *(pl.Series(name, self.corpus.rows_of(table[name])) for name in columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """Made by `load_collection` or `collection_from_frames`."""
+
+    folder: Path
+    fingerprint: str
+    evidence: Evidence
+    queries: Queries
+    qrels: pl.DataFrame  # split, query, doc, grade
+
+    @classmethod
+    def open(cls, folder: Path) -> "Collection":
+        manifest = read_manifest(folder, "collection")
+        try:
+            documents, queries, qrels, links, interactions = (pl.read_ipc(folder / f"{n}.arrow") for n in TABLES)
+            if (folder / "text.bin").stat().st_size != documents["size"].cast(pl.Int64).sum():
+                raise OSError("text.bin is cut short")
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise PriorlabError(f"{folder} is damaged: {error}") from None
+        evidence = Evidence(Corpus(documents.rechunk(), folder / "text.bin"), links, interactions)
+        return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels)
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.evidence.corpus
+
+    @property
+    def splits(self) -> list[str]:
+        return self.qrels["split"].unique().sort().to_list()
+
+    def judged(self, split: str) -> pl.DataFrame:
+        """Columns query, doc and grade."""
+        if split.lower() not in self.splits:
+            raise PriorlabError(f"no split '{split}'; the collection has: {', '.join(self.splits) or 'none'}")
+        return self.qrels.filter(pl.col("split") == split.lower()).drop("split")
+
+    def including(self, ids: pl.Series) -> "Collection":
+        """With an empty document for each id that the corpus lacks."""
+        corpus = self.corpus.including(ids)
+        if corpus is self.corpus:
+            return self
+        if len(self.corpus):
+            notice(
+                f"{len(corpus) - len(self.corpus):,} candidates are not in the corpus; they keep their scores, "
+                "and priors treat them as documents without text, date or fields"
+            )
+        return replace(self, evidence=replace(self.evidence, corpus=corpus))
+
+    def announce(self) -> None:
+        """Repeat what was noticed when the files were read."""
+        for message in read_manifest(self.folder, "collection")["notices"]:
+            notice(message)

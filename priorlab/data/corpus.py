@@ -1,0 +1,140 @@
+"""Documents. Their text stays on disk, and is read when asked for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.arrays import slices
+from priorlab.core.component import suggestion
+from priorlab.core.errors import PriorlabError
+from priorlab.data.checks import comma_hint, without_placeholders
+from priorlab.data.layouts import plain_name
+from priorlab.data.records import LIST_SEPARATOR
+from priorlab.storage.digest import digest, text_keys
+
+FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """A document is known by its row. Rows follow the byte order of the ids."""
+
+    table: pl.DataFrame  # id, key, date, words, text_key, position, start, size, and the fields
+    text_file: Path
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def ids(self) -> pl.Series:
+        return self.table["id"]
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A 64-bit key for each id, the same in any corpus."""
+        return self.table["key"].to_numpy()
+
+    @cached_property
+    def text_keys(self) -> np.ndarray:
+        return self.table["text_key"].to_numpy()
+
+    @cached_property
+    def dates(self) -> np.ndarray:
+        """Seconds since 1970; NaN where a document has no date."""
+        return self.table["date"].to_numpy()
+
+    @cached_property
+    def visible_from(self) -> np.ndarray:
+        """A query sees a document if its time is greater than this. Undated documents are always seen."""
+        return np.nan_to_num(self.dates, nan=-np.inf)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        """The length of title and text; 0 where a document has neither."""
+        return self.table["words"].to_numpy()
+
+    @cached_property
+    def file_order(self) -> np.ndarray:
+        """The rows as the corpus file listed them."""
+        return np.argsort(self.table["position"].to_numpy(), kind="stable").astype(np.int32)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all that a likelihood reads: ids, text and dates."""
+        return digest(self.keys, self.text_keys, self.visible_from)
+
+    @property
+    def field_names(self) -> list[str]:
+        return [name.removeprefix(FIELD) for name in self.table.columns if name.startswith(FIELD)]
+
+    def texts(self, rows: np.ndarray) -> list[str]:
+        """Title and text of each row."""
+        spans = self.table.select("start", "size")[np.asarray(rows, np.int64)]
+        texts = []
+        with self.text_file.open("rb") as file:
+            for start, size in spans.iter_rows():
+                file.seek(start)
+                texts.append(file.read(size).decode())
+        return texts
+
+    def text_batches(self, size: int) -> Iterator[list[str]]:
+        return (self.texts(np.arange(part.start, part.stop)) for part in slices(len(self), size))
+
+    def require_text(self, user: str) -> None:
+        if not self.words.any():
+            raise PriorlabError(
+                f"{user} needs the documents' text, and this corpus has none. Name its column with "
+                "--columns.corpus.text, or use your ranker's scores with --likelihood RUN_FILE"
+            )
+
+    def field(self, name: str) -> pl.Series:
+        """A user's column, as text."""
+        if plain_name(name) not in self.field_names:
+            raise PriorlabError(f"the corpus has no field '{name}'{suggestion(name, self.field_names)}")
+        return self.table[FIELD + plain_name(name)]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A field as floats; NaN where it is empty."""
+        cells = without_placeholders(self.field(name))
+        values = cells.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+        for row in (cells.is_not_null() & ~values.is_finite().fill_null(False)).arg_true().head(1):
+            raise PriorlabError(
+                f"field '{name}' of document '{self.ids[row]}' is '{cells[row][:80]}', "
+                f"not a finite number{comma_hint(cells[row])}"
+            )
+        return values.to_numpy()
+
+    def categories(self, name: str) -> pl.DataFrame:
+        """Columns row and value: one line for each value of a field, which may hold lists."""
+        values = self.field(name).str.split(LIST_SEPARATOR).alias("value")
+        return values.to_frame().with_row_index("row").explode("value").drop_nulls()
+
+    def rows_of(self, ids: pl.Series) -> np.ndarray:
+        """Each id's row, or -1."""
+        return positions_in(self.ids, ids)
+
+    def including(self, ids: pl.Series) -> "Corpus":
+        """This corpus, with an empty document for each id that it lacks."""
+        ids = ids.unique().sort()
+        new = ids.filter(pl.Series(self.rows_of(ids) < 0))
+        if not len(new):
+            return self
+        blank = pl.DataFrame({"id": new, "key": text_keys(new)}).with_columns(
+            position=len(self) + pl.int_range(len(new)), words=0, start=0, size=0, text_key=int(text_keys([""])[0])
+        )
+        blank = blank.cast({name: self.table.schema[name] for name in blank.columns})
+        return Corpus(pl.concat([self.table, blank], how="diagonal").sort("id"), self.text_file)
+
+
+def positions_in(sorted_ids: pl.Series, ids: pl.Series) -> np.ndarray:
+    """Each id's position among sorted, distinct ids, or -1."""
+    if not len(sorted_ids) or not len(ids):
+        return np.full(len(ids), -1, np.int32)
+    ids = ids.cast(pl.String)
+    places = sorted_ids.search_sorted(ids).clip(upper_bound=len(sorted_ids) - 1)
+    found = (sorted_ids.gather(places) == ids).fill_null(False).to_numpy()
+    return np.where(found, places.to_numpy().astype(np.int32), np.int32(-1))

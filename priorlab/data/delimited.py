@@ -1,0 +1,100 @@
+"""CSV, TSV and TREC-style files, as batches of text cells."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.layouts import Layout, plain_name
+from priorlab.data.lines import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_LINE, read_lines, suffix
+from priorlab.data.source import Reading
+
+SEPARATORS = "\t,;|"
+HEADER_WITHIN = 30  # lines
+Row = tuple[int, list[str]]
+
+
+def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.DataFrame]:
+    csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
+    lines = read_lines(path, reading.encoding)
+    head = list(islice(lines, HEADER_WITHIN))
+    if header := _find_header(head, layout):
+        index, separator, names = header
+        body = chain(head[index + 1 :], lines)
+        rows = _split_quoted(body, separator, reading.quoted, index + 1, path)
+    else:
+        names, rows = _without_header(head, lines, layout, path)
+    if len(names) > MAX_COLUMNS:
+        raise PriorlabError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns")
+    filled = (row for row in rows if any(map(str.strip, row[1])))
+    while batch := list(islice(filled, BATCH_ROWS)):
+        yield _frame(batch, names, path)
+
+
+def _find_header(head: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
+    """The first line that names the layout's columns; anything above it is a title."""
+    for index, line in enumerate(head):
+        splits = [(separator, _cells(line, separator)) for separator in SEPARATORS]
+        fitting = [(separator, cells) for separator, cells in splits if layout.is_header(cells)]
+        if fitting:
+            return index, *max(fitting, key=lambda split: len(split[1]))
+    return None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+
+
+def _split_quoted(lines: Iterable[str], separator: str, quoted: bool, skipped: int, path: Path) -> Iterator[Row]:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
+    start = skipped + 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise PriorlabError(
+            f"{path}, line {start}: broken quoting ({error}). "
+            'If " is ordinary text in this file, pass --reading.quoted false'
+        ) from None
+
+
+def _without_header(
+    head: list[str], rest: Iterator[str], layout: Layout, path: Path
+) -> tuple[list[str], Iterator[Row]]:
+    """MS MARCO's and TREC's files: no header and no quoting."""
+    number, first = next(((n, line) for n, line in enumerate(head, 1) if line.strip()), (1, ""))
+    if not first:
+        raise PriorlabError(f"{path} is empty, or opens with {HEADER_WITHIN} blank lines")
+    has_text = any("text" in roles or "positive" in roles for roles in layout.headerless.values())
+
+    def split(line: str) -> list[str]:
+        return line.rstrip("\r\n").split("\t") if has_text else re.findall(r"[^ \t\r\n]+", line)
+
+    cells = split(first)
+    # A first row without any digit is a header with names that we do not know, unless it is all prose.
+    is_data = layout.kind == "triples" or re.search(r"\d", cells[0] if has_text else cells[-1])
+    if len(cells) in layout.headerless and is_data and not layout.named and suffix(path) != ".csv":
+        names = [layout.aliases[role][0] if role else "" for role in layout.headerless[len(cells)]]
+        return names, enumerate(map(split, chain(head, rest)), 1)
+    widest = max((_cells(line, separator) for line in head[:5] for separator in SEPARATORS), key=len)
+    layout.assign([plain_name(cell) for cell in widest], f"{path}, line {number}")
+    raise PriorlabError(f"{path}: no header within its first {HEADER_WITHIN} lines")
+
+
+def _frame(rows: list[Row], names: Sequence[str], path: Path) -> pl.DataFrame:
+    width = len(names)
+    named_width = max(place for place, name in enumerate(names, 1) if name.strip())
+    for number, cells in rows:
+        if len(cells) < named_width or any(map(str.strip, cells[named_width:])):
+            raise PriorlabError(f"{path}, line {number}: expected {named_width} columns, found {len(cells)}")
+    wanted = [(place, name) for place, name in zip(range(width), names, strict=True) if name.strip()]
+    if len({name for _, name in wanted} - {LINE}) < len(wanted):
+        raise PriorlabError(f"{path}: two columns have the same name")
+    columns = [pl.Series(name, [cells[place] for _, cells in rows], pl.String) for place, name in wanted]
+    return pl.DataFrame([pl.Series(LINE, [number for number, _ in rows], pl.Int64), *columns])

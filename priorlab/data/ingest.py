@@ -1,0 +1,150 @@
+"""Tables become a collection folder: checked, sorted, and with the text set aside."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.console import progress
+from priorlab.data import layouts
+from priorlab.data.checks import numbers, require_cells, require_unique
+from priorlab.data.collection import TABLES
+from priorlab.data.corpus import FIELD, positions_in
+from priorlab.data.dates import parse_dates
+from priorlab.data.lines import LINE
+from priorlab.data.mismatches import describe_mismatches
+from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
+from priorlab.data.source import Source
+from priorlab.data.tables import TableReader
+from priorlab.data.trec import read_qrels
+from priorlab.storage.digest import digest, file_digest, text_keys
+from priorlab.storage.manifest import write_manifest
+
+_TEXT, _FLOAT, _INT = pl.String, pl.Float64, pl.Int64
+_SCHEMAS: dict[str, Any] = {
+    "documents": {"id": _TEXT, "date": _FLOAT, "words": pl.Int32, "size": pl.Int32}
+    | dict.fromkeys(("key", "text_key", "position", "start"), _INT),
+    "queries": QUERY_SCHEMA,
+    "qrels": {"split": _TEXT, "query": _TEXT, "doc": _TEXT, "grade": _FLOAT},
+    "links": {"source": _TEXT, "target": _TEXT, "time": _FLOAT},
+    "interactions": {"doc": _TEXT, "value": _FLOAT, "user": _TEXT, "time": _FLOAT},
+}
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each part is a path, a DataFrame, an iterable of dicts, or None."""
+
+    corpus: Any = None
+    queries: Any = None
+    qrels: Mapping[str, Any] = field(default_factory=dict)
+    links: Any = None
+    interactions: Any = None
+
+
+def ingest(parts: Parts, source: Source, folder: Path) -> None:
+    tables = {name: pl.DataFrame(schema=schema) for name, schema in _SCHEMAS.items()}
+    # The small files first, so that a mistake in one shows before the corpus is read.
+    if parts.queries is not None:
+        tables["queries"] = read_queries(reader(parts.queries, layouts.QUERIES, source))
+    if parts.qrels:
+        qrels = pl.concat(read_qrels(reader(t, layouts.QRELS, source), split) for split, t in parts.qrels.items())
+        tables["qrels"], tables["queries"] = _name_queries(qrels, tables["queries"])
+    if parts.links is not None:
+        tables["links"] = _read_links(reader(parts.links, layouts.LINKS, source))
+    if parts.interactions is not None:
+        tables["interactions"] = _read_interactions(reader(parts.interactions, layouts.INTERACTIONS, source))
+    (folder / "text.bin").touch()
+    if parts.corpus is not None:
+        tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / "text.bin")
+    notices = describe_mismatches(**tables)
+    tables["links"] = _dated_by_source(tables["links"], tables["documents"])
+    for name in TABLES:
+        tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
+    fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
+    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices})
+
+
+def reader(table: Any, layout: layouts.Layout, source: Source) -> TableReader:
+    named = next((roles for kind, roles in source.columns.items() if kind == layout.kind), {})
+    return TableReader(table, layout.naming(named), source.reading)
+
+
+def read_queries(table: TableReader) -> pl.DataFrame:
+    frame = table.read()
+    require_cells(frame, table.origin, "id")
+    require_unique(frame, table.origin, ["id"], "query id '{id}' is already on line {first}")
+    frame = frame.with_columns(time=parse_dates(frame, "time", table.origin, table.reading))
+    return _with_fields(frame, list(QUERY_SCHEMA)).sort("id")
+
+
+def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
+    batches = []
+    with text_file.open("wb") as file:
+        for batch in progress(table.batches(), "Reading the corpus"):
+            require_cells(batch, table.origin, "id")
+            text = batch.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series()
+            text = text.str.replace_all("\r\n", "\n", literal=True)
+            file.write(text.str.join("").item().encode())
+            ours = {
+                "#words": text.str.count_matches(r"\S+").cast(pl.Int32),
+                "#size": text.str.len_bytes().cast(pl.Int32),
+                "#key": pl.Series(text_keys(batch["id"].to_list())),
+                "#text_key": pl.Series(text_keys(text.to_list())),
+            }
+            batches.append(batch.drop("title", "text").with_columns(**ours))
+    frame = table.join(batches)
+    del batches
+    require_unique(frame, table.origin, ["id"], "document id '{id}' is already on line {first}")
+    size = pl.col("#size").cast(_INT)
+    frame = frame.with_columns(
+        (size.cum_sum() - size).alias("#start"),
+        pl.int_range(pl.len(), dtype=_INT).alias("#position"),
+        date=parse_dates(frame, "date", table.origin, table.reading),
+    )
+    frame = _with_fields(frame, ["id", "date", *(name for name in frame.columns if name[0] == "#" and name != LINE)])
+    return frame.rename(lambda name: name.removeprefix("#")).sort("id")
+
+
+def _with_fields(frame: pl.DataFrame, ours: list[str]) -> pl.DataFrame:
+    fields = [name for name in frame.columns if name not in (LINE, *ours) and frame[name].count()]
+    return frame.select(*ours, *(pl.col(name).alias(FIELD + name) for name in sorted(fields)))
+
+
+def _name_queries(qrels: pl.DataFrame, queries: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A spreadsheet of judgments often gives a query's text, with or without an id."""
+    is_text_only = (qrels["query"] == qrels["query_text"]).all()
+    if not len(queries):
+        if is_text_only and qrels["query"].str.contains(r"\s").any():
+            ids = [f"q{key:016x}" for key in text_keys(qrels["query"]).view(np.uint64)]
+            qrels = qrels.with_columns(query=pl.Series(ids))
+        named = qrels.filter(pl.col("query_text") != "").select(id="query", text="query_text")
+        queries = pl.concat([queries, named.unique("id", keep="first")], how="diagonal").sort("id")
+    elif is_text_only and (positions_in(queries["id"], qrels["query"]) < 0).all():
+        by_text = queries.drop_nulls("text").unique("text", keep="none")
+        qrels = qrels.with_columns(pl.col("query").replace(by_text["text"], by_text["id"]))
+    return qrels.select(list(_SCHEMAS["qrels"])).unique().sort(pl.all()), queries
+
+
+def _read_links(table: TableReader) -> pl.DataFrame:
+    frame = table.read()
+    require_cells(frame, table.origin, "source", "target")
+    time = parse_dates(frame, "time", table.origin, table.reading)
+    return frame.select("source", "target", time=time).sort(pl.all())
+
+
+def _read_interactions(table: TableReader) -> pl.DataFrame:
+    frame = table.read()
+    if not frame["value"].count():  # a log of clicks or views
+        frame = frame.with_columns(value=pl.lit("1"))
+    require_cells(frame, table.origin, "doc", "value")
+    time = parse_dates(frame, "time", table.origin, table.reading)
+    return frame.select("doc", numbers(frame, "value", table.origin), "user", time=time).sort(pl.all())
+
+
+def _dated_by_source(links: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+    dates = links.join(documents.select(source="id", date="date"), "source", how="left", maintain_order="left")
+    return dates.select("source", "target", pl.col("time").fill_null(pl.col("date")))

@@ -1,0 +1,138 @@
+"""Which columns each kind of file has, and the names that users give them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from priorlab.core.component import suggestion
+from priorlab.core.errors import PriorlabError, SettingError, some
+
+_DOC = ("doc_id", "docid", "docno", "corpus_id", "document_id", "document", "pid", "item_id", "item")
+_QUERY = ("query_id", "queryid", "qid", "topic_id", "topic")
+_TIME = ("time", "timestamp", "date", "created_at")
+_USER = ("user", "user_id", "userid")
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its case, spaces and punctuation: "Doc ID" is doc_id."""
+    return re.sub(r"[\s\-./:()#_\ufeff]+", "_", unicodedata.normalize("NFC", name).casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: str
+    aliases: Mapping[str, tuple[str, ...]]  # by role; the first name wins over the others
+    required: tuple[tuple[str, ...], ...]  # one role out of each group
+    headerless: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # roles, by column count
+    keeps_fields: bool = False
+    named: Mapping[str, list[str]] = field(default_factory=dict)  # the user's own names, by role
+
+    def naming(self, named: Mapping[str, list[str]]) -> "Layout":
+        for role, names in named.items():
+            key = ("columns", self.kind, role)
+            if role not in self.aliases:
+                raise SettingError(key, "unknown key" + suggestion(role, self.aliases))
+            if not names or (len(names) > 1 and role != "text"):
+                raise SettingError(key, "takes one column; only text takes several")
+        return replace(self, named=named)
+
+    def is_header(self, cells: Iterable[str]) -> bool:
+        names = {plain_name(cell) for cell in cells}
+        return all(any(self._matches(role, names) for role in group) for group in self.required)
+
+    def assign(self, names: list[str], origin: str) -> dict[str, list[str]]:
+        """The columns that play each role."""
+        roles = {}
+        for role, aliases in self.aliases.items():
+            found = self._matches(role, set(names))
+            if role not in self.named and aliases[0] in found:
+                found = [aliases[0]]
+            if role not in self.named and len(found) > 1:
+                raise PriorlabError(
+                    f"{origin}: the {role} could be any of {some(found)}; say which with {self.option(role)}"
+                )
+            if found:
+                roles[role] = found
+        for group in self.required:
+            if not roles.keys() & set(group):
+                raise self.missing(group[0], names, origin)
+        return roles
+
+    def missing(self, role: str, names: Iterable[str], origin: str) -> PriorlabError:
+        wanted = some(self.named.get(role) or self.aliases[role])
+        return PriorlabError(
+            f"{origin}: no column for the {role} (looked for {wanted}; found {some(names, 12)}). "
+            f"Name it with {self.option(role)}"
+        )
+
+    def option(self, role: str) -> str:
+        return f"--columns.{self.kind}.{role} NAME"
+
+    def _matches(self, role: str, names: set[str]) -> list[str]:
+        if role in self.named:
+            return [name for name in map(plain_name, self.named[role]) if name in names]
+        taken = {plain_name(name) for chosen in self.named.values() for name in chosen}
+        return [name for name in self.aliases[role] if name in names and name not in taken]
+
+
+CORPUS = Layout(
+    "corpus",
+    {
+        "id": ("id", *_DOC, "doc"),
+        "title": ("title",),
+        "text": ("text", "body", "contents", "content", "passage", "abstract", "description"),
+        "date": ("date", "published", "published_at", "created_at", "timestamp"),
+        "source": ("source",),
+        "author": ("author", "authors"),
+    },
+    required=(("id",),),
+    headerless={2: ("id", "text")},
+    keeps_fields=True,
+)
+QUERIES = Layout(
+    "queries",
+    {"id": ("id", *_QUERY), "text": ("text", "query", "query_text", "title"), "time": _TIME, "user": _USER},
+    required=(("id",),),
+    headerless={2: ("id", "text")},
+    keeps_fields=True,
+)
+QRELS = Layout(
+    "qrels",
+    {
+        "query": _QUERY,
+        "query_text": ("query_text", "query"),
+        "doc": (*_DOC, "doc"),
+        "grade": ("grade", "relevance", "score", "label", "rel", "rating", "judgment", "judgement"),
+        "split": ("split",),
+    },
+    required=(("query", "query_text"), ("doc",), ("grade",)),
+    headerless={3: ("query", "doc", "grade"), 4: ("query", "", "doc", "grade")},
+)
+LINKS = Layout(
+    "links",
+    {"source": ("source", "from", "src"), "target": ("target", "to", "dst"), "time": _TIME},
+    required=(("source",), ("target",)),
+)
+INTERACTIONS = Layout(
+    "interactions",
+    {"doc": ("doc", *_DOC), "value": ("value", "rating", "vote", "score"), "user": _USER, "time": _TIME},
+    required=(("doc",),),
+)
+SCORES = Layout(
+    "scores",
+    {"doc": ("id", *_DOC, "doc"), "score": ("score", "quality", "prior", "value")},
+    required=(("doc",), ("score",)),
+    headerless={2: ("doc", "score")},
+)
+RUN = Layout(
+    "run",
+    {"query": (*_QUERY, "query"), "doc": (*_DOC, "doc"), "score": ("score",)},
+    required=(("query",), ("doc",), ("score",)),
+)
+TRIPLES = Layout(
+    "triples",
+    {"query": ("query", "anchor"), "positive": ("positive", "pos"), "negative": ("negative", "neg")},
+    required=(("query",), ("positive",), ("negative",)),
+    headerless={3: ("query", "positive", "negative")},
+)

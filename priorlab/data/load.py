@@ -1,0 +1,109 @@
+"""From a source to a collection. What was read once is kept in the cache."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from priorlab.core.errors import PriorlabError, some
+from priorlab.data.collection import Collection
+from priorlab.data.demo import DEMO_VERSION, demo_parts
+from priorlab.data.hubs import hf_parts, ir_datasets_parts
+from priorlab.data.ingest import Parts, ingest
+from priorlab.data.source import Source
+from priorlab.data.triples import triples_parts
+from priorlab.storage.cache import cache_root, cached_folder
+from priorlab.storage.digest import file_digest
+from priorlab.storage.manifest import has_manifest, read_manifest
+
+_SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".qrels", ".txt")
+_SINGLE_PARTS = ("corpus", "queries", "links", "interactions")
+
+
+def open_source(source: Source) -> Collection:
+    named: dict[str, Any] = {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
+    if source.data and has_manifest(Path(source.data), "collection"):
+        if named:
+            raise PriorlabError(f"{source.data} is a stored collection; its files cannot be replaced one by one")
+        folder = Path(source.data)
+    else:
+        base_key, base_parts = _base(source, named)
+        settings = source.model_dump(mode="json", include={"columns", "reading"})
+        key = [base_key, _digests(Parts(**named)), settings]
+        folder = cached_folder("collections", key, lambda draft: ingest(replace(base_parts(), **named), source, draft))
+    collection = Collection.open(folder)
+    collection.announce()
+    return collection
+
+
+def collection_from_frames(
+    corpus: Any = None, queries: Any = None, qrels: Any = None, links: Any = None, interactions: Any = None, **settings: Any
+) -> Collection:
+    """From pandas or Polars DataFrames. `qrels` is one frame or a dict of them by split.
+
+    `settings` may be `columns` and `reading`, as in a config.
+    """
+    by_split = qrels if isinstance(qrels, Mapping) else {} if qrels is None else {"test": qrels}
+    with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
+        ingest(Parts(corpus, queries, by_split, links, interactions), Source(**settings), Path(scratch))
+        key = read_manifest(Path(scratch), "collection")["fingerprint"]
+
+        def move(draft: Path) -> None:
+            for file in Path(scratch).iterdir():
+                shutil.move(file, draft)
+
+        return Collection.open(cached_folder("collections", key, move))
+
+
+def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Parts]]:
+    """A cache key for `data`, and a way to read it."""
+    data = source.data
+    if source.triples:
+        if data or named:
+            raise PriorlabError("a triples file is a whole collection; give it without --data or other files")
+        return ["triples", file_digest(source.triples)], lambda: triples_parts(source)
+    if data is None:
+        if not named:
+            raise PriorlabError("no data: give --data SOURCE, or name the files with --corpus, --queries, --qrels")
+        return None, Parts
+    if data == "demo":
+        return ["demo", DEMO_VERSION], demo_parts
+    if data.startswith("irds:"):
+        return data, lambda: ir_datasets_parts(data.removeprefix("irds:"))
+    if data.startswith("hf:"):
+        key, parts = hf_parts(data.removeprefix("hf:"))
+    else:
+        parts = replace(Parts(corpus=Path(data)) if Path(data).is_file() else _folder_parts(Path(data)), **named)
+        key = _digests(parts)
+    return key, lambda: parts
+
+
+def _folder_parts(folder: Path) -> Parts:
+    if not folder.is_dir():
+        raise PriorlabError(f"{folder}: no such folder. --data takes a folder, demo, irds:ID or hf:NAME")
+    files = _tables_in(folder, (*_SINGLE_PARTS, "qrels"))
+    by_split = next((path for path in folder.iterdir() if path.name.lower() == "qrels" and path.is_dir()), None)
+    qrels = _tables_in(by_split) if by_split else {"test": files["qrels"]} if "qrels" in files else {}
+    if "corpus" not in files and not qrels:
+        found = some(sorted(path.name for path in folder.iterdir()), 8)
+        raise PriorlabError(f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus")
+    return Parts(qrels=qrels, **{name: files.get(name) for name in _SINGLE_PARTS})
+
+
+def _tables_in(folder: Path, stems: tuple[str, ...] | None = None) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        name = Path(path.name.lower().removesuffix(".gz"))
+        if name.suffix in _SUFFIXES and not name.stem.startswith(".") and (stems is None or name.stem in stems):
+            if name.stem in found:
+                raise PriorlabError(f"{folder} has both {found[name.stem].name} and {path.name}; keep one")
+            found[name.stem] = path
+    return found
+
+
+def _digests(parts: Parts) -> dict[str, Any]:
+    files = {name: getattr(parts, name) for name in _SINGLE_PARTS}
+    files |= {f"qrels/{split}": path for split, path in parts.qrels.items()}
+    return {name: [path.suffixes, file_digest(path)] for name, path in files.items() if path}

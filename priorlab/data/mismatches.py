@@ -1,0 +1,44 @@
+"""Where a collection's files disagree, and what priorlab does about it."""
+
+import polars as pl
+
+from priorlab.core.errors import some
+from priorlab.data.corpus import positions_in
+from priorlab.data.trec import require_overlap
+
+
+def describe_mismatches(
+    documents: pl.DataFrame, queries: pl.DataFrame, qrels: pl.DataFrame, links: pl.DataFrame, interactions: pl.DataFrame
+) -> list[str]:
+    """A sentence for each kind. Files that share no id at all are an error."""
+    notices = []
+
+    def unknown(ids: pl.Series, known: pl.Series, what: str, where: str, policy: str) -> None:
+        if len(ids) and len(known):
+            lacking = ids.filter(pl.Series(positions_in(known, ids) < 0))
+            if len(lacking) == len(ids):
+                require_overlap(ids, known, f"the {what}", where)
+            if len(lacking):
+                examples = some(lacking.unique(maintain_order=True))
+                notices.append(f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}")
+
+    def count(number: int, message: str) -> None:
+        if number:
+            notices.append(f"{number:,} {message}")
+
+    ids, corpus = documents["id"], "the corpus"
+    judged_queries = qrels["query"].unique().sort()
+    unknown(judged_queries, queries["id"], "judged queries", "the queries", "they have no text, time or user")
+    policy = "they stay in the ideal ranking, and training skips them"
+    unknown(qrels["doc"].unique().sort(), ids, "judged documents", corpus, policy)
+    unknown(links["target"], ids, "link targets", corpus, "those links are skipped")
+    unknown(interactions["doc"], ids, "interactions' documents", corpus, "those interactions are skipped")
+    if documents["words"].sum():
+        count(int((documents["words"] == 0).sum()), "documents have no text")
+    if queries["time"].count():
+        count(queries["time"].null_count(), "queries have no time; they see everything, as of the latest date")
+        count(documents["date"].null_count(), "documents have no date; queries of any time may see them")
+        policy = "each takes its source's date, or else is hidden from queries that have a time"
+        count(links["time"].null_count(), f"links have no time; {policy}")
+        count(interactions["time"].null_count(), "interactions have no time; queries that have one never see them")
+    return notices

@@ -1,0 +1,72 @@
+"""Queries, with the time and user of each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.component import suggestion
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError
+from priorlab.data.corpus import FIELD, positions_in
+from priorlab.data.layouts import plain_name
+from priorlab.storage.digest import digest
+
+SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "time": pl.Float64, "user": pl.String})
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """In the byte order of their ids, so that the order of an input file changes nothing."""
+
+    table: pl.DataFrame  # `SCHEMA`, and the fields
+
+    @classmethod
+    def typed(cls, texts: list[str], time: float | None = None, user: str | None = None) -> "Queries":
+        ids = [f"{number:09d}" for number in range(len(texts))]
+        count = len(texts)
+        return cls(pl.DataFrame({"id": ids, "text": texts, "time": [time] * count, "user": [user] * count}, SCHEMA))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, positions: np.ndarray) -> "Queries":
+        return Queries(self.table[np.sort(positions)])
+
+    @property
+    def ids(self) -> pl.Series:
+        return self.table["id"]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return self.table["text"].fill_null("").to_list()
+
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.table["time"].fill_null(np.inf).to_numpy(), self.table["user"].fill_null("").to_numpy())
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.ids.to_list(), self.texts, self.context.times)
+
+    @property
+    def field_names(self) -> list[str]:
+        return [name.removeprefix(FIELD) for name in self.table.columns if name.startswith(FIELD)]
+
+    def field(self, name: str) -> pl.Series:
+        if plain_name(name) not in self.field_names:
+            raise PriorlabError(f"the queries have no field '{name}'{suggestion(name, self.field_names)}")
+        return self.table[FIELD + plain_name(name)]
+
+    def positions_of(self, ids: pl.Series) -> np.ndarray:
+        return positions_in(self.ids, ids)
+
+    def with_ids(self, ids: pl.Series) -> "Queries":
+        """Exactly these queries. One that is unknown has no text, time or user."""
+        wanted = ids.cast(pl.String).unique().alias("id").to_frame()
+        return Queries(wanted.join(self.table, "id", how="left").sort("id"))
+
+    def require_text(self, user: str) -> None:
+        if self.table["text"].null_count() == len(self):
+            raise PriorlabError(f"{user} needs the queries' text; give --queries FILE or --columns.queries.text")

@@ -1,0 +1,100 @@
+"""JSON Lines, Parquet and DataFrames, as batches of text cells."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.lines import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_NESTING, read_lines
+
+LIST_SEPARATOR = "\x1f"  # a list of values, such as authors, is one cell
+
+
+def read_json_lines(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
+    return from_records(_parse(path, encoding), str(path))
+
+
+def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        batches = pyarrow.parquet.ParquetFile(path).iter_batches(BATCH_ROWS)
+        yield from from_records(enumerate((row for batch in batches for row in batch.to_pylist()), 1), str(path))
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise PriorlabError(f"{path} is not a readable Parquet file: {error}") from None
+
+
+def frame_records(frame: Any, origin: str) -> Iterator[pl.DataFrame]:
+    """From a Polars or pandas DataFrame, or any iterable of dicts."""
+    if isinstance(frame, pl.DataFrame):
+        frame = frame.iter_rows(named=True)
+    elif hasattr(frame, "itertuples"):
+        cells = frame.astype(object).where(frame.notna(), None)
+        frame = (dict(zip(cells.columns, row, strict=True)) for row in cells.itertuples(index=False))
+    return from_records(enumerate(frame, 1), origin)
+
+
+def from_records(records: Iterable[tuple[int, Any]], origin: str) -> Iterator[pl.DataFrame]:
+    records = iter(records)
+    while batch := list(islice(records, BATCH_ROWS)):
+        flat = [_flatten(record, f"{origin}, line {number}") for number, record in batch]
+        names = dict.fromkeys(name for record in flat for name in record if name != LINE)
+        if len(names) > MAX_COLUMNS:
+            raise PriorlabError(f"{origin} has more than the limit of {MAX_COLUMNS:,} columns")
+        try:
+            columns = [pl.Series(name, [record.get(name) for record in flat], pl.String) for name in names]
+        except (UnicodeError, TypeError):
+            where = f"{origin}, lines {batch[0][0]} to {batch[-1][0]}"
+            raise PriorlabError(f"{where}: a \\u escape is half of a surrogate pair") from None
+        yield pl.DataFrame([pl.Series(LINE, [number for number, _ in batch], pl.Int64), *columns])
+
+
+def _parse(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
+    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode  # a numeric id keeps its spelling
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.strip():
+            try:
+                yield number, decode(line)
+            except json.JSONDecodeError as error:
+                raise PriorlabError(f"{path}, line {number}: not one JSON object ({error.msg})") from None
+            except RecursionError:
+                raise _too_deep(f"{path}, line {number}") from None
+
+
+def _flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[str, str | None]:
+    """`metadata`'s keys join the record's own, which win; other objects become `outer_inner` columns."""
+    if not isinstance(record, dict):
+        raise PriorlabError(f"{where}: expected a JSON object, one to a line")
+    if depth > MAX_NESTING:
+        raise _too_deep(where)
+    flat: dict[str, str | None] = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            inner = prefix if str(key).lower() == "metadata" else f"{prefix}{key}_"
+            flat = _flatten(value, where, inner, depth + 1) | flat
+        else:
+            flat[f"{prefix}{key}"] = _cell(value)
+    return flat
+
+
+def _cell(value: Any) -> str | None:
+    if isinstance(value, str) or value is None:
+        return value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return LIST_SEPARATOR.join(str(item) for item in value if item is not None)
+    if isinstance(value, float) and value != value:
+        return None
+    # pandas turns a column of whole numbers into floats once it has a gap.
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return str(int(value) if is_whole else value)
+
+
+def _too_deep(where: str) -> PriorlabError:
+    return PriorlabError(f"{where}: nested deeper than the limit of {MAX_NESTING} levels")

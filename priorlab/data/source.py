@@ -1,0 +1,68 @@
+"""The settings that say where a collection is and how to read it."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator
+
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+FileKind = Literal["corpus", "queries", "qrels", "links", "interactions"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Reading(Settings):
+    """What a file does not say about itself."""
+
+    encoding: str = "utf-8"
+    day_first: bool | None = None  # for dates such as 01/02/2024
+    date_format: str | None = None  # a strftime pattern, "epoch" or "excel"
+    decimal_comma: bool = False
+    quoted: bool = True  # whether " encloses cells in a table that has a header
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("not a text encoding") from None
+        return codecs.lookup(name).name
+
+
+class Source(Settings):
+    """`data` is a folder, `demo`, `irds:ID` or `hf:NAME`. Files named beside it replace its parts."""
+
+    data: str | None = None
+    corpus: AbsolutePath | None = None
+    queries: AbsolutePath | None = None
+    qrels: dict[str, AbsolutePath] = {}  # by split; one file alone is the split "test"
+    links: AbsolutePath | None = None
+    interactions: AbsolutePath | None = None
+    triples: AbsolutePath | None = None
+    columns: dict[FileKind, dict[str, list[str]]] = {}
+    reading: Reading = Reading()
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _absolute(cls, data: object) -> object:
+        is_path = isinstance(data, Path) or (isinstance(data, str) and Path(data).expanduser().exists())
+        return str(Path(str(data)).expanduser().resolve()) if is_path and data != "demo" else data
+
+    @field_validator("qrels", mode="before")
+    @classmethod
+    def _by_split(cls, qrels: object) -> object:
+        return {"test": qrels} if isinstance(qrels, str | Path) else qrels
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _as_lists(cls, columns: object) -> object:
+        if not isinstance(columns, dict) or not all(isinstance(roles, dict) for roles in columns.values()):
+            return columns
+        return {
+            kind: {role: names if isinstance(names, list) else [names] for role, names in roles.items()}
+            for kind, roles in columns.items()
+        }

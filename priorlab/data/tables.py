@@ -1,0 +1,100 @@
+"""Any table, from a file or from memory, as batches whose columns are named by role."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.delimited import read_delimited
+from priorlab.data.layouts import Layout, plain_name
+from priorlab.data.lines import LINE, MAX_COLUMNS, suffix
+from priorlab.data.records import frame_records, read_json_lines, read_parquet
+from priorlab.data.source import Reading
+
+_DECIMAL_COMMA = r"^[+-]?(\d{1,3}(\.\d{3})+|\d+)(,\d+)?$"
+_NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user"}
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """Cells are text, trimmed; an empty one is null. Every role has a column, and `LINE` numbers the rows."""
+
+    table: Any  # a path, a DataFrame or an iterable of dicts
+    layout: Layout
+    reading: Reading
+
+    @property
+    def origin(self) -> str:
+        return str(self.table) if isinstance(self.table, str | Path) else f"the {self.layout.kind} table"
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        seen: dict[str, None] = {}
+        for raw in self._raw():
+            batch = self._tidy(raw)
+            seen.update(dict.fromkeys(batch.columns[1:]))
+            if len(seen) > MAX_COLUMNS:
+                raise PriorlabError(f"{self.origin} has more than the limit of {MAX_COLUMNS:,} columns")
+            if len(batch):
+                yield self._by_role(batch)
+        if not seen:
+            raise PriorlabError(f"{self.origin} has no rows")
+        for role, names in self.layout.named.items():
+            if any(plain_name(name) not in seen for name in names):
+                raise self.layout.missing(role, seen, self.origin)
+
+    def read(self) -> pl.DataFrame:
+        return self.join(list(self.batches()))
+
+    def join(self, batches: list[pl.DataFrame]) -> pl.DataFrame:
+        if not batches:
+            raise PriorlabError(f"{self.origin} has no rows")
+        return pl.concat(batches, how="diagonal")
+
+    def _raw(self) -> Iterator[pl.DataFrame]:
+        if not isinstance(self.table, str | Path):
+            return frame_records(self.table, self.origin)
+        path = Path(self.table)
+        if suffix(path) in (".xlsx", ".xls", ".ods"):
+            raise PriorlabError(f"{path} is a workbook; save the sheet as CSV")
+        if suffix(path) in (".parquet", ".pq"):
+            return read_parquet(path)
+        if suffix(path) in (".jsonl", ".ndjson", ".json"):
+            return read_json_lines(path, self.reading.encoding)
+        return read_delimited(path, self.layout, self.reading)
+
+    def _tidy(self, raw: pl.DataFrame) -> pl.DataFrame:
+        columns: dict[str, pl.Series] = {}
+        for column in raw.get_columns()[1:]:
+            name, cells = plain_name(column.name), column.str.strip_chars().replace("", None)
+            if name in columns and column.name != "_id":  # BEIR's `_id` wins over any other `id`
+                if name == "id" and "_id" in raw.columns:
+                    continue
+                if (columns[name] != cells).any():
+                    raise PriorlabError(f"{self.origin}: two columns are both named '{name}'")
+                cells = cells.fill_null(columns[name])
+            if name and not any(sign in name for sign in "*^"):  # Polars reads those as patterns
+                columns[name] = cells
+        if not columns:
+            return raw.select(LINE).clear()
+        tidy = pl.DataFrame({LINE: raw[LINE], **columns})
+        return tidy.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+
+    def _by_role(self, batch: pl.DataFrame) -> pl.DataFrame:
+        roles = self.layout.assign(batch.columns[1:], f"{self.origin}, line {batch[LINE][0]}")
+        columns = {LINE: pl.col(LINE)} | {role: pl.lit(None, pl.String) for role in self.layout.aliases}
+        for role, names in roles.items():
+            columns[role] = pl.concat_str(names, separator=" ", ignore_nulls=True).replace("", None)
+        if self.layout.keeps_fields:
+            used = {name for names in roles.values() for name in names}
+            columns |= {name: pl.col(name) for name in batch.columns if name not in used | columns.keys()}
+        if self.reading.decimal_comma:
+            columns |= {name: _with_point(cell) for name, cell in columns.items() if name not in _NEVER_NUMBERS}
+        return batch.select(**columns)
+
+
+def _with_point(cell: pl.Expr) -> pl.Expr:
+    respelt = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    return pl.when(cell.str.contains(_DECIMAL_COMMA)).then(respelt).otherwise(cell)

@@ -1,0 +1,119 @@
+"""Judgments and run files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.arrays import query_chunks
+from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError, some
+from priorlab.data.checks import numbers, refuse, require_cells, require_unique
+from priorlab.data.layouts import RUN
+from priorlab.data.lines import LINE, MAX_LINE, open_text, suffix, too_long
+from priorlab.data.source import Reading
+from priorlab.data.tables import TableReader
+from priorlab.storage.atomic import atomic_file
+
+_TABLE_SUFFIXES = (".csv", ".parquet", ".jsonl")
+_BLOCK = 2**22  # characters
+_SPLIT_NAME = r"^\w[\w.\- ]{0,80}$"  # it names a folder
+
+
+def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
+    """Columns split, query, query_text, doc and grade. A `split` column in the table wins over `split`."""
+    frame, origin = reader.read(), reader.origin
+    if frame["query"].null_count() == len(frame):
+        frame = frame.with_columns(query="query_text")
+    else:
+        frame = frame.with_columns(query_text=pl.col("query_text").fill_null(""))
+    if frame["split"].null_count() == len(frame):
+        frame = frame.with_columns(split=pl.lit(split))
+    require_cells(frame, origin, "query", "doc", "grade", "split")
+    refuse(frame, ~pl.col("split").str.contains(_SPLIT_NAME), origin, "'{split}' cannot name a split")
+    grades = numbers(frame, "grade", origin)
+    refuse(frame, grades != grades.round(), origin, "the grade '{grade}' is not a whole number")
+    refuse(frame, grades.abs() > 1e6, origin, "the grade '{grade}' is past the limit of a million")
+    frame = frame.with_columns(grade=grades, split=pl.col("split").str.to_lowercase())
+    frame = frame.unique(["split", "query", "doc", "grade"], keep="first", maintain_order=True)
+    complaint = "query '{query}' and document '{doc}' have another grade on line {first}"
+    require_unique(frame, origin, ["split", "query", "doc"], complaint)
+    return frame.drop(LINE)
+
+
+def read_run(run: Any, reading: Reading | None = None) -> pl.DataFrame:
+    """Columns query, doc and score, from a TREC run file or from a table with such columns."""
+    reader = TableReader(run, RUN, reading or Reading())
+    is_trec = isinstance(run, str | Path) and suffix(Path(run)) not in _TABLE_SUFFIXES
+    batches = []
+    for batch in _trec_batches(Path(run), reader.reading.encoding) if is_trec else reader.batches():
+        require_cells(batch, reader.origin, "query", "doc", "score")
+        score = numbers(batch, "score", reader.origin)
+        batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
+    frame = reader.join([batch for batch in batches if len(batch)])
+    complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
+    require_unique(frame, reader.origin, ["query", "doc"], complaint)
+    return frame.drop(LINE)
+
+
+def _trec_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
+    start = 1
+    with open_text(path, encoding, newline=None) as file:
+        while block := file.read(_BLOCK):
+            ending = file.readline(MAX_LINE)
+            if len(ending) == MAX_LINE:
+                raise too_long(path, start + block.count("\n"))
+            text = (block + ending).replace("\t", " ").removesuffix("\n")
+            lines = pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, start)
+            start += len(lines)
+            cells = pl.col("cells")
+            split = lines.with_columns(cells.str.split(" "))
+            if (split["cells"].list.len() != 6).any() or split["cells"].list.contains("").any():
+                split = split.with_columns(cells.list.filter(pl.element() != "")).filter(cells.list.len() > 0)
+                complaint = "expected 6 columns (query Q0 document rank score tag), found {found}"
+                refuse(split.with_columns(found=cells.list.len()), pl.col("found") != 6, str(path), complaint)
+            yield split.select(LINE, query=cells.list.get(0), doc=cells.list.get(2), score=cells.list.get(4))
+
+
+def run_frame(query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, chunk: slice = slice(None)) -> pl.DataFrame:
+    """Columns query, doc, rank and score."""
+    rows = ranking.rows[chunk]
+    query, column = np.nonzero(rows >= 0)
+    return pl.DataFrame(
+        {
+            "query": query_ids[chunk].gather(query),
+            "doc": doc_ids.gather(rows[query, column]),
+            "rank": column + 1,
+            "score": ranking.scores[chunk][query, column],
+        }
+    )
+
+
+def write_run(path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str) -> None:
+    """Scores are written with every digit, so that reading them back gives the same order."""
+    with atomic_file(path) as draft, draft.open("wb") as file:
+        for chunk in query_chunks(ranking.rows.shape):
+            frame = run_frame(query_ids, doc_ids, ranking, chunk)
+            require_trec_ids(frame["query"], "query")
+            require_trec_ids(frame["doc"], "document")
+            lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", pl.lit(tag))
+            lines.write_csv(file, separator=" ", include_header=False, quote_style="never")
+
+
+def require_trec_ids(ids: pl.Series, kind: str) -> None:
+    if len(spaced := ids.filter(ids.str.contains(r"[\s\x00\x1c-\x1f]"))):
+        raise PriorlabError(
+            f"a TREC run file cannot hold {kind} ids with white space, such as {some(spaced)}; "
+            "replace it in every file, with _ for example"
+        )
+
+
+def require_overlap(ours: Sequence[str] | pl.Series, theirs: pl.Series, our_name: str, their_name: str) -> None:
+    ours, theirs = pl.Series(ours, dtype=pl.String), theirs.cast(pl.String)
+    if not theirs.is_in(ours.implode()).any():
+        raise PriorlabError(
+            f"{our_name} and {their_name} have no id in common: "
+            f"{some(ours.unique(maintain_order=True))} against {some(theirs.unique(maintain_order=True))}"
+        )

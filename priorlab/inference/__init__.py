@@ -1,0 +1,1 @@
+"""Running a text model: loading it safely, then batching, device and precision."""

@@ -1,0 +1,1 @@
+"""PyTerrier, OpenSearch and Ray."""

@@ -1,0 +1,1 @@
+"""Frozen query-dependent scorers, s(q, d)."""

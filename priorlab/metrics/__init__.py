@@ -1,0 +1,1 @@
+"""Metric arithmetic and significance tests, in NumPy."""

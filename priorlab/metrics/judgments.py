@@ -1,0 +1,49 @@
+"""The grades of a set of queries, by row number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.arrays import by_chunks, find
+from priorlab.core.candidates import Candidates
+from priorlab.data.corpus import Corpus
+from priorlab.data.queries import Queries
+from priorlab.metrics.measures import ABSENT, UNJUDGED, Measure
+
+
+@dataclass(frozen=True)
+class Judgments:
+    """Flat triples. A judged document outside the corpus has row -1, and counts only in the ideal ranking."""
+
+    count: int  # of queries
+    query: np.ndarray
+    rows: np.ndarray
+    grades: np.ndarray
+
+    @classmethod
+    def of(cls, qrels: pl.DataFrame, queries: Queries, corpus: Corpus) -> "Judgments":
+        query = queries.positions_of(qrels["query"])
+        asked = query >= 0
+        return cls(len(queries), query[asked], corpus.rows_of(qrels["doc"])[asked], qrels["grade"].to_numpy()[asked])
+
+    def grades_of(self, rows: np.ndarray) -> np.ndarray:
+        """The grade of each candidate in [queries, depth], in `measures`' coding."""
+        known = self.rows >= 0
+        keys = self.query[known].astype(np.int64) << 32 | self.rows[known]
+        order = np.argsort(keys)
+        keys, grades = keys[order], np.append(self.grades[known][order], UNJUDGED).astype(np.float32)
+
+        def look_up(chunk: slice) -> np.ndarray:
+            wanted = np.arange(chunk.start, chunk.stop)[:, None] << 32 | rows[chunk].clip(0)
+            return np.where(rows[chunk] >= 0, grades[find(keys, wanted)], np.float32(ABSENT))
+
+        return by_chunks(rows.shape, look_up)
+
+    def best(self, measure: Measure) -> np.ndarray:
+        return measure.best(self.query, self.grades, self.count)
+
+    def evaluate(self, ranking: Candidates, measure: Measure) -> np.ndarray:
+        """Each query's value."""
+        grades, best = self.grades_of(ranking.rows[:, : measure.cutoff]), self.best(measure)
+        return by_chunks(grades.shape, lambda chunk: measure.values(grades[chunk], best[chunk]))

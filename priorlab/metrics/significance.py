@@ -1,0 +1,92 @@
+"""Paired tests on per-query values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import stdtr, stdtrit  # Student's t; scipy.stats takes a second to import
+
+from priorlab.core.arrays import query_chunks
+
+Test = Literal["t", "randomisation"]
+Correction = Literal["holm", "bonferroni", "none"]
+TIE = 1e-12
+RESAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A system less its baseline. `low` and `high` bound a 95% t interval; `p` is two-sided."""
+
+    mean: float
+    low: float
+    high: float
+    p: float
+    wins: int
+    ties: int
+    losses: int
+
+
+def paired(system: np.ndarray, baseline: np.ndarray, test: Test = "t", groups: np.ndarray | None = None) -> Difference:
+    """With `groups`, such as users, the unit of every figure is a group's mean difference."""
+    differences = system - baseline
+    if groups is not None:
+        group = np.unique(groups, return_inverse=True)[1]
+        differences = np.bincount(group, differences) / np.bincount(group)
+    differences = np.where(np.abs(differences) < TIE, 0.0, differences)
+    mean, margin = float(differences.mean()), float(half_width(differences))
+    p = _t_test(differences) if test == "t" else _randomisation_test(differences)
+    wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
+    return Difference(mean, mean - margin, mean + margin, p, wins, len(differences) - wins - losses, losses)
+
+
+def half_width(values: np.ndarray) -> np.ndarray:
+    """Of the 95% t interval of the mean along the last axis. One value gives no interval: NaN."""
+    count = values.shape[-1]
+    if count < 2:
+        return np.full(values.shape[:-1], np.nan)
+    return stdtrit(count - 1, 0.975) * values.std(-1, ddof=1) / np.sqrt(count)
+
+
+def equivalence(system: np.ndarray, baseline: np.ndarray, margin: float) -> float:
+    """Two one-sided t-tests: a small p says that the means lie within `margin` of each other."""
+    differences = system - baseline
+    if len(differences) < 2:
+        return 1.0
+    slack, error = margin - abs(differences.mean()), _standard_error(differences)
+    return float(stdtr(len(differences) - 1, -slack / error)) if error else float(slack <= 0)
+
+
+def adjust(p_values: list[float], correction: Correction) -> list[float]:
+    p = np.array(p_values)
+    if correction == "bonferroni":
+        p = p * len(p)
+    elif correction == "holm":
+        rising = np.argsort(p, kind="stable")
+        p[rising] = np.maximum.accumulate(p[rising] * np.arange(len(p), 0, -1))
+    return p.clip(max=1).tolist()
+
+
+def _standard_error(values: np.ndarray) -> float:
+    return float(values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def _t_test(differences: np.ndarray) -> float:
+    if len(differences) < 2 or not differences.any():
+        return 1.0
+    error = _standard_error(differences)
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / error)) if error else 0.0
+
+
+def _randomisation_test(differences: np.ndarray) -> float:
+    """Sign flips: all of them where they are few, else a seeded sample."""
+    moved = np.sort(differences[differences != 0])
+    observed = abs(moved.sum()) - 1e-9
+    if 2 ** min(len(moved), 64) <= RESAMPLES:
+        signs = (np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1) * 2 - 1
+        return float((np.abs(signs @ moved) >= observed).mean())
+    random, extreme = np.random.default_rng(0), 0
+    for chunk in query_chunks((RESAMPLES, len(moved))):
+        signs = random.integers(2, size=(chunk.stop - chunk.start, len(moved)), dtype=np.int8) * 2 - 1
+        extreme += int((np.abs(signs @ moved) >= observed).sum())
+    return (extreme + 1) / (RESAMPLES + 1)

@@ -1,0 +1,1 @@
+"""The composer and the stages of a pipeline."""

@@ -1,0 +1,1 @@
+"""Query-independent beliefs about documents, u(d | context)."""

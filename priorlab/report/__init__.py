@@ -1,0 +1,1 @@
+"""Terminal tables, table files, plots and the HTML page."""

@@ -1,0 +1,1 @@
+"""Files that priorlab writes: versioned, atomic, and free of pickles."""
