@@ -1,7 +1,9 @@
 """Small helpers for [queries, depth] arrays."""
 
+import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +19,16 @@ def slices(count: int, size: int) -> list[slice]:
 def query_chunks(shape: tuple[int, ...]) -> list[slice]:
     """Slices of the first axis, each small enough that temporaries stay small."""
     return slices(shape[0], max(1, CELLS_PER_CHUNK // max(1, shape[1]))) or [slice(0, 0)]
+
+
+def in_threads(count: int, work: Callable[[slice], object], size: int = 32) -> None:
+    """Share `count` queries among the cores. `work` must release the GIL, and write its own results."""
+    parts = slices(count, size)
+    if len(parts) < 2:
+        work(slice(0, count))
+        return
+    with ThreadPoolExecutor(int(os.environ.get("PRIORLAB_THREADS") or os.cpu_count() or 1)) as pool:
+        list(pool.map(work, parts))
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

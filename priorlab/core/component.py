@@ -32,7 +32,12 @@ class Component:
         if "<locals>" in path:
             raise PriorlabError(f"define {type(self).__name__} at a module's top level, so that it can load")
         name = next((name for name, known in BUILT_IN.items() if known == path), path)
-        return json.loads(json.dumps({"type": name, **vars(self).get("_arguments", {})}, default=_plain))
+        arguments = {**vars(self).get("_arguments", {}), **vars(self).get("_pinned", {})}
+        return json.loads(json.dumps({"type": name, **arguments}, default=_plain))
+
+    def pin(self, **arguments: Any) -> None:
+        """Record what an argument came to mean, such as a model's revision, so that a saved run keeps it."""
+        vars(self)["_pinned"] = {**vars(self).get("_pinned", {}), **arguments}
 
 
 def build(spec: Any, kind: type[C]) -> C:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,6 +25,15 @@ class Context:
 
     def __getitem__(self, index: slice | np.ndarray) -> "Context":
         return Context(self.times[index], self.users[index])
+
+    def runs(self) -> list[slice]:
+        """Stretches of consecutive entries with one time and user."""
+        changes = np.flatnonzero((self.times[1:] != self.times[:-1]) | (self.users[1:] != self.users[:-1])) + 1
+        return [slice(start, stop) for start, stop in pairwise([0, *changes, len(self)]) if stop > start]
+
+    def repeated(self, count: int) -> "Context":
+        """The first entry, `count` times over, at no cost in memory."""
+        return Context(np.broadcast_to(self.times[:1], count), np.broadcast_to(self.users[:1], count))
 
 
 def snapshot_times(times: np.ndarray, every_days: float) -> np.ndarray:

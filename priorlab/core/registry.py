@@ -13,6 +13,7 @@ BUILT_IN = {
     "embedding": "priorlab.priors.embedding:Embedding",
     "field": "priorlab.priors.field:Field",
     "freshness": "priorlab.priors.freshness:Freshness",
+    "group": "priorlab.priors.group:Group",
     "length": "priorlab.priors.length:Length",
     "offset": "priorlab.priors.offset:Offset",
     "qualt5": "priorlab.priors.qualt5:QualT5",

@@ -40,6 +40,22 @@ class Evidence:
         dates = (self.corpus.table["date"], self.link_table["time"], self.interaction_table["time"])
         return float(pl.concat(dates).drop_nulls().to_numpy().max(initial=-np.inf)) + 1
 
+    def ages(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """In seconds; NaN without a date. A document from after the time counts as just published."""
+        return (np.where(np.isinf(times), self.now, times) - self.corpus.dates[rows]).clip(0)
+
+    def history(self, user: str, time: float, liked: bool = False) -> np.ndarray:
+        """The rows that a user touched before a time; with `liked`, only those given a positive value."""
+        users = self._by_user["user"]
+        first, last = (users.search_sorted(user, side) for side in ("left", "right"))
+        own = self._by_user[first:last]
+        wanted = (own["time"].to_numpy() < time) & (own["value"].to_numpy() > (0 if liked else -np.inf))
+        return np.unique(own["doc"].to_numpy()[wanted])
+
+    @cached_property
+    def _by_user(self) -> pl.DataFrame:
+        return self.interactions.drop_nulls("user").sort("user")
+
     def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
         # An undated event is later than every time but +inf, so only requests without a time see it.
         time = pl.col("time").fill_null(np.finfo(float).max)

@@ -97,14 +97,14 @@ class Corpus:
             raise PriorlabError(f"the corpus has no field '{name}'{suggestion(name, self.field_names)}")
         return self.table[FIELD + plain_name(name)]
 
-    def numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str, hint: str = "") -> np.ndarray:
         """A field as floats; NaN where it is empty."""
         cells = without_placeholders(self.field(name))
         values = cells.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
         for row in (cells.is_not_null() & ~values.is_finite().fill_null(False)).arg_true().head(1):
             raise PriorlabError(
                 f"field '{name}' of document '{self.ids[row]}' is '{cells[row][:80]}', "
-                f"not a finite number{comma_hint(cells[row])}"
+                f"not a finite number{comma_hint(cells[row])}{hint}"
             )
         return values.to_numpy()
 

@@ -47,7 +47,7 @@ def collection_from_frames(
     """
     by_split = qrels if isinstance(qrels, Mapping) else {} if qrels is None else {"test": qrels}
     with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
-        ingest(Parts(corpus, queries, by_split, links, interactions), Source(**settings), Path(scratch))
+        ingest(Parts(corpus, queries, by_split, links, interactions), Source.parse(settings), Path(scratch))
         key = read_manifest(Path(scratch), "collection")["fingerprint"]
 
         def move(draft: Path) -> None:

@@ -2,9 +2,11 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
+
+from priorlab.core.component import setting_error
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 FileKind = Literal["corpus", "queries", "qrels", "links", "interactions"]
@@ -12,6 +14,20 @@ FileKind = Literal["corpus", "queries", "qrels", "links", "interactions"]
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def parse(cls, settings: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(settings)
+        except ValidationError as error:
+            raise setting_error(error, cls._keys_under) from None
+
+    @classmethod
+    def _keys_under(cls, path: tuple[str, ...]) -> list[str]:
+        if not path:
+            return list(cls.model_fields)
+        section = cls.model_fields[path[0]].annotation
+        return section._keys_under(path[1:]) if isinstance(section, type) and issubclass(section, Settings) else []
 
 
 class Reading(Settings):

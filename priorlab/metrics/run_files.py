@@ -41,7 +41,7 @@ def compare(
     named = runs if isinstance(runs, Mapping) else {str(run): run for run in runs}
     if not named or not measures:
         raise PriorlabError("compare needs at least one run and one metric")
-    source = Source(**settings)
+    source = Source.parse(settings)
     judged = read_qrels(reader(qrels, QRELS, source), "test")
     if judged["split"].n_unique() > 1:
         raise PriorlabError("the judgments hold several splits; compare takes one")

@@ -1,0 +1,69 @@
+"""A frozen sentence encoder whose vectors are cached by text."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from priorlab.core.errors import PriorlabError
+from priorlab.inference.batching import clipped
+from priorlab.inference.checkpoint import Checkpoint
+from priorlab.inference.hardware import Precision, pick_device, pick_dtype
+from priorlab.storage.cache import memoised
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+Side = Literal["query", "document"]
+
+
+class SentenceEncoder:
+    """A prompt of None is the model's own for that side."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str = "auto",
+        precision: Precision = "auto",
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
+    ) -> None:
+        self.checkpoint, self.device = checkpoint, pick_device(device)
+        self.dtype = pick_dtype(precision, self.device)
+        self.prompts = {"query": query_prompt, "document": document_prompt}
+
+    def fingerprint(self, side: Side) -> Any:
+        return ["encoder", self.checkpoint.fingerprint, str(self.dtype), side, self.prompts[side]]
+
+    @cached_property
+    def model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        checkpoint = self.checkpoint
+        has_head = checkpoint.has_architecture("ForSequenceClassification", "ForMaskedLM", "ForConditionalGeneration")
+        checkpoint.require_kind(not has_head, "a sentence encoder", DEFAULT_ENCODER)
+        checkpoint.tokenizer()
+        with checkpoint.loading():
+            model = SentenceTransformer(checkpoint.name, device=str(self.device), **checkpoint.options)
+        checkpoint.load(type(model.transformers_model), unused=("pooler",))  # which says what was missing
+        if model.similarity_fn_name not in ("cosine", "dot"):
+            raise PriorlabError(f"{checkpoint.name} compares by {model.similarity_fn_name}; use a cosine or dot model")
+        return model.to(self.dtype).eval().requires_grad_(False)
+
+    def encode(self, texts: list[str], side: Side) -> np.ndarray:
+        """[texts, dimensions] float32, whose inner product is the model's similarity."""
+        encode = self.model.encode_query if side == "query" else self.model.encode_document
+        vectors = encode(
+            [clipped(text, self.model.max_seq_length) for text in texts],
+            prompt=self.prompts[side],
+            batch_size=16 if self.device.type == "cpu" else 128,
+            show_progress_bar=False,
+        ).astype(np.float32)
+        if self.model.similarity_fn_name == "cosine":
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        return vectors
+
+    def cached(self, texts: list[str], side: Side) -> np.ndarray:
+        def compute(new: list[str]) -> list[bytes]:
+            return [vector.tobytes() for vector in self.encode(new, side)]
+
+        stored = memoised(self.fingerprint(side), texts, compute, f"Encoding each {side}")
+        return np.frombuffer(bytearray().join(stored), np.float32).reshape(len(texts), -1)

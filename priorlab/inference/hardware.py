@@ -1,0 +1,37 @@
+"""Where a model runs, and in what precision."""
+
+from typing import Literal
+
+import torch
+
+from priorlab.core.errors import PriorlabError
+
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise PriorlabError(f"'{name}' is not a device; use auto, cpu, cuda or cuda:N") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise PriorlabError(f"torch sees no device '{name}'; use device: cpu")
+    return device
+
+
+def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
+    """`auto` is bf16 only where the hardware has instructions for it; emulated, it is slower than fp32."""
+    if precision != "auto":
+        return torch.bfloat16 if precision == "bf16" else torch.float32
+    if device.type == "cuda":
+        is_fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_fast = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if is_fast else torch.float32
+
+
+def tokens_per_batch(device: torch.device) -> int:
+    """A CPU is fastest while a batch's activations stay in its cache."""
+    return 2048 if device.type == "cpu" else 32_768

@@ -1,0 +1,75 @@
+"""A pointwise cross-encoder. Its score is the logit, never a probability."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+
+from priorlab.core.arrays import slices
+from priorlab.data.queries import Queries
+from priorlab.inference.batching import Batch, clipped, map_batches
+from priorlab.inference.checkpoint import Checkpoint
+from priorlab.inference.hardware import Precision, tokens_per_batch
+from priorlab.likelihoods.neural import NeuralLikelihood
+from priorlab.storage.cache import memoised
+
+DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+
+class CrossEncoder(NeuralLikelihood):
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        revision: str | None = None,
+        max_tokens: PositiveInt = 512,
+        device: str = "auto",
+        precision: Precision = "auto",
+        trust_remote_code: bool = False,
+    ) -> None:
+        self.use(Checkpoint(model, revision, trust_remote_code), device, precision)
+        self.max_tokens = max_tokens
+
+    @cached_property
+    def model(self) -> Any:
+        from transformers import AutoModelForSequenceClassification
+
+        config = self.checkpoint.config
+        classifies = self.checkpoint.has_architecture("ForSequenceClassification") or hasattr(config, "auto_map")
+        kind = "a sequence classifier with one or two labels"
+        self.checkpoint.require_kind(classifies and config.num_labels <= 2, kind, DEFAULT_MODEL)
+        self.tokenizer = self.checkpoint.tokenizer()
+        model = self.checkpoint.load(AutoModelForSequenceClassification, dtype=torch.float32)
+        # The last layer stays in fp32: logits rounded to bf16 would tie.
+        name, last = [(n, m) for n, m in model.named_modules() if isinstance(m, torch.nn.Linear)][-1]
+        last = copy.deepcopy(last)
+        last.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+        model.to(self.dtype).set_submodule(name, last)
+        return model.to(self.device)
+
+    def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
+        scores = np.zeros(rows.shape)
+        query, column = np.nonzero(rows >= 0)
+        for part in slices(len(query), 100_000):
+            texts = self.corpus.texts(rows[query[part], column[part]])
+            pairs = [(queries.texts[q], text) for q, text in zip(query[part], texts, strict=True)]
+            logits = memoised([self.weights_key, self.max_tokens], pairs, self._logits, "Re-ranking")
+            scores[query[part], column[part]] = np.frombuffer(b"".join(logits), np.float32)
+        return scores
+
+    @torch.inference_mode()
+    def _logits(self, pairs: list[tuple[str, str]]) -> list[bytes]:
+        model = self.model
+        limit = self.checkpoint.max_tokens(self.tokenizer, self.max_tokens)
+        sides = ([clipped(text, limit) for text in side] for side in zip(*pairs, strict=True))
+        tokens = self.tokenizer(*sides, truncation=True, max_length=limit)
+
+        def forward(batch: Batch) -> torch.Tensor:
+            logits = model(**batch).logits.float()
+            return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
+
+        pad_id = self.tokenizer.pad_token_id or 0
+        logits = map_batches(forward, tokens, pad_id, self.device, tokens_per_batch(self.device))
+        return [logit.tobytes() for logit in logits.cpu().numpy()]

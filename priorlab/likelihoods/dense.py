@@ -1,0 +1,90 @@
+"""A dense encoder, searched with FAISS."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorlab.core.arrays import slices
+from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError, require
+from priorlab.data.collection import Collection
+from priorlab.data.queries import Queries
+from priorlab.inference.checkpoint import Checkpoint
+from priorlab.inference.encoder import DEFAULT_ENCODER, SentenceEncoder
+from priorlab.inference.hardware import Precision
+from priorlab.likelihoods.base import Boost
+from priorlab.likelihoods.neural import NeuralLikelihood
+from priorlab.likelihoods.vector_index import VectorIndex, oldest_first, write_vectors
+from priorlab.storage.cache import cached_folder
+
+EXACT = "Flat"
+
+
+class Dense(NeuralLikelihood):
+    """`index` is a FAISS factory string, and `search_parameters` its settings, such as `nprobe=16`."""
+
+    def __init__(
+        self,
+        model: str = DEFAULT_ENCODER,
+        revision: str | None = None,
+        index: str = EXACT,
+        search_parameters: str = "",
+        query_prompt: str | None = None,
+        document_prompt: str | None = None,
+        device: str = "auto",
+        precision: Precision = "auto",
+        trust_remote_code: bool = False,
+    ) -> None:
+        self.use(Checkpoint(model, revision, trust_remote_code), device, precision)
+        self.encoder = SentenceEncoder(self.checkpoint, device, precision, query_prompt, document_prompt)
+        self.factory, self.search_parameters = index, search_parameters
+
+    def bind(self, collection: Collection) -> None:
+        super().bind(collection)
+        self._opened: VectorIndex | None = None
+
+    @property
+    def model(self) -> Any:
+        return self.encoder.model
+
+    def check(self, queries: Queries) -> None:
+        faiss = require("faiss", "faiss-cpu")
+        super().check(queries)
+        try:
+            faiss.index_factory(self.model.get_embedding_dimension(), self.factory, faiss.METRIC_INNER_PRODUCT)
+        except RuntimeError as error:
+            raise PriorlabError(f"'{self.factory}' is not a FAISS index for this model: {error}") from None
+
+    @property
+    def fingerprint(self) -> Any:
+        sides = [self.encoder.fingerprint("query"), self.encoder.fingerprint("document")]
+        return [sides, self.factory, self.search_parameters]
+
+    def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
+        return self._index().search(self.encoder.cached(queries.texts, "query"), queries.context.times, depth, boost)
+
+    def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
+        vectors, scores = self.encoder.cached(queries.texts, "query"), np.zeros(rows.shape)
+        for query in np.flatnonzero(rows[:, 0] >= 0):
+            valid = rows[query] >= 0
+            documents = self.encoder.cached(self.corpus.texts(rows[query, valid]), "document")
+            scores[query, valid] = np.einsum("dk,k->d", documents, vectors[query], dtype=float)
+        return scores
+
+    def _index(self) -> VectorIndex:
+        def write(folder: Path) -> None:
+            rows = oldest_first(self.corpus.visible_from)
+            texts = (self.corpus.texts(rows[part]) for part in slices(len(rows), 50_000))
+            write_vectors(folder, (self.encoder.cached(batch, "document") for batch in texts))
+
+        if self._opened is None:
+            key = [self.encoder.fingerprint("document"), self.corpus.fingerprint]
+            index = VectorIndex(cached_folder("indexes", key, write), self.corpus.visible_from, self.device.type == "cuda")
+            if self.factory != EXACT:
+                folder = cached_folder(
+                    "indexes", [key, self.factory], lambda draft: index.write_approximate(draft / "index", self.factory)
+                )
+                index.open_approximate(folder / "index", self.search_parameters)
+            self._opened = index
+        return self._opened

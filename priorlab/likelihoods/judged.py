@@ -1,0 +1,45 @@
+"""Each query's judged documents as its candidates: the training pool of a text prior."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import NonNegativeInt
+
+from priorlab.core.candidates import Candidates
+from priorlab.core.component import build
+from priorlab.core.console import notice
+from priorlab.data.collection import Collection
+from priorlab.data.queries import Queries
+from priorlab.likelihoods.base import Boost, Likelihood
+
+
+class Judged(Likelihood):
+    """`scorer` scores the pool, and adds its own top `mined` documents to it as negatives."""
+
+    def __init__(self, scorer: Any = "bm25", mined: NonNegativeInt = 0) -> None:
+        self.scorer, self.mined = build(scorer, Likelihood), mined
+        self.pin(scorer=self.scorer)
+
+    def bind(self, collection: Collection) -> None:
+        super().bind(collection)
+        self.scorer.bind(collection)
+        self.qrels = collection.qrels
+
+    def check(self, queries: Queries) -> None:
+        self.scorer.check(queries)
+        notice("the candidates come from the judgments, so this run's figures do not measure retrieval")
+
+    def documents(self) -> pl.Series:
+        return self.scorer.documents()
+
+    def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
+        query, rows = queries.positions_of(self.qrels["query"]), self.corpus.rows_of(self.qrels["doc"])
+        pairs = np.stack([query, rows])
+        if self.mined:
+            mined = self.scorer.candidates(queries, self.mined).rows
+            pairs = np.hstack([pairs, [np.repeat(np.arange(len(mined)), mined.shape[1]), mined.ravel()]])
+        query, rows = np.unique(pairs[:, (pairs >= 0).all(0)], axis=1)
+        pool = Candidates.from_pairs(len(queries), query, rows, np.zeros(len(rows)))
+        pool = pool.rescored(self.scorer.score(queries, pool.rows), {})
+        return boost.select(pool, depth) if boost else pool.top(depth)

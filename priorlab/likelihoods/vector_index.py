@@ -1,0 +1,113 @@
+"""Inner-product search on FAISS, under a boost and each query's time."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorlab.core.arrays import slices
+from priorlab.core.candidates import Candidates, gather_queries
+from priorlab.core.errors import PriorlabError, require
+from priorlab.likelihoods.base import Boost
+
+_GPU_DEPTH = 2048  # the most that FAISS returns on a GPU
+_REMOVED = -1e30
+_ROUNDING = 1e-5  # bounds FAISS's float32 error, relative to the terms' size
+
+
+def write_vectors(folder: Path, batches: Iterable[np.ndarray]) -> None:
+    """Batches come in the order of `oldest_first`. Each vector gets a spare column for the boost."""
+    with (folder / "vectors").open("wb") as file:
+        for batch in batches:
+            file.write(np.pad(batch.astype(np.float32), ((0, 0), (0, 1))).tobytes())
+
+
+def oldest_first(visible_from: np.ndarray) -> np.ndarray:
+    """In this order, what a query may see is a prefix."""
+    return np.argsort(visible_from, kind="stable").astype(np.int32)
+
+
+class VectorIndex:
+    """Exact, unless `approximate` is set to a FAISS index of the same vectors."""
+
+    def __init__(self, folder: Path, visible_from: np.ndarray, use_gpu: bool = False) -> None:
+        self.faiss = require("faiss", "faiss-cpu")
+        self.rows = oldest_first(visible_from)
+        self.places = np.argsort(self.rows)
+        self.dates = visible_from[self.rows]
+        self.vectors = np.asarray(np.memmap(folder / "vectors", np.float32, "c")).reshape(len(self.rows), -1)
+        self.gpu = self.faiss.StandardGpuResources() if use_gpu and self.faiss.get_num_gpus() else None
+        self.approximate: Any = None
+        self._boost: Boost | None = None
+
+    def write_approximate(self, path: Path, factory: str) -> None:
+        index = self.faiss.index_factory(self.vectors.shape[1] - 1, factory, self.faiss.METRIC_INNER_PRODUCT)
+        try:
+            index.train(self.vectors[:: max(1, len(self.rows) // 500_000), :-1])
+            for part in slices(len(self.rows), 100_000):
+                index.add(self.vectors[part, :-1])
+            self.faiss.write_index(index, str(path))
+        except RuntimeError as error:
+            raise PriorlabError(f"FAISS cannot build '{factory}' for {len(self.rows):,} documents: {error}") from None
+
+    def open_approximate(self, path: Path, parameters: str) -> None:
+        self.approximate = self.faiss.read_index(str(path))
+        try:
+            self.faiss.ParameterSpace().set_index_parameters(self.approximate, parameters)
+        except RuntimeError as error:
+            raise PriorlabError(f"FAISS refuses the search parameters '{parameters}': {error}") from None
+        self._on_gpu = self.faiss.index_cpu_to_gpu(self.gpu, 0, self.approximate) if self.gpu else None
+
+    def score(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """In float64 and one document at a time, so that equal vectors tie exactly."""
+        scores = np.empty(rows.shape)
+        for query, listed in enumerate(rows):
+            scores[query] = np.einsum("dk,k->d", self.vectors[self.places[listed], :-1], queries[query], dtype=float)
+        return scores
+
+    def search(self, queries: np.ndarray, times: np.ndarray, depth: int, boost: Boost | None) -> Candidates:
+        if boost and boost is not self._boost and not self.approximate:
+            self.vectors[:, -1] = np.nan_to_num(boost.values[self.rows] - boost.highest, nan=_REMOVED, neginf=_REMOVED)
+            self._boost = boost
+        visible = np.searchsorted(self.dates, times)
+        parts = []
+        for count in np.unique(visible[visible > 0]):
+            waiting, fetch = np.flatnonzero(visible == count), depth + 8
+            while len(waiting):  # fetch more until nothing left out could tie with the last one kept
+                found, is_settled = self._attempt(queries[waiting], int(count), depth, fetch, boost)
+                parts.append((waiting[is_settled], Candidates(found.rows[is_settled], found.scores[is_settled])))
+                waiting, fetch = waiting[~is_settled], 4 * fetch
+        return gather_queries(len(queries), parts)
+
+    def _attempt(
+        self, queries: np.ndarray, count: int, depth: int, fetch: int, boost: Boost | None
+    ) -> tuple[Candidates, np.ndarray]:
+        reach = len(self.rows) if self.approximate else count
+        rough, places = self._nearest(queries, count, min(fetch, reach), boost)
+        is_found = (places >= 0) & (places < count)  # FAISS pads with -1
+        rows = np.where(is_found, self.rows[places], -1)
+        fetched = Candidates(rows, np.where(is_found, self.score(queries, rows), -np.inf))
+        found = boost.select(fetched, depth) if boost else fetched.ranked().top(depth)
+        if fetch >= reach:
+            return found, np.ones(len(queries), bool)
+        if self.approximate:
+            return found, found.valid[:, -1] | (places[:, fetch - 1] < 0)
+        lift = boost.values[found.rows] - boost.highest if boost else 0.0
+        last = (found.scores + lift).min(1)
+        margin = _ROUNDING * (np.abs(rough[:, -1]) + np.square(queries).sum(1))
+        return found, (last > rough[:, -1] + margin) | (rough[:, -1] <= _REMOVED / 2)
+
+    def _nearest(self, queries: np.ndarray, count: int, fetch: int, boost: Boost | None) -> tuple[np.ndarray, np.ndarray]:
+        on_gpu = self.gpu is not None and fetch <= _GPU_DEPTH
+        if self.approximate:
+            rough, places = (self._on_gpu if on_gpu else self.approximate).search(queries, fetch)
+            if boost:  # the index cannot hold the boost, so the documents that it lifts most are tried too
+                lifted = np.argpartition(-boost.values[self.rows[:count]], min(fetch, count) - 1)[:fetch]
+                places = np.hstack([places, [np.where(np.isin(lifted, near), -1, lifted) for near in places]])
+            return rough, places
+        queries = np.pad(queries, ((0, 0), (0, 1)), constant_values=float(boost is not None))
+        metric = self.faiss.METRIC_INNER_PRODUCT
+        if on_gpu:
+            return self.faiss.knn_gpu(self.gpu, queries, self.vectors[:count], fetch, metric=metric)
+        return self.faiss.knn(queries, self.vectors[:count], fetch, metric)

@@ -1,0 +1,132 @@
+"""Turn scores into P(relevant | q, d)."""
+
+from itertools import takewhile
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveInt
+from scipy.special import expit, log_softmax
+
+from priorlab.core.arrays import centred, spread
+from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError, SettingError
+from priorlab.core.table import Table
+from priorlab.metrics import calibration, prp
+from priorlab.metrics.judgments import Judgments
+from priorlab.posterior.rerank import Rerank
+from priorlab.posterior.stage import Request, Stage
+
+PROBABILITY = "probability"
+RELIABILITY = "Reliability"
+_TEMPERATURES = (0.25, 0.5, 1, 2, 4)  # in units of the scores' spread
+_SURE = 1e-4  # no probability is nearer to 0 or 1
+
+
+class Calibrate(Stage):
+    """Keeps the top `depth`, in their order. `level` is the lowest relevant grade.
+
+    A listwise score has no meaningful level, so the input is its log-softmax within the query.
+    """
+
+    needs_dev = True
+
+    def __init__(
+        self,
+        method: Literal["platt", "isotonic"] = "platt",
+        depth: PositiveInt = 100,
+        level: PositiveInt = 1,
+        unjudged: Literal["irrelevant", "skip"] = "irrelevant",
+    ) -> None:
+        self.method, self.depth, self.level, self.unjudged = method, depth, level, unjudged
+
+    def fit(self, ranking: Candidates, request: Request, judgments: Judgments) -> None:
+        from sklearn.isotonic import IsotonicRegression
+        from sklearn.linear_model import LogisticRegression
+
+        top = ranking.top(self.depth)
+        counted, relevant = self._labels(top, judgments)
+        relevant = relevant[counted]
+        if relevant.all() or not relevant.any():
+            raise PriorlabError("calibration needs both relevant and irrelevant candidates among the dev queries'")
+        trials = []
+        for temperature in np.multiply(_TEMPERATURES, spread(top.scores, top.valid)):
+            inputs = _normalised(top, temperature)[counted]
+            model = LogisticRegression(C=100).fit(inputs[:, None], relevant)
+            slope, intercept = float(model.coef_[0, 0]), float(model.intercept_[0])
+            if slope < 0:  # the order always comes from the score
+                slope, intercept = 0.0, float(np.log(relevant.mean() / (1 - relevant.mean())))
+            trials.append((calibration.log_loss(expit(slope * inputs + intercept), relevant), temperature, slope, intercept))
+        _, temperature, slope, intercept = min(trials)
+        self.fitted = {"temperature": temperature, "slope": slope, "intercept": intercept}
+        if self.method == "isotonic":
+            steps = IsotonicRegression().fit(_normalised(top, temperature)[counted], relevant)
+            self.fitted |= {"inputs": steps.X_thresholds_.tolist(), "outputs": steps.y_thresholds_.tolist()}
+
+    def apply(self, ranking: Candidates, request: Request) -> Candidates:
+        top, fitted = ranking.top(self.depth), self.fitted
+        inputs = _normalised(top, fitted["temperature"])
+        if self.method == "isotonic":
+            probability = np.interp(inputs, fitted["inputs"], fitted["outputs"])
+        else:
+            probability = expit(fitted["slope"] * inputs + fitted["intercept"])
+        return top.noting(**{PROBABILITY: np.where(top.valid, probability.clip(_SURE, 1 - _SURE), 0)})
+
+    def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
+        counted, relevant = self._labels(after, judgments)
+        probability = after.extras[PROBABILITY]
+        if not counted[:, :10].any():
+            return []
+        policy = "count as not relevant" if self.unjudged == "irrelevant" else "are left out"
+        note = f"Relevant means grade {self.level} or more. Unjudged documents {policy}."
+        tops = {k: (probability[:, :k][counted[:, :k]], relevant[:, :k][counted[:, :k]]) for k in sorted({min(10, after.depth), after.depth})}
+        quality = [{"top": k, **_quality(*pairs)} for k, pairs in tops.items()]
+        bins = zip(*(part.tolist() for part in calibration.reliability(*tops[min(tops)])), strict=True)
+        reliability = [{"candidates": n, "predicted": predicted, "observed": seen} for n, predicted, seen in bins]
+        curves = {
+            "expected relevant": prp.expected_relevant(probability),
+            "really relevant": prp.expected_relevant(relevant),
+            "expected precision": prp.expected_precision(probability),
+            "expected recall": prp.expected_recall(probability),
+        }
+        cutoffs = [k for k in (1, 3, 5, 10, 20, 50) if k < after.depth] + [after.depth]
+        expected = [{"cutoff": k} | {name: float(c[:, k - 1].mean()) for name, c in curves.items()} for k in cutoffs]
+        return [
+            Table("Calibration", quality, [note, "The base rate gives every candidate this split's own relevant share."]),
+            Table(RELIABILITY, reliability, [f"Over each query's top {min(tops)}."]),
+            Table("Expectations at each cutoff", expected, [f"Means over queries. Recall is of the top {after.depth}."]),
+        ]
+
+    def _labels(self, ranking: Candidates, judgments: Judgments) -> tuple[np.ndarray, np.ndarray]:
+        grades = judgments.grades_of(ranking.rows)
+        return np.isfinite(grades) if self.unjudged == "skip" else ranking.valid, grades >= self.level
+
+
+class Deciding(Stage):
+    """A stage that acts on probabilities, and judges itself at the calibrator's level of relevance."""
+
+    def check(self, request: Request, earlier: list[Stage]) -> None:
+        since_rerank = takewhile(lambda stage: not isinstance(stage, Rerank), reversed(earlier))
+        calibrator = next((stage for stage in since_rerank if isinstance(stage, Calibrate)), None)
+        if calibrator is None:
+            raise SettingError((), "needs a calibrate stage before it, and after any rerank")
+        self.fitted = {"level": calibrator.level}
+
+
+def probabilities(ranking: Candidates) -> np.ndarray:
+    return np.where(ranking.valid, ranking.extras[PROBABILITY], 0)
+
+
+def _normalised(ranking: Candidates, temperature: float) -> np.ndarray:
+    logits = np.where(ranking.valid, centred(ranking.scores, ranking.valid) / temperature, -1e9)
+    return log_softmax(logits, 1)
+
+
+def _quality(probability: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
+    return {
+        "log loss": calibration.log_loss(probability, relevant),
+        "base rate's": calibration.log_loss(np.full(len(relevant), relevant.mean()), relevant),
+        "Brier": calibration.brier(probability, relevant),
+        "ECE": calibration.expected_calibration_error(probability, relevant),
+        "expected count": float(probability.sum()),
+        "real count": int(relevant.sum()),
+    }

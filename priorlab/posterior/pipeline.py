@@ -1,0 +1,155 @@
+"""A likelihood and its stages, in order."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.candidates import Candidates, gather_queries
+from priorlab.core.component import build
+from priorlab.core.console import progress
+from priorlab.core.context import Context
+from priorlab.core.errors import SettingError, under_key
+from priorlab.data.collection import Collection
+from priorlab.likelihoods.base import Boost, Likelihood
+from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.prune import Prune
+from priorlab.posterior.rerank import Rerank
+from priorlab.posterior.retrieve import Retrieve
+from priorlab.posterior.stage import Additive, Request, Stage
+from priorlab.priors.prior_set import PriorSet
+
+
+class Pipeline:
+    def __init__(self, likelihood: Likelihood, stages: Mapping[str, Stage]) -> None:
+        self.likelihood, self.stages = likelihood, dict(stages)
+        retrieving = [(name, stage) for name, stage in stages.items() if isinstance(stage, Retrieve)]
+        if len(retrieving) != 1:
+            raise SettingError(("stages",), "there must be exactly one retrieve stage")
+        self.retrieve_name, self.retrieve = retrieving[0]
+        names = list(stages)
+        before = names[: names.index(self.retrieve_name)]
+        self.corpus_prunes = [stage for name in before if isinstance(stage := stages[name], Prune)]
+        if len(self.corpus_prunes) != len(before):
+            raise SettingError(("stages",), "only prune may come before retrieve")
+        self.later = {name: stages[name] for name in names[len(before) + 1 :]}
+        self._last_boost: tuple[Any, Boost] | None = None
+
+    @classmethod
+    def build(cls, likelihood: Any, stages: Mapping[str, Any]) -> "Pipeline":
+        built = {}
+        for name, spec in stages.items():
+            with under_key("stages", name):
+                built[name] = build(spec, Stage)
+        with under_key("likelihood"):
+            first = build(likelihood, Likelihood)
+        return cls(first, built)
+
+    @property
+    def fusions(self) -> dict[str, Fuse]:
+        return {name: stage for name, stage in self.later.items() if isinstance(stage, Fuse)}
+
+    @property
+    def additive(self) -> dict[str, Additive]:
+        """The stages straight after `retrieve` that only add to a score."""
+        leading = takewhile(lambda entry: isinstance(entry[1], Additive), self.later.items())
+        return {name: stage for name, stage in leading if isinstance(stage, Additive)}
+
+    def bind(self, collection: Collection) -> Collection:
+        """The collection comes back with any document that only the likelihood knows."""
+        collection = collection.including(self.likelihood.documents())
+        self.likelihood.bind(collection)
+        for stage in self.stages.values():
+            stage.bind(collection)
+        return collection
+
+    def check(self, request: Request) -> None:
+        self.likelihood.check(request.queries)
+        for place, (name, stage) in enumerate(self.stages.items()):
+            with under_key("stages", name):
+                stage.check(request, list(self.stages.values())[:place])
+
+    def without_priors(self) -> "Pipeline":
+        plain = {name: stage.without_priors() for name, stage in self.stages.items()}
+        return Pipeline(self.likelihood, {name: stage for name, stage in plain.items() if stage})
+
+    def anchored(self, request: Request) -> Request:
+        return replace(request, as_of=min(request.as_of, self.retrieve.as_of))
+
+    def run(self, request: Request, depth: int | None = None) -> Candidates:
+        """The final ranking. Where only `depth` results are wanted, no more are fetched than must be."""
+        adds_only = len(self.additive) == len(self.later)
+        is_exact = not self.later or (adds_only and self.retrieve.whole_corpus)
+        for _, ranking in self.trace(request, depth if is_exact else None):  # noqa: B007
+            pass
+        return ranking.top(depth)
+
+    def trace(self, request: Request, depth: int | None = None) -> Iterator[tuple[str, Candidates]]:
+        """The ranking after each stage from `retrieve` on."""
+        request = self.anchored(request)
+        ranking = self.candidates(request, self.retrieve.whole_corpus, depth)
+        yield self.retrieve_name, ranking
+        for name, stage in self.later.items():
+            ranking = stage.apply(ranking, request)
+            yield name, ranking
+
+    def candidates(self, request: Request, lifted: bool = False, depth: int | None = None) -> Candidates:
+        """What `retrieve` gives. `lifted` lets the additive stages choose the candidates too."""
+        request, depth = self.anchored(request), depth or self.retrieve.depth
+        additive = list(self.additive.values()) if lifted else []
+        if not additive and not self.corpus_prunes:
+            return self.retrieve.find(self.likelihood, request, depth, None)
+        parts = []
+        for positions, context in progress(self._by_context(request, additive), "Searching the whole corpus"):
+            boost = self._boost(context, request.priors, additive)
+            part = request if len(positions) == len(request.queries) else request[positions]
+            parts.append((positions, self.retrieve.find(self.likelihood, part, depth, boost)))
+        return gather_queries(len(request.queries), parts)
+
+    def composed_prior(self, context: Context, priors: PriorSet) -> np.ndarray:
+        """Σ λ·u for every document, in the likelihood's units; -inf for a pruned one."""
+        return self._boost(context, priors, list(self.additive.values())).values
+
+    def depends_on(self, priors: PriorSet, additive: list[Additive]) -> tuple[bool, bool]:
+        """Whether the boost changes with the time, and with the user."""
+        pruning = [priors[prune.name(priors)] for prune in self.corpus_prunes]
+        needs = [stage.depends_on(priors) for stage in additive] + [(p.uses_time, p.uses_user) for p in pruning]
+        return any(time for time, _ in needs), any(user for _, user in needs)
+
+    def rerankers(self) -> dict[str, Rerank]:
+        return {name: stage for name, stage in self.later.items() if isinstance(stage, Rerank)}
+
+    def state(self) -> dict[str, Any]:
+        return {name: {"spec": s.spec(), "fitted": getattr(s, "fitted", {})} for name, s in self.stages.items()}
+
+    @classmethod
+    def restore(cls, likelihood: Any, state: Mapping[str, Any]) -> "Pipeline":
+        pipeline = cls.build(likelihood, {name: entry["spec"] for name, entry in state.items()})
+        for name, stage in pipeline.stages.items():
+            stage.fitted = state[name]["fitted"]
+        return pipeline
+
+    def _by_context(self, request: Request, additive: list[Additive]) -> list[tuple[np.ndarray, Context]]:
+        """Queries that get the same boost."""
+        by_time, by_user = self.depends_on(request.priors, additive)
+        context, count = request.context, len(request.queries)
+        times, users = context.times if by_time else np.full(count, np.inf), context.users if by_user else [""] * count
+        if (times == times[0]).all() and len(set(users)) == 1:
+            return [(np.arange(count), Context.single(times[0], users[0]))]
+        groups = pl.DataFrame({"time": times, "user": list(users)}).with_row_index().group_by("time", "user").agg("index")
+        return [(np.array(index), Context.single(time, user)) for time, user, index in groups.iter_rows()]
+
+    def _boost(self, context: Context, priors: PriorSet, additive: list[Additive]) -> Boost:
+        key = (context.times[0], context.users[0], priors, [stage.fitted for stage in additive])
+        if self._last_boost is None or self._last_boost[0] != key:
+            rows = np.arange(len(priors.evidence.corpus))[None]
+            values = np.zeros(rows.shape)
+            for stage in additive:
+                values += sum(stage.terms(rows, context, priors).values())
+            for prune in self.corpus_prunes:
+                values[0, ~prune.survivors(context, priors)] = -np.inf
+            self._last_boost = key, Boost(values[0])
+        return self._last_boost[1]

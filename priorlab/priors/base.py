@@ -1,0 +1,139 @@
+"""What a prior is: a belief about a document that never sees the query."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from priorlab.core.arrays import slices
+from priorlab.core.component import Component, build
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Evidence
+from priorlab.storage.atomic import atomic_folder
+from priorlab.storage.digest import digest
+from priorlab.storage.manifest import read_manifest, write_manifest
+
+Features = np.ndarray | tuple[np.ndarray, ...]
+
+
+class Prior(nn.Module, Component):
+    """Implement `features`, and `forward` if there is something to learn.
+
+    Arguments of `__init__` are the prior's settings; they, its parameters and its buffers are what is saved.
+    """
+
+    uses_time = False  # whether `features` reads `context.times`
+    uses_user = False
+    has_intercept = False  # whether a pointwise loss should leave the base rate to this prior
+    is_loaded = False  # from a saved folder, so that it needs no `prepare`
+    learning_rate = 0.05
+    scale = "log-odds"  # what its numbers are, as a score store records it
+
+    def bind(self, evidence: Evidence) -> None:
+        """Take the corpus, links and interactions that rows will refer to. They may change after training."""
+        self.evidence, self.corpus = evidence, evidence.corpus
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        """Once, before training: size tables and choose knots. Each training document comes once."""
+
+    def features(self, rows: np.ndarray, context: Context) -> Features:
+        """An array, or a tuple of them, whose first axis follows `rows`. The context has an entry for each row."""
+        raise NotImplementedError
+
+    def forward(self, *features: Tensor) -> Tensor:
+        """One number for each row. Without parameters, the feature is the prior."""
+        return features[0]
+
+    def penalty(self) -> Tensor | float:
+        """The negative log prior of the parameters. It is added to the loss summed over training queries."""
+        return 0.0
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        """Which rows lack this prior's input, and the end of a sentence on how they are treated."""
+        return np.zeros(len(rows), bool), ""
+
+    def describe(self, weight: float) -> str:
+        """What was learned, given the log-odds of relevance that one unit of this prior is worth."""
+        return ""
+
+    @property
+    def is_trainable(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.parameters())
+
+    @property
+    def fingerprint(self) -> str:
+        state = [tensor.detach().cpu().numpy() for _, tensor in sorted(self.state_dict().items())]
+        return digest(self.spec(), *state)
+
+    def arrays(self, rows: np.ndarray, context: Context) -> list[np.ndarray]:
+        features = self.features(rows, context)
+        return [np.asarray(array) for array in (features if isinstance(features, tuple) else (features,))]
+
+    @torch.no_grad()
+    def scores(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        """`forward` of `features`, in float64."""
+        scores = np.empty(len(rows))
+        for part in slices(len(rows), 250_000):
+            arrays = self.arrays(rows[part], context[part])
+            tensors = [as_tensor(array) if [*self.parameters()] else torch.tensor(array) for array in arrays]
+            values = self(*tensors).cpu().numpy()
+            if values.shape != rows[part].shape:
+                raise PriorlabError(f"{type(self).__name__} must give one number a row, not shape {values.shape}")
+            scores[part] = values
+        return scores
+
+    def save(self, folder: str | Path) -> None:
+        with atomic_folder(Path(folder)) as draft:
+            self.write_state(draft)
+            write_manifest(draft, "prior", {"spec": self.spec()})
+
+    def write_state(self, folder: Path) -> None:
+        state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in self.state_dict().items()}
+        save_file(state, folder / "weights.safetensors")
+
+    def read_state(self, folder: Path) -> None:
+        """Tables take their saved sizes."""
+        state = load_file(folder / "weights.safetensors")
+        for name, tensor in self.state_dict(keep_vars=True).items():
+            if name in state:
+                tensor.data = torch.empty_like(state[name])
+        self.load_state_dict(state)
+
+
+def load_prior(folder: str | Path) -> Prior:
+    """A saved prior, frozen."""
+    prior = build(read_manifest(Path(folder), "prior")["spec"], Prior)
+    try:
+        prior.read_state(Path(folder))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise PriorlabError(f"{folder} is damaged, or its class has changed: {error}") from None
+    prior.is_loaded = True
+    return prior.eval().requires_grad_(False)
+
+
+def is_saved(spec: Any) -> bool:
+    return isinstance(spec, dict) and spec.get("type") == "saved"
+
+
+def open_prior(spec: Any) -> Prior:
+    """Build a spec, or load the folder that `{type: saved, path: FOLDER}` names."""
+    if not is_saved(spec):
+        return build(spec, Prior)
+    if spec.keys() != {"type", "path"}:
+        raise PriorlabError("a saved prior takes one setting: path, its folder under a run's priors/")
+    return load_prior(Path(spec["path"]).expanduser())
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """Floats become float32, as parameters are."""
+    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None)
+
+
+def look_up(table: Tensor, slots: Tensor) -> Tensor:
+    """`table[slots]`, with a gradient that sums in a fixed order, so that a seed repeats a run."""
+    return table.index_select(0, slots.reshape(-1).long()).reshape(slots.shape)

@@ -1,0 +1,61 @@
+"""A prior from one of the user's own columns."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from priorlab.core.context import Context
+from priorlab.data.collection import Evidence
+from priorlab.data.layouts import plain_name
+from priorlab.priors.base import Prior
+from priorlab.priors.parts import Categories, Curve
+
+
+class Field(Prior):
+    """A number gets a learned curve over its quantiles, a category a shrunken offset; `raw` is used as it is."""
+
+    def __init__(
+        self,
+        column: str,
+        kind: Literal["number", "category", "raw"] = "number",
+        segments: PositiveInt = 8,
+        deviation: PositiveFloat = 0.5,
+    ) -> None:
+        super().__init__()
+        self.column, self.kind = plain_name(column), kind
+        self.head = {"number": Curve(segments), "category": Categories(self.column, deviation), "raw": None}[kind]
+        self.scale = "unknown" if kind == "raw" else self.scale
+
+    def bind(self, evidence: Evidence) -> None:
+        super().bind(evidence)
+        self.corpus.field(self.column)
+        if isinstance(self.head, Categories):
+            self.head.bind(self.corpus)
+            return
+        hint = ". For a column of names or labels, set kind: category"
+        self._numbers = self.corpus.numbers(self.column, hint)
+        self._mean = float(np.nan_to_num(np.nansum(self._numbers) / max(1, (~np.isnan(self._numbers)).sum())))
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        if isinstance(self.head, Categories):
+            self.head.span(rows)
+        elif isinstance(self.head, Curve):
+            self.head.span(self._numbers[rows], by_quantile=True)
+
+    def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        if isinstance(self.head, Categories):
+            return self.head.place(rows)
+        numbers = self._numbers[rows]
+        return self.head.place(numbers) if isinstance(self.head, Curve) else np.nan_to_num(numbers, nan=self._mean)
+
+    def forward(self, *features: Tensor) -> Tensor:
+        return features[0] if self.head is None else self.head(*features)
+
+    def penalty(self) -> Tensor | float:
+        return self.head.penalty() if isinstance(self.head, Curve | Categories) else 0.0
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        lacks = self.head.lacks(rows) if isinstance(self.head, Categories) else np.isnan(self._numbers[rows])
+        return lacks, f"have no {self.column}, and " + ("get its mean" if self.head is None else "share one learned value")

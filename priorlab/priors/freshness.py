@@ -1,0 +1,65 @@
+"""A learned curve of a document's age."""
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from priorlab.core.context import Context, duration
+from priorlab.core.errors import PriorlabError
+from priorlab.priors.base import Prior, as_tensor
+from priorlab.priors.parts import Curve
+
+_HOUR = 3600.0
+
+
+class Freshness(Prior):
+    """Piecewise linear in log age, so it may fall, rise or do both."""
+
+    uses_time = True
+    typical_ages: Tensor
+
+    def __init__(self, segments: PositiveInt = 12) -> None:
+        super().__init__()
+        self.curve = Curve(segments)
+        self.register_buffer("typical_ages", torch.zeros(0, dtype=torch.float64))
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        ages = self.evidence.ages(rows, context.times)
+        if np.isnan(ages).all():
+            raise PriorlabError("freshness needs dates, and no candidate has one; see --columns.corpus.date")
+        self.curve.span(np.log(ages + _HOUR))
+        self.typical_ages = torch.tensor(np.nanquantile(ages, np.linspace(0.005, 0.995, 100)))
+
+    def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        return self.curve.place(np.log(self.evidence.ages(rows, context.times) + _HOUR))
+
+    def forward(self, *features: Tensor) -> Tensor:
+        return self.curve(*features)
+
+    def penalty(self) -> Tensor:
+        return self.curve.penalty()
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        return np.isnan(self.corpus.dates[rows]), "have no date, and share one learned value"
+
+    @torch.no_grad()
+    def at(self, ages: np.ndarray) -> np.ndarray:
+        return self.curve(as_tensor(self.curve.place(np.log(ages + _HOUR)))).numpy().astype(float)
+
+    def half_life(self, weight: float) -> float:
+        """In seconds, of the exponential that fits the curve best where it puts its odds. Negative: they double."""
+        ages = self.typical_ages.numpy()
+        log_odds = weight * self.at(ages)
+        mass = np.exp(log_odds - log_odds.max())
+        apart = ages - np.average(ages, weights=mass)
+        slope = (mass * apart * log_odds).sum() / max((mass * apart**2).sum(), 1e-9)
+        return -np.log(2) / slope if abs(slope) > 1e-15 else np.inf
+
+    def describe(self, weight: float) -> str:
+        half_life = self.half_life(weight)
+        if np.isinf(half_life):
+            return ""
+        if half_life > 0:
+            return f"Favours new documents: half-life {duration(half_life)}."
+        return f"Favours old documents: the odds double every {duration(-half_life)}."

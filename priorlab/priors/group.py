@@ -1,0 +1,59 @@
+"""Membership of a group of documents: the prior behind an exposure target."""
+
+import numpy as np
+import polars as pl
+from pydantic import PositiveFloat, PositiveInt
+
+from priorlab.core.context import DAY, Context
+from priorlab.core.errors import SettingError, some
+from priorlab.data.collection import Evidence
+from priorlab.priors.base import Prior
+from priorlab.priors.events import Events
+
+
+class Group(Prior):
+    """1 for a document that meets every stated condition, else 0.
+
+    `popular_from` is a number of in-links and interactions, counted before the context's time.
+    """
+
+    scale = "membership"
+
+    def __init__(
+        self,
+        column: str | None = None,
+        values: list[str] | None = None,
+        younger_than_days: PositiveFloat | None = None,
+        popular_from: PositiveInt | None = None,
+    ) -> None:
+        super().__init__()
+        if not (column or younger_than_days or popular_from) or bool(column) != bool(values):
+            raise SettingError((), "a group takes column with values, younger_than_days, or popular_from")
+        self.column, self.wanted, self.days, self.popular_from = column, values or [], younger_than_days, popular_from
+        self.uses_time = bool(younger_than_days or popular_from)
+
+    def bind(self, evidence: Evidence) -> None:
+        super().bind(evidence)
+        self._listed = np.full(len(self.corpus), self.column is None)
+        if self.column:
+            pairs = self.corpus.categories(self.column)
+            self._listed[pairs.filter(pl.col("value").is_in(self.wanted))["row"].to_numpy()] = True
+        if self.popular_from:
+            events = pl.concat([evidence.links.select(doc="target", time="time"), evidence.interactions["doc", "time"]])
+            self._events = Events(len(self.corpus), events["doc"].to_numpy(), events["time"].to_numpy(), np.ones(len(events)))
+
+    def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        inside = self._listed[rows]
+        if self.days:
+            inside &= self.evidence.ages(rows, context.times) < self.days * DAY
+        if self.popular_from:
+            inside &= self._events.before(rows, context.times, self.evidence.now)[:, 0] >= self.popular_from
+        return inside.astype(float)
+
+    def describe(self, weight: float) -> str:
+        conditions = [
+            self.column and f"{self.column} is {some(self.wanted)}",
+            self.days and f"under {self.days:g} days old",
+            self.popular_from and f"{self.popular_from} or more links and interactions",
+        ]
+        return " and ".join(str(condition) for condition in conditions if condition)

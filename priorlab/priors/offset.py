@@ -1,0 +1,35 @@
+"""A correction for each document that training has seen."""
+
+import numpy as np
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from priorlab.core.context import Context
+from priorlab.priors.base import Prior
+from priorlab.priors.parts import Offsets
+
+
+class Offset(Prior):
+    """`deviation` is how far, in log-odds, a document is expected to lie from 0."""
+
+    def __init__(self, deviation: PositiveFloat = 1.0) -> None:
+        super().__init__()
+        self.offsets = Offsets(deviation)
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        self.offsets.span(self.corpus.keys[rows])
+
+    def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        return self.offsets.place(self.corpus.keys[rows])
+
+    def forward(self, *features: Tensor) -> Tensor:
+        return self.offsets(*features)
+
+    def penalty(self) -> Tensor:
+        return self.offsets.penalty()
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        return self.offsets.place(self.corpus.keys[rows]) == 0, "were not seen in training, and get 0"
+
+    def describe(self, weight: float) -> str:
+        return f"Corrects {len(self.offsets.keys):,} documents."

@@ -1,0 +1,45 @@
+"""PageRank as it stood on the dates of a fixed calendar."""
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from priorlab.core.context import snapshot_times
+from priorlab.priors.events import cached_array
+from priorlab.storage.digest import digest
+
+_DAMPING, _STEPS = 0.85, 60
+
+
+def pagerank(count: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Scaled so that a document without in-links has 1, however many documents come later.
+
+    A source outside the corpus (-1) counts as such a document, with that one link.
+    """
+    inside = source >= 0
+    shares = 1 / np.bincount(source[inside], minlength=count)[source[inside]]
+    flow = sparse.csr_array((shares, (target[inside], source[inside])), (count, count))
+    base = 1 + _DAMPING * np.bincount(target[~inside], minlength=count)
+    rank = base
+    for _ in range(_STEPS):
+        rank = base + _DAMPING * (flow @ rank)
+    return rank.astype(np.float32)
+
+
+class PageRankSnapshots:
+    def __init__(self, count: int, links: pl.DataFrame, every_days: float) -> None:
+        links = links.sort("time", "source", "target")
+        self.source, self.target, self.times = (links[name].to_numpy() for name in ("source", "target", "time"))
+        self.count, self.every_days = count, every_days
+        self._key = digest(count, self.source, self.target)
+
+    def at(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+        known = np.searchsorted(self.times, snapshot_times(times, self.every_days))
+        ranks = np.ones(len(rows), np.float32)
+        for links in np.unique(known[known > 0]).tolist():
+            ranks[known == links] = self._of_first(links)[rows[known == links]]
+        return ranks
+
+    def _of_first(self, links: int) -> np.ndarray:
+        source, target = self.source[:links], self.target[:links]
+        return cached_array("pagerank", [self._key, links], lambda: pagerank(self.count, source, target))

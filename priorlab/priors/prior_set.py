@@ -1,0 +1,67 @@
+"""A run's frozen priors over one corpus."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from priorlab.core.arrays import by_chunks
+from priorlab.core.component import suggestion
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError, some
+from priorlab.data.collection import Evidence
+from priorlab.priors.base import Prior
+
+
+class PriorSet:
+    """The priors are already bound to `evidence`. One that needs no context scores each document once."""
+
+    def __init__(self, priors: Mapping[str, Prior], evidence: Evidence) -> None:
+        self.priors, self.evidence = dict(priors), evidence
+        self._known: dict[str, np.ndarray] = {}
+
+    @classmethod
+    def bound(cls, priors: Mapping[str, Prior], evidence: Evidence) -> "PriorSet":
+        for prior in priors.values():
+            prior.bind(evidence)
+        return cls(priors, evidence)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.priors)
+
+    def __getitem__(self, name: str) -> Prior:
+        if name not in self.priors:
+            raise PriorlabError(f"no prior is named '{name}'{suggestion(name, self.priors)}")
+        return self.priors[name]
+
+    def scores(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray:
+        """For [queries, depth] rows and each query's context; 0 at padding."""
+
+        def chunk_scores(chunk: slice) -> np.ndarray:
+            valid, scores = rows[chunk] >= 0, np.zeros(rows[chunk].shape)
+            scores[valid] = self._flat_scores(name, rows[chunk][valid], context[chunk], valid)
+            return scores
+
+        return by_chunks(rows.shape, chunk_scores)
+
+    def corpus_scores(self, name: str, context: Context) -> np.ndarray:
+        """For every document, in a single context."""
+        return self.scores(name, np.arange(len(self.evidence.corpus))[None], context)[0]
+
+    def _flat_scores(self, name: str, rows: np.ndarray, context: Context, valid: np.ndarray) -> np.ndarray:
+        prior = self[name]
+        if prior.uses_time or prior.uses_user:
+            return self._checked(name, rows, context[np.nonzero(valid)[0]])
+        if name not in self._known:
+            self._known[name] = np.full(len(self.evidence.corpus), np.nan)
+        known = self._known[name]
+        if len(new := np.unique(rows[np.isnan(known[rows])])):
+            known[new] = self._checked(name, new, Context.single().repeated(len(new)))
+        return known[rows]
+
+    def _checked(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray:
+        scores = self[name].scores(rows, context)
+        if not np.isfinite(scores).all():
+            wrong = some(self.evidence.corpus.ids.gather(rows[~np.isfinite(scores)]))
+            raise PriorlabError(f"the prior '{name}' gave no finite score for {wrong}")
+        return scores

@@ -1,0 +1,144 @@
+"""QualT5 (Chang et al., SIGIR 2024): T5 says whether a passage is relevant to any query at all."""
+
+import copy
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn import functional
+
+from priorlab.core.context import Context
+from priorlab.data.collection import Evidence
+from priorlab.inference.batching import Batch, Tokens, clipped, map_batches
+from priorlab.inference.checkpoint import Checkpoint, quiet_transformers
+from priorlab.inference.fast_t5 import FastT5
+from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
+from priorlab.priors.text import TextPrior
+from priorlab.storage.digest import digest
+
+DEFAULT_MODEL = "pyterrier-quality/qt5-small"
+
+
+class QualT5(TextPrior):
+    """With `tune: none` the checkpoint is used as it is. A saved one is a plain transformers folder."""
+
+    has_intercept = True
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        revision: str | None = None,
+        output: Literal["log-odds", "log-probability"] = "log-odds",
+        tune: Literal["none", "full", "lora"] = "none",
+        learning_rate: PositiveFloat = 3e-4,
+        lora_rank: PositiveInt = 16,
+        max_tokens: PositiveInt = 512,
+        device: str = "auto",
+        precision: Precision = "auto",
+    ) -> None:
+        super().__init__()
+        self.checkpoint, self.scale, self.tune = Checkpoint(model, revision), output, tune
+        self.learning_rate, self.lora_rank, self.max_tokens = learning_rate, lora_rank, max_tokens
+        self.device = pick_device(device)
+        self.dtype = pick_dtype(precision, self.device)
+        self.t5: Any
+        self._fast: FastT5 | None = None
+
+    def bind(self, evidence: Evidence) -> None:
+        super().bind(evidence)
+        self._load()
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        super().prepare(rows, context)
+        if self.tune == "lora":
+            from peft import LoraConfig, get_peft_model
+
+            self.t5 = get_peft_model(self.t5, LoraConfig(r=self.lora_rank, lora_alpha=2 * self.lora_rank, target_modules="all-linear"))
+        elif self.tune == "full":
+            self.t5.requires_grad_(True)
+
+    @property
+    def is_trainable(self) -> bool:
+        return self.tune != "none"
+
+    @property
+    def fingerprint(self) -> str:
+        weights = super().fingerprint if self.is_trainable else self.checkpoint.fingerprint
+        return digest(weights, self.scale, self.max_tokens, str(self.dtype))
+
+    def train(self, mode: bool = True) -> "QualT5":
+        self._fast = None  # it holds copies of the weights
+        return super().train(mode)
+
+    def forward(self, *features: Tensor) -> Tensor:
+        """Log-odds, whatever `output` says, since that is what the losses take."""
+        rows, place = features[0].unique(return_inverse=True)
+        if not len(rows):
+            return torch.zeros(0, device=rows.device)
+        texts = self.corpus.texts(rows.cpu().numpy())
+        if self.training:
+            budget = tokens_per_batch(rows.device) // 3  # padding costs three passes here
+            logits = map_batches(self._plain, self._tokens(texts), self.tokenizer.pad_token_id, rows.device, budget)
+        else:
+            logits = self._logits(texts).to(rows.device)
+        return (logits[:, 0] - logits[:, 1])[place]
+
+    def score_texts(self, texts: list[str]) -> np.ndarray:
+        logits = self._logits(texts)
+        log_odds = logits[:, 0] - logits[:, 1]
+        return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).cpu().numpy()
+
+    def write_state(self, folder: Path) -> None:
+        self._load()
+        with quiet_transformers():
+            self._merged().save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    def read_state(self, folder: Path) -> None:
+        self.checkpoint, self.tune = Checkpoint(str(folder)), "none"
+
+    def _load(self) -> None:
+        if hasattr(self, "t5"):
+            return
+        from transformers import T5ForConditionalGeneration
+
+        config = self.checkpoint.config
+        self.checkpoint.require_kind(config.model_type == "t5", "a T5", DEFAULT_MODEL)
+        self.tokenizer = self.checkpoint.tokenizer()
+        self.t5 = self.checkpoint.load(T5ForConditionalGeneration, dtype=torch.float32)
+        words = getattr(config, "targets", None) or ("true", "false")
+        self.targets = [self.tokenizer.encode(word)[0] for word in words]
+
+    def _merged(self) -> Any:
+        return copy.deepcopy(self.t5).merge_and_unload() if hasattr(self.t5, "merge_and_unload") else self.t5
+
+    def _tokens(self, texts: list[str]) -> Tokens:
+        prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
+        return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
+
+    def _plain(self, batch: Batch) -> Tensor:
+        config, device = self.t5.config, batch["input_ids"].device
+        start = torch.full((len(batch["input_ids"]), 1), config.decoder_start_token_id, device=device)
+        with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+            passage = self.t5.encoder(**batch).last_hidden_state
+            token = self.t5.decoder(
+                input_ids=start,
+                encoder_hidden_states=passage,
+                encoder_attention_mask=batch["attention_mask"],
+                use_cache=False,
+            ).last_hidden_state[:, 0]
+        scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
+        return scale * token.float() @ self.t5.lm_head.weight[self.targets].T
+
+    @torch.no_grad()
+    def _logits(self, texts: list[str]) -> Tensor:
+        self._load()
+        if not texts:
+            return torch.zeros(0, 2)
+        device = self.device if self.t5.device.type == "cpu" else self.t5.device
+        fast = self._fast = self._fast or FastT5(self._merged(), self.targets, self.dtype, device, self.max_tokens)
+        tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
+        return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, tokens_per_batch(device))

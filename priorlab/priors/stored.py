@@ -1,0 +1,83 @@
+"""Scores computed elsewhere: a score store, a QualCache, or a table of ids and scores."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from priorlab.core.arrays import find
+from priorlab.core.console import notice
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError, some
+from priorlab.data.checks import numbers, require_cells, require_unique
+from priorlab.data.layouts import SCORES
+from priorlab.data.source import AbsolutePath, Reading
+from priorlab.data.tables import TableReader
+from priorlab.data.trec import require_overlap
+from priorlab.priors.base import Prior
+from priorlab.storage import qualcache
+from priorlab.storage.digest import text_keys
+from priorlab.storage.score_store import ScoreStore
+
+
+def read_scores(path: Path, reading: Reading | None = None, column: str | None = None) -> ScoreStore:
+    if (path / qualcache.MARKER).is_file():
+        return qualcache.read_qualcache(path)
+    if not path.is_file():
+        return ScoreStore.open(path)
+    reader = TableReader(path, SCORES.naming({"score": [column]} if column else {}), reading or Reading())
+    frame = reader.read()
+    require_cells(frame, reader.origin, "doc", "score")
+    require_unique(frame, reader.origin, ["doc"], "document id '{doc}' is already on line {first}")
+    scores = numbers(frame, "score", reader.origin).to_numpy()
+    return ScoreStore(frame["doc"], scores, np.zeros(len(frame), np.int64), {"imported": path.name}, "unknown")
+
+
+class Stored(Prior):
+    """The scores are copied in, so a saved run does not need `path`. `missing` is for documents without one."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __init__(
+        self,
+        path: AbsolutePath,
+        missing: Literal["mean", "lowest", "error"] | float = "mean",
+        column: str | None = None,
+        reading: dict | None = None,
+    ) -> None:
+        super().__init__()
+        self.path, self.policy, self.column, self.reading = path, missing, column, Reading.parse(reading or {})
+        self.scale = "unknown"
+        self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
+        self.register_buffer("values", torch.zeros(0, dtype=torch.float64))
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        store = read_scores(self.path, self.reading, self.column)
+        require_overlap(self.corpus.ids, store.ids, "the corpus", str(self.path))
+        keys = text_keys(store.ids)
+        by_key = np.argsort(keys)
+        self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(store.scores[by_key].astype(float))
+        place = find(keys[by_key], self.corpus.keys)
+        then = store.text_keys[by_key][place]
+        if stale := int(((place >= 0) & (then != 0) & (then != self.corpus.text_keys) & (self.corpus.words > 0)).sum()):
+            notice(f"{self.path.name}: the text of {stale:,} documents has changed; `priorlab score` updates them")
+
+    def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        place, values = self._places(rows), self.values.cpu().numpy()
+        if (place >= 0).all():
+            return values[place]
+        if self.policy == "error":
+            lacking = some(self.corpus.ids.gather(rows[place < 0]))
+            raise PriorlabError(f"{self.path} has no score for {lacking}; set missing to mean, lowest or a number")
+        default = values.mean() if self.policy == "mean" else values.min() if self.policy == "lowest" else self.policy
+        return np.where(place >= 0, values[place], float(default))
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        value = f"the {self.policy} score" if isinstance(self.policy, str) else self.policy
+        return self._places(rows) < 0, f"have no stored score, and get {value}"
+
+    def _places(self, rows: np.ndarray) -> np.ndarray:
+        return find(self.keys.cpu().numpy(), self.corpus.keys[rows])

@@ -1,0 +1,38 @@
+"""Priors that read a document's text alone, and so work on any corpus."""
+
+import numpy as np
+
+from priorlab.core.arrays import slices
+from priorlab.core.context import Context
+from priorlab.priors.base import Prior
+from priorlab.storage.cache import memoised
+
+
+class TextPrior(Prior):
+    is_costly = True  # whether its scores are worth caching by text
+
+    def score_texts(self, texts: list[str]) -> np.ndarray:
+        """float32, without gradients, as fast as it goes."""
+        raise NotImplementedError
+
+    def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        return rows
+
+    def scores(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        def compute(texts: list[str]) -> list[bytes]:
+            return [score.tobytes() for score in self.score_texts(texts)]
+
+        scores, key = np.empty(len(rows)), self.fingerprint if self.is_costly else None
+        for part in slices(len(rows), 50_000):
+            texts = self.corpus.texts(rows[part])
+            if key:
+                scores[part] = np.frombuffer(b"".join(memoised(key, texts, compute, "Scoring")), np.float32)
+            else:
+                scores[part] = self.score_texts(texts)
+        return scores
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        self.corpus.require_text(f"the {self.spec()['type']} prior")
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        return self.corpus.words[rows] == 0, "have no text, and are scored as an empty one"

@@ -1,0 +1,82 @@
+"""Authority from links, votes, and the reputation of a source or author."""
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Evidence
+from priorlab.data.layouts import plain_name
+from priorlab.priors.base import Prior
+from priorlab.priors.events import Events
+from priorlab.priors.pagerank import PageRankSnapshots
+from priorlab.priors.parts import Categories
+
+
+class Trust(Prior):
+    """Linear in the logs of its counts, all as of the context's time, plus an offset for each reputation field."""
+
+    uses_time = True
+
+    def __init__(
+        self,
+        half_lives: tuple[PositiveFloat, ...] = (30, 365),
+        snapshot_days: PositiveFloat = 90,
+        reputation: tuple[str, ...] = ("source", "author"),
+        deviation: PositiveFloat = 0.5,
+    ) -> None:
+        super().__init__()
+        self.half_lives, self.snapshot_days = half_lives, snapshot_days
+        spans = ["", *(f" (half-life {days:g} days)" for days in half_lives)]
+        self.signals = [f"{kind}{span}" for kind in ("in-links", "votes") for span in spans]
+        self.signals += ["number of interactions", "PageRank", "any in-link"]
+        self.weights = nn.Parameter(torch.zeros(len(self.signals)))
+        self.categories = [Categories(plain_name(field), deviation) for field in reputation]
+        self.reputations = nn.ModuleList(self.categories)
+
+    def bind(self, evidence: Evidence) -> None:
+        super().bind(evidence)
+        count, links, votes = len(self.corpus), evidence.links, evidence.interactions
+        voted, voted_at = votes["doc"].to_numpy(), votes["time"].to_numpy()
+        self._events = (
+            Events(count, links["target"].to_numpy(), links["time"].to_numpy(), np.ones(len(links)), self.half_lives),
+            Events(count, voted, voted_at, votes["value"].to_numpy(), self.half_lives),
+            Events(count, voted, voted_at, np.ones(len(votes))),
+        )
+        self._pagerank = PageRankSnapshots(count, links, self.snapshot_days)
+        for reputation in self.categories:
+            reputation.bind(self.corpus)
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        if self.missing(np.arange(len(self.corpus)))[0].all():
+            raise PriorlabError("trust needs links, interactions, or a source or author field; the data has none")
+        for reputation in self.categories:
+            reputation.span(rows)
+
+    def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, ...]:
+        sums = np.hstack([events.before(rows, context.times, self.evidence.now) for events in self._events])
+        logs = np.sign(sums) * np.log1p(np.abs(sums))
+        signals = np.column_stack([logs, np.log(self._pagerank.at(rows, context.times)), sums[:, 0] > 0])
+        return signals, *(reputation.place(rows) for reputation in self.categories)
+
+    def forward(self, *features: Tensor) -> Tensor:
+        signals, *slots = features
+        reputations = (reputation(own) for reputation, own in zip(self.categories, slots, strict=True))
+        # Summed by row and not by a matrix product, whose rounding depends on the batch.
+        return sum(reputations, (signals * self.weights).sum(-1))
+
+    def penalty(self) -> Tensor:
+        return sum((reputation.penalty() for reputation in self.categories), self.weights.square().sum() / 2)
+
+    def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
+        unknown = [events.starts[rows] == events.starts[rows + 1] for events in self._events]
+        lacks = np.all([*unknown, *(reputation.lacks(rows) for reputation in self.categories)], 0)
+        return lacks, "have no link, interaction, source or author, and count as having 0 of each"
+
+    def describe(self, weight: float) -> str:
+        weights = weight * self.weights.detach().numpy()
+        strongest = [f"{self.signals[i]} {weights[i]:+.2f}" for i in np.argsort(-abs(weights))[:3] if weights[i]]
+        known = [f"{len(r.offsets.keys):,} {r.field} reputations" for r in self.categories if len(r.offsets.keys)]
+        return "; ".join(filter(None, [", ".join(strongest), *known])).rstrip() + "."
