@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.console import notice
-from priorlab.core.errors import PriorlabError
+from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 from priorlab.storage.manifest import read_manifest
@@ -95,15 +95,15 @@ class Collection:
     def judged(self, split: str) -> pl.DataFrame:
         """Columns query, doc and grade."""
         if split.lower() not in self.splits:
-            raise PriorlabError(f"no split '{split}'; the collection has: {', '.join(self.splits) or 'none'}")
+            raise SettingError((), f"no split '{split}'; the collection has: {', '.join(self.splits) or 'none'}")
         return self.qrels.filter(pl.col("split") == split.lower()).drop("split")
 
-    def including(self, ids: pl.Series) -> "Collection":
+    def including(self, ids: pl.Series, quietly: bool = False) -> "Collection":
         """With an empty document for each id that the corpus lacks."""
         corpus = self.corpus.including(ids)
         if corpus is self.corpus:
             return self
-        if len(self.corpus):
+        if len(self.corpus) and not quietly:
             notice(
                 f"{len(corpus) - len(self.corpus):,} candidates are not in the corpus; they keep their scores, "
                 "and priors treat them as documents without text, date or fields"

@@ -22,6 +22,11 @@ _SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".qrels",
 _SINGLE_PARTS = ("corpus", "queries", "links", "interactions")
 
 
+def load_collection(data: str | Path | None = None, **settings: Any) -> Collection:
+    """From a folder, `demo`, `irds:ID` or `hf:NAME`. `settings` name single files and columns, as in a config."""
+    return open_source(Source.parse({"data": data, **settings}))
+
+
 def open_source(source: Source) -> Collection:
     named: dict[str, Any] = {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
     if source.data and has_manifest(Path(source.data), "collection"):

@@ -1,6 +1,7 @@
 """Judgments and run files."""
 
-from collections.abc import Iterator, Sequence
+import gzip
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -92,14 +93,18 @@ def run_frame(query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, chu
 
 
 def write_run(path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str) -> None:
+    write_frames(path, (run_frame(query_ids, doc_ids, ranking, c) for c in query_chunks(ranking.rows.shape)), tag)
+
+
+def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str) -> None:
     """Scores are written with every digit, so that reading them back gives the same order."""
-    with atomic_file(path) as draft, draft.open("wb") as file:
-        for chunk in query_chunks(ranking.rows.shape):
-            frame = run_frame(query_ids, doc_ids, ranking, chunk)
+    opener = gzip.open if path.suffix == ".gz" else open
+    with atomic_file(path) as draft, opener(draft, "wb") as file:
+        for frame in frames:
             require_trec_ids(frame["query"], "query")
             require_trec_ids(frame["doc"], "document")
             lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", pl.lit(tag))
-            lines.write_csv(file, separator=" ", include_header=False, quote_style="never")
+            file.write(lines.write_csv(separator=" ", include_header=False, quote_style="never").encode())
 
 
 def require_trec_ids(ids: pl.Series, kind: str) -> None:

@@ -1,6 +1,7 @@
 """Somebody's ranking, from a TREC run file or a table."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,15 @@ from priorlab.data.queries import Queries
 from priorlab.data.source import AbsolutePath, Reading
 from priorlab.data.trec import read_run, require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
+from priorlab.storage.cache import cached_folder
+from priorlab.storage.digest import digest, text_keys
+
+
+def stored_run(lines: pl.DataFrame) -> Path:
+    """A file in the cache for a run that so far exists only in memory."""
+    lines = lines.with_columns(pl.col("query").cast(pl.String))
+    key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy())
+    return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
 
 
 class RunFile(Likelihood):
@@ -20,6 +30,13 @@ class RunFile(Likelihood):
 
     def __init__(self, path: AbsolutePath, multiplier: PositiveFloat = 1.0, encoding: str = "utf-8") -> None:
         self.path, self.multiplier, self.encoding = path, multiplier, encoding
+
+    @classmethod
+    def of(cls, lines: pl.DataFrame, like: Likelihood) -> "RunFile":
+        """From lines already read. They are rescaled as `like`'s were, if that is a run file too."""
+        run = cls(Path("the run"), like.multiplier if isinstance(like, RunFile) else 1.0)
+        run.lines = lines
+        return run
 
     @cached_property
     def lines(self) -> pl.DataFrame:

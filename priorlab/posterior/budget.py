@@ -48,9 +48,7 @@ class Budget(Deciding):
         return ranking.noting(**{TOKENS: sizes}).keep(chosen)
 
     def without_priors(self) -> Stage:
-        plain = self.like(floors=None)
-        plain.fitted = self.fitted
-        return plain
+        return self.like(floors=None)
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         sizes, admitted = self._sizes(before, request), self._admitted(before, request)

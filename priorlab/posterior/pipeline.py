@@ -58,19 +58,18 @@ class Pipeline:
         leading = takewhile(lambda entry: isinstance(entry[1], Additive), self.later.items())
         return {name: stage for name, stage in leading if isinstance(stage, Additive)}
 
-    def bind(self, collection: Collection) -> Collection:
-        """The collection comes back with any document that only the likelihood knows."""
-        collection = collection.including(self.likelihood.documents())
+    def bind(self, collection: Collection) -> None:
         self.likelihood.bind(collection)
         for stage in self.stages.values():
             stage.bind(collection)
-        return collection
 
-    def check(self, request: Request) -> None:
-        self.likelihood.check(request.queries)
+    def check_stages(self, request: Request) -> None:
         for place, (name, stage) in enumerate(self.stages.items()):
             with under_key("stages", name):
                 stage.check(request, list(self.stages.values())[:place])
+
+    def unfitted(self) -> "Pipeline":
+        return Pipeline(self.likelihood, {name: stage.like() for name, stage in self.stages.items()})
 
     def without_priors(self) -> "Pipeline":
         plain = {name: stage.without_priors() for name, stage in self.stages.items()}
@@ -119,6 +118,7 @@ class Pipeline:
         needs = [stage.depends_on(priors) for stage in additive] + [(p.uses_time, p.uses_user) for p in pruning]
         return any(time for time, _ in needs), any(user for _, user in needs)
 
+    @property
     def rerankers(self) -> dict[str, Rerank]:
         return {name: stage for name, stage in self.later.items() if isinstance(stage, Rerank)}
 

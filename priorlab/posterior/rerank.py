@@ -41,5 +41,5 @@ class Rerank(Stage):
         """Model calls a query."""
         return float(self.likelihood.calls(ranking.valid[:, : self.depth].sum(1)).mean())
 
-    def without_priors(self) -> Stage:
-        return Rerank(self.likelihood, self.depth)  # one copy of the model serves both
+    def like(self, **changes: Any) -> Any:
+        return super().like(**{"likelihood": self.likelihood} | changes)  # one copy of the model serves all

@@ -1,0 +1,13 @@
+# The paper's pipeline: add QualT5 to BM25's top 1000 with γ = 1, re-rank the top 100, and drop the prior.
+#   priorlab train --config paper --data SOURCE --out RUN
+likelihood: {type: bm25, scale: terrier}
+priors:
+  quality: {type: qualt5, model: pyterrier-quality/qt5-small}
+stages:
+  retrieve: {depth: 1000}
+  fuse: {gamma: 1}
+  rerank:
+    # monoELECTRA's port runs code of its own. Read it, then add
+    #   --stages.rerank.likelihood.trust_remote_code true
+    likelihood: {type: cross_encoder, model: cross-encoder/monoelectra-base}
+    depth: 100

@@ -1,0 +1,3 @@
+from priorlab.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,3 @@
+"""TODO"""
+def add_arguments(p): pass
+def run(o): pass

@@ -1,0 +1,67 @@
+"""The `priorlab` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from priorlab.cli.options import overrides
+from priorlab.core.console import collect_notices, log, stderr
+from priorlab.core.errors import PriorlabError
+
+COMMANDS = ("inspect", "train", "evaluate", "compare", "rerank", "search", "ablate", "audit", "report", "score", "export", "table")
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_notice = record.levelno >= logging.WARNING
+        stderr.print("note: " * is_notice + record.getMessage(), style="yellow" if is_notice else None)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """A user's mistake is one message and exit status 2."""
+    handler, level = _ToStandardError(logging.INFO), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # for a config's `type: my_module:MyPrior`
+    try:
+        with collect_notices():
+            _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
+    except (PriorlabError, OSError) as error:
+        stderr.print(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = True
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser("priorlab", description="Learn document priors, and add them to any ranker.")
+    parser.add_argument("--version", action="version", version=version("priorlab"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"priorlab.cli.{name}")
+        about = module.__doc__ or ""
+        command = commands.add_parser(name, help=about.splitlines()[0], description=about, allow_abbrev=False)
+        command.set_defaults(run_command=module.run, takes_settings=False)
+        module.add_arguments(command)
+    # Settings are taken out first: argparse would read their values as positional arguments.
+    chosen = commands.choices.get(arguments[0]) if arguments else None
+    settings: dict = {}
+    if chosen and chosen.get_default("takes_settings"):
+        arguments, settings = overrides(arguments, set(chosen._option_string_actions))
+    options = parser.parse_args(arguments)
+    options.settings = settings
+    options.run_command(options)

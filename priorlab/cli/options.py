@@ -1,0 +1,93 @@
+"""Options that several commands share. Any `--a.b VALUE` sets that key of a config."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from priorlab.core.errors import PriorlabError
+from priorlab.experiment.config_files import merged, nested, parse_yaml
+
+_DATA_OPTIONS = {
+    "data": ("SOURCE", "a folder, a corpus file, demo, irds:ID or hf:NAME"),
+    "corpus": ("FILE", "documents, as CSV, TSV, JSON Lines or Parquet"),
+    "queries": ("FILE", "queries, with a time or user if they have one"),
+    "qrels": ("FILE", "judgments; for several splits, --qrels.train FILE --qrels.test FILE"),
+    "links": ("FILE", "links between documents"),
+    "interactions": ("FILE", "votes, clicks or ratings"),
+}
+
+
+def takes_settings(parser: argparse.ArgumentParser, epilog: str) -> None:
+    parser.set_defaults(takes_settings=True)
+    parser.epilog = epilog
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    for name, (metavar, about) in _DATA_OPTIONS.items():
+        parser.add_argument(f"--{name}", metavar=metavar, help=about)
+    takes_settings(parser, "Name columns with --columns.corpus.text NAME and the like, and spellings with --reading.KEY VALUE.")
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="a folder written by `priorlab train`")
+
+
+def add_out(parser: argparse.ArgumentParser, metavar: str, about: str, required: bool = True) -> None:
+    parser.add_argument("--out", metavar=metavar, required=required, help=about)
+    parser.add_argument("--overwrite", action="store_true", help="replace what an earlier command left there")
+
+
+def add_serving(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--data", metavar="SOURCE", help="a newer state of the collection than the run keeps")
+    parser.add_argument("--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand")
+    parser.add_argument("--as-of", metavar="TIME", help="the moment at which priors stand")
+
+
+def served(options: argparse.Namespace, whole_corpus: bool | None = None) -> Any:
+    from priorlab.experiment.run import Run
+
+    return Run.load(options.folder, options.data).adjusted(dict(options.weight), whole_corpus, options.as_of)
+
+
+def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of the named options that were given."""
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def all_settings(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The data options, these others, and the dotted settings."""
+    plain = given(options, *_DATA_OPTIONS, *names)
+    if "qrels" in plain and "qrels" in options.settings:
+        plain["qrels"] = {"test": plain["qrels"]}
+    if "priors" in plain and "priors" in options.settings:
+        plain["priors"] = {name.strip(): {} for name in plain["priors"].split(",")}
+    if "likelihood" in plain and "likelihood" in options.settings:
+        from priorlab.experiment.resolve import likelihood_spec
+
+        plain["likelihood"] = likelihood_spec(plain["likelihood"])
+    return merged(plain, options.settings)
+
+
+def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dict[str, Any]]:
+    """The arguments that are left, and the settings that the others stood for."""
+    left, settings, words = [], {}, iter(arguments)
+    for word in words:
+        flag, has_value, value = word.partition("=")
+        if not flag.startswith("--") or flag in known or flag == "--":
+            left.append(word)
+            continue
+        if not has_value and ((value := next(words, "--")).startswith("--")):
+            raise PriorlabError(f"{flag} is not an option of this command, or lacks its value")
+        first, dot, rest = flag[2:].partition(".")
+        is_yaml = value.startswith(("[", "{")) or value == "null"
+        settings = merged(settings, nested(first.replace("-", "_") + dot + rest, parse_yaml(value, flag)[0] if is_yaml else value))
+    return left, settings
+
+
+def _weight(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not PRIOR=NUMBER") from None

@@ -1,0 +1,86 @@
+"""Trained priors with their two pipelines, and how they are kept in a run's folder."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from priorlab.data.collection import Collection
+from priorlab.data.queries import Queries
+from priorlab.experiment.splits import Partition
+from priorlab.likelihoods.base import Likelihood
+from priorlab.posterior.pipeline import Pipeline
+from priorlab.posterior.stage import Request
+from priorlab.priors.base import load_prior
+from priorlab.priors.prior_set import PriorSet
+from priorlab.storage.atomic import atomic_file
+from priorlab.storage.digest import file_digest
+from priorlab.storage.manifest import read_manifest, write_manifest
+
+
+@dataclass(frozen=True)
+class Model:
+    priors: PriorSet
+    posterior: Pipeline
+    baseline: Pipeline  # the same stages without priors
+    partition: Partition
+
+    def request(self, queries: Queries, **options: Any) -> Request:
+        return self.posterior.anchored(Request(queries, self.priors, **options))
+
+    def save(self, folder: Path, run: Path) -> None:
+        """All but the priors, which are saved as soon as they are trained."""
+        state = {"priors": self.priors.names, "posterior": self.posterior.state(), "baseline": self.baseline.state()}
+        write_manifest(folder, "pipeline", keep_run_files(state, run) | {"partition": self.partition.state()})
+
+    @classmethod
+    def load(cls, folder: Path, run: Path, likelihood: Likelihood, collection: Collection) -> "Model":
+        state = find_run_files(read_manifest(folder, "pipeline"), run)
+        priors = {name: load_prior(folder / "priors" / name) for name in state["priors"]}
+        posterior, baseline = (Pipeline.restore(likelihood, state[name]) for name in ("posterior", "baseline"))
+        for name, stage in posterior.rerankers.items():
+            baseline.rerankers[name].likelihood = stage.likelihood
+        posterior.bind(collection)
+        baseline.bind(collection)
+        partition = Partition.restore(state["partition"], collection.queries)
+        return cls(PriorSet.bound(priors, collection.evidence), posterior, baseline, partition)
+
+
+def model_folder(run: Path, number: int) -> Path:
+    """Model 0 is the one that is served; the others are the folds'."""
+    return run / "folds" / str(number) if number else run
+
+
+def keep_run_files(specs: Any, run: Path) -> Any:
+    """Copy into `run` each run file that the specs name, and name the copy."""
+
+    def keep(path: str) -> str:
+        copy = run / "runs" / file_digest(Path(path))[:16] / Path(path).name
+        with atomic_file(copy) as draft:
+            shutil.copyfile(path, draft)
+        return copy.relative_to(run).as_posix()
+
+    return map_run_files(specs, keep)
+
+
+def find_run_files(specs: Any, folder: Path) -> Any:
+    return map_run_files(specs, lambda path: str(folder / path))
+
+
+def map_run_files(specs: Any, change: Callable[[str], str]) -> Any:
+    if not isinstance(specs, dict):
+        return specs
+    if specs.get("type") == "run_file" and "path" in specs:
+        return specs | {"path": change(str(specs["path"]))}
+    return {key: map_run_files(value, change) for key, value in specs.items()}
+
+
+def beside_data(specs: Any, data: str | None) -> Any:
+    """A run file's path may also be relative to the data folder."""
+
+    def place(path: str) -> str:
+        inside = Path(data or "") / path
+        return str(inside) if not Path(path).expanduser().exists() and inside.exists() else path
+
+    return map_run_files(specs, place)

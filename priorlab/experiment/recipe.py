@@ -1,0 +1,47 @@
+"""The default recipe: the priors that a collection's contents support. It reads no judgment."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from priorlab.data.checks import without_placeholders
+from priorlab.data.collection import Collection
+
+_REPUTATION = ("source", "author")
+
+
+@dataclass(frozen=True)
+class Choice:
+    prior: str
+    is_supported: bool
+    reason: str
+
+
+def recipe(collection: Collection) -> list[Choice]:
+    corpus, evidence = collection.corpus, collection.evidence
+    dates, with_text = corpus.table["date"].drop_nulls(), int((corpus.words > 0).sum())
+    trusted = [f"{len(evidence.links):,} links"] * bool(len(evidence.links))
+    trusted += [f"{len(evidence.interactions):,} interactions"] * bool(len(evidence.interactions))
+    trusted += [f"the field {name}" for name in _REPUTATION if name in corpus.field_names]
+    liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
+    users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
+    return [
+        Choice("offset", True, "judgments can correct single documents"),
+        Choice("freshness", dates.n_unique() > 1, f"{len(dates):,} documents have a date"),
+        Choice("trust", bool(trusted), ", ".join(trusted) or "no links, interactions, source or author"),
+        Choice("length", with_text > 0, f"{with_text:,} documents have text"),
+        Choice("affinity", users > 0, f"{users:,} of the queries' users have interactions"),
+    ]
+
+
+def unused_fields(collection: Collection) -> str:
+    """A field may have been recorded after the judgments, so the user must opt in."""
+    corpus = collection.corpus
+    cells = {name: without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls() for name in corpus.field_names}
+    numeric = [n for n, c in cells.items() if n not in _REPUTATION and len(c) and not c.cast(pl.Float64, strict=False).has_nulls()]
+    if not numeric:
+        return ""
+    return (
+        f"Numeric fields left out, since they may postdate the judgments: {', '.join(numeric)}. To use one, add: "
+        f"--recipe true --priors.mine.type field --priors.mine.column {numeric[0]}"
+    )

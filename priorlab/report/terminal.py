@@ -1,0 +1,34 @@
+"""Tables and findings on standard output. Users' text is never read as markup or as an escape sequence."""
+
+import re
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from priorlab.core.table import Table
+
+
+def show(*items: Table | str) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # a log or a pipe has no edge to wrap at
+    for item in items:
+        if isinstance(item, str):
+            console.print(_plain(item), soft_wrap=True)
+        elif item.rows:
+            console.print(Text("\n") + _plain(item.title, "bold"), _grid(item), *(_plain(n, "dim") for n in item.notes), sep="\n")
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in table.columns:
+        grid.add_column(_plain(column), justify="right" if table.is_numeric(column) else "left", overflow="fold")
+    for cells in table.cells():
+        grid.add_row(*map(_plain, cells))
+    return grid
+
+
+def _plain(text: str, style: str = "") -> Text:
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style)
