@@ -1,3 +1,22 @@
-"""TODO"""
-def add_arguments(p): pass
-def run(o): pass
+"""Show what priorlab reads from your data, and which priors it supports."""
+
+import argparse
+
+from priorlab.cli.options import add_data, all_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", action="append", default=[], metavar="FILE", help="take the files and columns from it")
+    add_data(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from priorlab.core.table import Table
+    from priorlab.data.summary import summarise
+    from priorlab.experiment.recipe import recipe, unused_fields
+    from priorlab.experiment.sources import open_layers
+    from priorlab.report.terminal import show
+
+    collection = open_layers(options.config, all_settings(options))
+    choices = [{"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(collection)]
+    show(*summarise(collection), Table("The default recipe", choices, list(filter(None, [unused_fields(collection)]))))

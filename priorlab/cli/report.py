@@ -1,3 +1,34 @@
-"""TODO"""
-def add_arguments(p): pass
-def run(o): pass
+"""Write a run's HTML report, with its tables and plots as files."""
+
+import argparse
+from typing import Any
+
+from priorlab.cli.options import add_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--split", default="test", metavar="NAME", help="default: test")
+    parser.add_argument("--plots", nargs="+", default=["svg"], metavar="FORMAT", help="such as pdf png; default: svg")
+
+
+def opened_for_report(options: argparse.Namespace) -> Any:
+    from priorlab.experiment.run import Run
+    from priorlab.report.plots import require_format
+
+    for file_format in options.plots:
+        require_format(file_format)
+    return Run.load(options.folder)
+
+
+def show_and_report(trained: Any, options: argparse.Namespace, findings: Any = None) -> None:
+    from priorlab.report.page import write_report
+    from priorlab.report.terminal import show
+
+    if findings:
+        show(*findings.readable, "", *findings.sentences, *(f"Warning: {warning}" for warning in findings.warnings), "")
+    show(f"Report: {write_report(trained, options.split, options.plots)}")
+
+
+def run(options: argparse.Namespace) -> None:
+    show_and_report(opened_for_report(options), options)

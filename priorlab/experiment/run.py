@@ -64,6 +64,11 @@ class Run:
         """λ of the first fusion."""
         return next((fuse.composer.weights for fuse in self.model.posterior.fusions.values()), {})
 
+    @property
+    def is_as_saved(self) -> bool:
+        """If not, its results would be taken for the saved run's, so they are not written there."""
+        return not self.is_adjusted and self.collection.folder == self.folder / "collection"
+
     def adjusted(self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None) -> "Run":
         """The same run, served with other λ for its first fusion, over the whole corpus, or as of a moment.
 
@@ -81,7 +86,7 @@ class Run:
         with collect_notices() as notices:
             results = evaluate_parts(self.shares(split), self.collection, evaluation, split)
         results.tables.append(weights_table(self.model))
-        if self.is_adjusted or self.collection.folder != self.folder / "collection":
+        if not self.is_as_saved:
             return results
         results.write(self.folder / "eval" / split.lower(), self.collection.corpus.ids, notices)
         with self.tracking("evaluate") as tracker:

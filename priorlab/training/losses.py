@@ -1,19 +1,28 @@
 """Ranking losses. Each takes [queries, depth] logits, gains (0 or more) and a mask, and gives one value a query."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+FOCUS = 0.3
+_LOG_TYPICAL_SHARE = -math.log(30)  # where the gradient equals cross-entropy's, which penalties are sized for
 _MOST_POSITIVES = 64  # of a query, in pairs
 
 
-def listwise(logits: Tensor, gains: Tensor, valid: Tensor) -> Tensor:
-    """Cross-entropy between the softmax of the logits and the gains' shares."""
-    log_shares = logits.masked_fill(~valid, -1e30).log_softmax(1)
-    return -(gains * log_shares).sum(1) / gains.sum(1).clamp(min=1e-12)
+def listwise(logits: Tensor, gains: Tensor, valid: Tensor, focus: float = FOCUS) -> Tensor:
+    """Softmax cross-entropy against the gains' shares, in which a relevant document counts by share ** focus.
+
+    Plain cross-entropy (focus 0) is ruled by relevant documents far down the list, and buys their rise with the
+    top ranks. This is the pseudo-spherical score: it is proper, so the logits are still log-odds.
+    """
+    log_shares = (logits / (1 - focus)).masked_fill(~valid, -1e30).log_softmax(1)
+    rewards = torch.expm1(focus * (log_shares - _LOG_TYPICAL_SHARE)) / focus if focus else log_shares
+    return -(gains * rewards).sum(1) / gains.sum(1).clamp(min=1e-12)
 
 
 def pairwise(logits: Tensor, gains: Tensor, valid: Tensor) -> Tensor:
@@ -31,4 +40,6 @@ def pointwise(logits: Tensor, gains: Tensor, valid: Tensor) -> Tensor:
     return torch.where(valid, losses, 0).sum(1)
 
 
-LOSSES: dict[str, Loss] = {"listwise": listwise, "pairwise": pairwise, "pointwise": pointwise}
+def loss_named(name: str, focus: float) -> Loss:
+    losses: dict[str, Loss] = {"listwise": partial(listwise, focus=focus), "pairwise": pairwise, "pointwise": pointwise}
+    return losses[name]

@@ -10,7 +10,7 @@ from torchmetrics import MeanMetric
 
 from priorlab.posterior.composer import Composer
 from priorlab.priors.base import Prior
-from priorlab.training.losses import LOSSES
+from priorlab.training.losses import loss_named
 from priorlab.training.metric import RankingMetric
 from priorlab.training.settings import Training
 
@@ -40,7 +40,7 @@ class PriorModule(LightningModule):
         return logits + torch.zeros_like(logits).masked_scatter(batch["present"], torch.as_tensor(own).float())
 
     def training_step(self, batch: Mapping[str, Any]) -> Tensor:
-        losses = LOSSES[self.settings.loss](self(batch), batch["gains"], batch["valid"])
+        losses = loss_named(self.settings.loss, self.settings.focus)(self(batch), batch["gains"], batch["valid"])
         self.mean_loss.update(losses.detach())
         # DDP averages over processes, which makes this the whole batch's mean however unevenly it was shared.
         share = losses.sum() * self.trainer.world_size / batch["size"]

@@ -8,6 +8,7 @@ from priorlab.core.component import as_spec
 from priorlab.core.errors import PriorlabError
 from priorlab.data.source import Settings
 from priorlab.metrics.measures import Measure
+from priorlab.training.losses import FOCUS
 
 
 def _known_metric(name: str) -> str:
@@ -24,6 +25,7 @@ LossName = Literal["listwise", "pairwise", "pointwise"]
 
 class Training(Settings):
     loss: LossName = "listwise"
+    focus: Annotated[float, Field(ge=0, le=0.9)] = FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
     residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
     joint: bool = True
     unjudged: Literal["irrelevant", "skip"] = "irrelevant"

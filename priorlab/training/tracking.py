@@ -30,16 +30,17 @@ class Tracker:
         if self.run:
             self.run.log(dict(figures))
 
-    def table(self, name: str, table: Table) -> None:
-        log.debug("%s", table)
+    def table(self, name: str, table: Table, quietly: bool = False) -> None:
+        if not quietly:
+            log.debug("%s", table)
         if self.run:
             self.run.log({name: _wandb_table(table)})
 
-    def curve(self, name: str, table: Table, x: str, y: str) -> None:
+    def curve(self, name: str, table: Table, x: str, y: str, series: str | None) -> None:
         if self.run:
             import wandb
 
-            self.run.log({name: wandb.plot.line(_wandb_table(table), x, y, title=table.title)})
+            self.run.log({name: wandb.plot.line(_wandb_table(table), x, y, series, title=table.title)})
 
     def artifact(self, name: str, folder: Path) -> None:
         if self.run and folder.is_dir():

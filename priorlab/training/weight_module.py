@@ -16,6 +16,7 @@ from priorlab.training.losses import listwise
 
 Bounds = list[tuple[float | None, float | None]]
 LEAST_SCALE = 0.01
+LARGEST = 50.0  # of any coefficient: a separable dev set would drive it to infinity
 
 
 class BoundedLBFGS(torch.optim.Optimizer):
@@ -27,7 +28,7 @@ class BoundedLBFGS(torch.optim.Optimizer):
 
     def step(self, closure: Callable[[], Any]) -> None:  # type: ignore[override]
         # Each value is a positive part less a negative one, which makes |value| smooth.
-        limits = np.array([(-np.inf if low is None else low, np.inf if high is None else high) for low, high in self.bounds])
+        limits = np.array([(-LARGEST if low is None else low, LARGEST if high is None else high) for low, high in self.bounds])
         start = self.parameter.detach().numpy().clip(*limits.T)
         parts_limits = np.concatenate([limits.clip(0), (-limits[:, ::-1]).clip(0)])
         lasso = np.tile(self.lasso, 2)
@@ -49,7 +50,7 @@ class BoundedLBFGS(torch.optim.Optimizer):
 
 
 class WeightModule(LightningModule):
-    """The listwise loss is convex in the composer's few numbers, so one full-batch step solves it."""
+    """The composer has a few numbers, so one full-batch step of a second-order method solves the listwise loss."""
 
     def __init__(self, composer: Composer, lists: Lists, bounds: Bounds, lasso: float) -> None:
         super().__init__()

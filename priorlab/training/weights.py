@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from priorlab.metrics.significance import paired
 from priorlab.posterior.composer import Composer
 from priorlab.training.lists import Lists
 from priorlab.training.trainer import quiet_trainer
@@ -13,6 +14,7 @@ from priorlab.training.weight_module import LEAST_SCALE, Bounds, WeightModule
 
 _FOLDS = 5
 _FEWEST_QUERIES = 3
+_SIGNIFICANCE = 0.05
 _PENALTIES = (3.0, 2.0, 1.0, 0.5, 0.1)  # over √queries: a λ must clear about this many standard errors
 _SEARCH_CELLS, _SEARCH_QUERIES = 1_000_000, 1_000  # cross-validation samples the larger of the two
 
@@ -47,9 +49,9 @@ def learn_weights(
 def _best_penalty(
     composer: Composer, lists: Lists, queries: np.ndarray, held: Bounds, free: Bounds, seed: int
 ) -> float | None:
-    """None where no penalty gives a lower held-out loss than λ = 0."""
+    """None unless its held-out loss beats that of λ = 0 in a one-sided test: the best of several often wins by luck."""
     sample = np.random.default_rng(seed).permutation(queries)[: max(_SEARCH_QUERIES, _SEARCH_CELLS // lists.gains.shape[1])]
-    totals = np.zeros(1 + len(_PENALTIES))
+    losses = np.zeros((1 + len(_PENALTIES), len(sample)))
     trial = Composer.restore(composer.state())
     for fold in range(min(_FOLDS, len(sample))):
         held_out = sample[fold::_FOLDS]
@@ -57,6 +59,7 @@ def _best_penalty(
         for place, penalty in enumerate((0.0, *_PENALTIES)):
             module = WeightModule(trial, lists, free if penalty else held, penalty / np.sqrt(len(rest)))
             module.solve(rest)
-            totals[place] += module.losses(held_out).sum()
-    best = int(totals.argmin())
-    return _PENALTIES[best - 1] if totals[best] < totals[0] - 1e-4 * len(sample) else None
+            losses[place, fold::_FOLDS] = module.losses(held_out)
+    best = int(losses.mean(1).argmin())
+    gain = paired(losses[0], losses[best])
+    return _PENALTIES[best - 1] if gain.mean > 1e-4 and gain.p / 2 < _SIGNIFICANCE else None

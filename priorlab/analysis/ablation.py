@@ -1,0 +1,59 @@
+"""What if this weight were different, and is this gain real?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from priorlab.analysis.curves import ALL, add_curve, add_grid
+from priorlab.analysis.efficiency import add_depths, add_pruning
+from priorlab.analysis.findings import Findings
+from priorlab.analysis.fusion import trials
+from priorlab.analysis.record import opened, record
+from priorlab.analysis.subsets import add_subsets
+from priorlab.core.component import suggestion
+from priorlab.core.errors import PriorlabError
+from priorlab.experiment.run import Run
+from priorlab.metrics.measures import Measure
+
+
+def ablate(
+    run: Run | str | Path,
+    split: str = "test",
+    metric: str | None = None,
+    *,
+    prior: str | None = None,
+    gamma: bool = False,
+    span: Sequence[float] | None = None,
+    points: int = 41,
+    grid: Sequence[str] | None = None,
+    stage: str | None = None,
+    margin: float = 0.01,
+    budget: float | None = None,
+) -> Findings:
+    """Curves, subsets, controls and efficiency for one fusion, by default the first. Saved in the run's `ablate/`.
+
+    `prior` limits the curves to that weight, over `span`; with `gamma` their axis is the raw γ. `margin` is that
+    of the equivalence test, and `budget` is in re-ranker calls a query.
+    """
+    run = opened(run)
+    measure = Measure.parse(metric or run.config.evaluation.metrics[0])
+    if not 2 <= points <= 10_000 or not margin > 0 or (span and not (np.isfinite(span).all() and span[0] < span[1])):
+        raise PriorlabError("points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH")
+    tried, findings = trials(run, split, stage), Findings()
+    weights = tried[0].dev.stage.composer.weights
+    for name in [*(grid or ()), *[prior] * (prior is not None)]:
+        if name not in weights:
+            raise PriorlabError(f"this fusion has no prior '{name}'{suggestion(str(name), weights)}")
+    if grid and (len(grid) != 2 or grid[0] == grid[1]):
+        raise PriorlabError("a grid takes two different priors")
+    add_depths(findings, tried, measure, split, budget)
+    add_subsets(findings, run, tried, measure, split)
+    together = [ALL] * (len(weights) > 1 and ALL not in weights and any(weights.values()))
+    for name in [prior] if prior else [*together, *weights]:
+        add_curve(findings, tried, name, measure, split, (span[0], span[1]) if span else None, points, gamma)
+    if len(weights) > 1:
+        add_grid(findings, tried, grid or sorted(weights, key=lambda name: -abs(weights[name]))[:2], measure)
+    add_pruning(findings, tried, measure, split, margin)
+    record(run, "ablate", split, findings)
+    return findings

@@ -1,0 +1,69 @@
+"""What each prior believes, what it adds, and at whose expense."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorlab.analysis.errors import add_overlap, add_persistent_errors
+from priorlab.analysis.findings import Findings
+from priorlab.analysis.fusion import trials
+from priorlab.analysis.gains import add_exposure, add_gains, add_seen
+from priorlab.analysis.profiles import add_drift, add_profiles
+from priorlab.analysis.record import opened, record
+from priorlab.core.component import suggestion
+from priorlab.core.context import Context, iso
+from priorlab.core.errors import PriorlabError
+from priorlab.data.layouts import plain_name
+from priorlab.experiment.evaluation import Results, evaluate_parts
+from priorlab.experiment.run import Run
+from priorlab.experiment.serving import open_data
+from priorlab.priors.base import load_prior
+from priorlab.priors.prior_set import PriorSet
+
+
+def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None) -> Findings:
+    """Saved in the run's `audit/`. `by` names more fields of documents or queries to group by.
+
+    `against` is another snapshot of the corpus, to measure drift. Without one, timed queries give two: the corpus
+    at the first and at the last of them.
+    """
+    run, findings = opened(run), Findings()
+    collection, fields = run.collection, [plain_name(name) for name in by]
+    known = [*collection.corpus.field_names, *collection.queries.field_names, "age", "user"]
+    for name in set(fields) - set(known):
+        raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
+    other = open_data(against, run.config).evidence if against else None
+    fusions = [trial.test for trial in trials(run, split, None)]
+    results = evaluate_parts(run.shares(split), collection, run.config.evaluation, split)
+    judgments, times, priors = results.judgments, results.queries.context.times, run.model.priors
+    # As of the split's first query: later links and votes may be its own labels.
+    first, last = Context.single(times.min()), Context.single(times.max())
+    relevant = np.unique(judgments.rows[(judgments.grades > 0) & (judgments.rows >= 0)])
+    relevant = relevant[collection.corpus.visible_from[relevant] < times.min()]
+    add_profiles(findings, priors, first, relevant, split + " (which fitted these priors too)" * bool(run.fold_count))
+    if other:
+        newer = PriorSet.bound({name: load_prior(run.folder / "priors" / name) for name in priors.names}, other)
+        add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
+    elif times.min() < times.max() < np.inf:
+        drift = Findings()
+        add_drift(drift, (priors, first), (priors, last), f"from {iso(times.min())[:10]} to {iso(times.max())[:10]}")
+        findings.tables |= drift.tables  # a corpus ages by itself, which is no fault to warn of
+    add_overlap(findings, fusions)
+    add_persistent_errors(findings, fusions, collection.corpus)
+    add_gains(findings, results, fields)
+    add_seen(findings, results, _seen_in_training(run, split, results))
+    add_exposure(findings, results, collection.evidence, fields)
+    record(run, "audit", split, findings)
+    return findings
+
+
+def _seen_in_training(run: Run, split: str, results: Results) -> np.ndarray:
+    judgments = results.judgments
+    is_seen = np.zeros(len(judgments.rows), bool)
+    for model, part in run.shares(split):
+        trained = model.partition.train.judgments(run.collection)
+        own = np.isin(judgments.query, results.queries.positions_of(part.queries.ids))
+        is_seen |= own & np.isin(judgments.rows, trained.rows[trained.grades > 0])
+    return is_seen

@@ -1,0 +1,54 @@
+"""What an analysis hands over: sentences, tables, and charts described by their tables' columns."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from priorlab.core.table import Table
+from priorlab.storage.manifest import read_manifest, write_manifest
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Rows that share `series` form a line. A column `margin` is drawn as a band; a heatmap colours by `value`."""
+
+    kind: Literal["line", "steps", "heatmap", "bars"]
+    x: str
+    y: str
+    series: str | None = None
+    mark: float | None = None  # an x to point out, such as the fitted weight
+
+
+@dataclass
+class Findings:
+    """`print` shows the sentences and the tables that are not charts."""
+
+    sentences: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)  # by a name that is safe for a file
+    charts: dict[str, Chart] = field(default_factory=dict)  # by the name of their table
+
+    def add(self, name: str, table: Table, chart: Chart | None = None) -> None:
+        if table.rows:
+            self.tables[name] = table
+            self.charts |= {name: chart} if chart else {}
+
+    @property
+    def readable(self) -> list[Table]:
+        return [table for name, table in self.tables.items() if name not in self.charts]
+
+    @property
+    def chart_notes(self) -> list[str]:
+        return list(dict.fromkeys(note for name in self.charts for note in self.tables[name].notes))
+
+    def write(self, folder: Path, **about: Any) -> None:
+        write_manifest(folder, "findings", about | asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Findings":
+        stored = read_manifest(folder, "findings")
+        tables = {name: Table(**table) for name, table in stored["tables"].items()}
+        return cls(stored["sentences"], stored["warnings"], tables, {n: Chart(**c) for n, c in stored["charts"].items()})
+
+    def __str__(self) -> str:
+        return "\n\n".join([*self.warnings, *self.sentences, *map(str, self.readable)])

@@ -1,0 +1,89 @@
+"""One fusion's inputs on one split, held as arrays so that any weights can be tried at once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from priorlab.analysis.sweep import Sweep
+from priorlab.core.candidates import Candidates
+from priorlab.core.component import suggestion
+from priorlab.core.errors import PriorlabError
+from priorlab.experiment.model import Model
+from priorlab.experiment.run import Run
+from priorlab.experiment.splits import Part
+from priorlab.metrics.judgments import Judgments
+from priorlab.metrics.measures import Measure
+from priorlab.posterior.composer import Composer
+from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.stage import Request
+from priorlab.training.lists import Lists
+from priorlab.training.weights import learn_weights
+
+
+@dataclass(frozen=True)
+class Fusion:
+    stage: Fuse
+    request: Request
+    ranking: Candidates  # as it reaches the fusion
+    columns: dict[str, np.ndarray]
+    judgments: Judgments
+
+    @classmethod
+    def of(cls, run: Run, model: Model, part: Part, name: str) -> "Fusion":
+        request, pipeline = model.request(part.queries), model.posterior
+        ranking = pipeline.candidates(request)
+        for stage in islice(pipeline.later.values(), list(pipeline.later).index(name)):
+            ranking = stage.apply(ranking, request)
+        fuse = pipeline.fusions[name]
+        return cls(fuse, request, ranking, fuse.columns(ranking, request), part.judgments(run.collection))
+
+    @cached_property
+    def grades(self) -> np.ndarray:
+        return self.judgments.grades_of(self.ranking.rows)
+
+    def added(self, composer: Composer, names: Sequence[str]) -> np.ndarray:
+        """What these terms add to the score."""
+        shares = composer.shares({name: self.columns[name] for name in names})
+        return np.zeros(self.ranking.rows.shape) + sum(shares.values())
+
+    def sweep(self, term: np.ndarray, measure: Measure, others: np.ndarray | float = 0.0) -> Sweep:
+        base = self.ranking.scores + others
+        return Sweep(base, term, self.ranking.rows, self.grades, self.judgments.best(measure), measure)
+
+    def values(self, composer: Composer, measure: Measure) -> np.ndarray:
+        """Each query's value under these weights."""
+        return self.sweep(self.added(composer, composer.names), measure).at(np.ones(1))[0]
+
+    def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Fusion":
+        return replace(self, columns=dict(columns))
+
+    def refit(self, names: Sequence[str], signed: Sequence[str], skip_unjudged: bool, seed: int) -> Composer:
+        lists = Lists.of([self.ranking.scores, *(self.columns[name] for name in names)], self.grades, skip_unjudged)
+        return learn_weights(lists, names, {}, [*self.stage.signed, *signed], seed).composer
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model with the queries that choose its weights and those that test them. Cross-fitting has one a fold."""
+
+    model: Model
+    dev: Fusion
+    test: Fusion
+
+
+def trials(run: Run, split: str, stage: str | None) -> list[Trial]:
+    fusions = [name for name, fuse in run.model.posterior.fusions.items() if fuse.composer.names]
+    if not fusions:
+        raise PriorlabError(f"{run.folder} fuses no prior, so there is nothing to analyse")
+    if stage is not None and stage not in fusions:
+        raise PriorlabError(f"no fusion is named '{stage}'{suggestion(stage, fusions)}")
+    if not run.model.partition.dev.split:
+        raise PriorlabError(f"{run.folder} was trained without judgments, and this needs them")
+    name = stage or fusions[0]
+    return [
+        Trial(model, Fusion.of(run, model, model.partition.dev, name), Fusion.of(run, model, part, name))
+        for model, part in run.shares(split)
+    ]

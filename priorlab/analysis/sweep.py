@@ -1,0 +1,85 @@
+"""A metric as a function of one weight: at given points, or exactly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorlab.analysis.top_k import contenders, top_columns
+from priorlab.core.arrays import slices
+from priorlab.metrics.measures import ABSENT, Measure
+
+_CELLS = 4_000_000
+_SAME_POINT = 1e-9  # of the interval's width
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`values[i]` holds strictly between `edges[i]` and `edges[i + 1]`."""
+
+    edges: np.ndarray
+    values: np.ndarray
+
+    @property
+    def optimum(self) -> tuple[float, float]:
+        """The middle of the widest best step, and its value."""
+        is_best = self.values >= self.values.max() - 1e-12
+        step = int(np.where(is_best, np.diff(self.edges), -1).argmax())
+        return float(self.edges[step : step + 2].mean()), float(self.values[step])
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Ranks by `base + weight·term`. The first four are [queries, depth]; `best` is the measure's divisor."""
+
+    base: np.ndarray
+    term: np.ndarray
+    rows: np.ndarray
+    grades: np.ndarray
+    best: np.ndarray
+    measure: Measure
+
+    @property
+    def cutoff(self) -> int:
+        return min(self.measure.cutoff or self.rows.shape[1], self.rows.shape[1])
+
+    def at(self, weights: np.ndarray) -> np.ndarray:
+        """[weights, queries], for rising weights."""
+        values = np.empty((len(weights), len(self.rows)))
+        for part in slices(len(weights), max(1, _CELLS // (self.cutoff * len(self.rows)))):
+            columns = top_columns(self.base, self.term, self.rows, weights[part], self.cutoff).swapaxes(0, 1)
+            grades = self.grades.ravel().take(columns + (np.arange(len(columns)) * self.rows.shape[1])[:, None, None])
+            grades[columns < 0] = ABSENT
+            values[part] = self.measure.values(grades.swapaxes(0, 1), self.best)
+        return values
+
+    def exact(self, low: float, high: float) -> Steps:
+        """The mean over queries. It changes only where two contenders of different worth cross."""
+        start, places, changes = 0.0, [np.zeros(0)], [np.zeros(0)]
+        for query in range(len(self.rows)):
+            edges, values = self._steps_of(query, low, high)
+            moved = np.diff(values) != 0
+            start += values[0]
+            places.append(edges[1:-1][moved])
+            changes.append(np.diff(values)[moved])
+        points = np.concatenate(places)
+        rising = np.argsort(points)
+        totals = start + np.cumsum(np.append(0, np.concatenate(changes)[rising]))
+        edges = np.concatenate([[low], points[rising], [high]])
+        is_wide = np.diff(edges) > _SAME_POINT * (high - low)
+        return Steps(np.append(edges[:-1][is_wide], high), totals[is_wide] / len(self.rows))
+
+    def _steps_of(self, query: int, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+        columns = np.flatnonzero(self.rows[query] >= 0)
+        if not len(columns):
+            return np.array([low, high]), np.zeros(1)
+        base, term = self.base[query, columns], self.term[query, columns]
+        columns = columns[contenders(base + low * term, base + high * term, self.cutoff)]
+        base, term, grades = self.base[query, columns], self.term[query, columns], self.grades[query, columns]
+        worth = np.isfinite(grades) if self.measure.kind == "Judged" else np.fmax(grades, 0)
+        first, second = np.nonzero(worth[worth > 0, None] > worth)
+        first = np.flatnonzero(worth > 0)[first]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            crossings = (base[first] - base[second]) / (term[second] - term[first])
+        edges = np.unique([low, *crossings[(crossings > low) & (crossings < high)], high])
+        few = Sweep(base[None], term[None], self.rows[query, columns][None], grades[None], self.best[[query]], self.measure)
+        return edges, few.at((edges[:-1] + edges[1:]) / 2)[:, 0]

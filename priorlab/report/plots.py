@@ -1,0 +1,76 @@
+"""Charts, drawn without pyplot so that no window or global state is involved."""
+
+import io
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from priorlab.analysis.findings import Chart
+from priorlab.core.errors import PriorlabError
+from priorlab.core.table import Table
+
+_COLOURS = ("#1f5fa8", "#d1691b", "#2a8a5b", "#7a4fa3", "#777777")
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#888888",
+    "legend.frameon": False,
+    "text.parse_math": False,
+    "svg.hashsalt": "priorlab",
+}
+
+
+def require_format(name: str) -> None:
+    if name not in (known := FigureCanvasBase.get_supported_filetypes()):
+        raise PriorlabError(f"matplotlib cannot write '{name}'; the formats are: {', '.join(known)}")
+
+
+def draw(table: Table, chart: Chart, file_format: str) -> bytes:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(4.6, 3.0))
+        figure.subplots_adjust(left=0.15, right=0.96, bottom=0.16, top=0.9)
+        axes = figure.add_subplot(title=table.title, xlabel=chart.x, ylabel=chart.y)
+        if chart.kind == "heatmap":
+            _heatmap(axes, table, chart)
+        else:
+            _series(axes, table, chart)
+        image = io.BytesIO()
+        try:
+            figure.savefig(image, format=file_format, dpi=200)
+        except RuntimeError as error:  # pgf needs LaTeX installed
+            raise PriorlabError(f"matplotlib could not write {file_format}: {error}") from None
+    return image.getvalue()
+
+
+def _heatmap(axes: Any, table: Table, chart: Chart) -> None:
+    xs, ys = (np.unique([row[name] for row in table.rows]) for name in (chart.x, chart.y))
+    values = np.reshape([row["value"] for row in table.rows], (len(ys), len(xs)))
+    axes.figure.colorbar(axes.pcolormesh(xs, ys, values, cmap="viridis", rasterized=True))
+    best = np.unravel_index(values.argmax(), values.shape)
+    axes.plot(xs[best[1]], ys[best[0]], "k+")
+
+
+def _series(axes: Any, table: Table, chart: Chart) -> None:
+    labels = list(dict.fromkeys(row.get(chart.series or "") for row in table.rows))
+    for number, label in enumerate(labels):
+        rows, colour = [row for row in table.rows if row.get(chart.series or "") == label], _COLOURS[number % len(_COLOURS)]
+        x, y, margin = (np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, "margin"))
+        if chart.kind == "bars":
+            axes.bar(x, y, np.ptp(x) / len(x), color=colour)
+            continue
+        style = {"drawstyle": "steps-post", "linewidth": 0.8} if chart.kind == "steps" else {"marker": "." * (len(x) < 15)}
+        axes.plot(x, y, color=colour, label=label if isinstance(label, str) else f"{chart.series} {label}", **style)
+        if margin.any():
+            axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
+    if chart.mark is not None:
+        axes.axvline(chart.mark, color="#555555", linestyle=":", linewidth=1, label="chosen")
+    if chart.series:
+        axes.legend(loc="best" if len(table.rows) < 500 else "lower right")
+    axes.grid(axis="y", color="#eeeeee")
+    axes.set_axisbelow(True)

@@ -1,0 +1,88 @@
+"""The parts of a report that come from the run itself."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorlab.analysis.findings import Chart, Findings
+from priorlab.analysis.gains import most_moved
+from priorlab.analysis.profiles import snippet
+from priorlab.core.candidates import Candidates
+from priorlab.core.context import DAY
+from priorlab.core.table import Table
+from priorlab.experiment.evaluation import Results, weights_table
+from priorlab.experiment.run import Run
+from priorlab.posterior.calibrate import RELIABILITY
+from priorlab.posterior.stage import LIKELIHOOD
+from priorlab.priors.freshness import Freshness
+from priorlab.training.tracking import CURVES
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Example:
+    query: str
+    text: str
+    before: float
+    after: float
+    tables: list[Table]
+
+
+def result_findings(results: Results) -> Findings:
+    findings = Findings()
+    for number, table in enumerate(results.tables):
+        if table.title == RELIABILITY:
+            lines = [{"line": "observed", **row} for row in table.rows]
+            lines += [{"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])]
+            findings.add("reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line"))
+        else:
+            findings.add(f"results-{number}" if number else "results", table)
+    return findings
+
+
+def learned_findings(run: Run) -> Findings:
+    findings = Findings()
+    findings.add("weights", weights_table(run.model))
+    composer = next((fuse.composer for fuse in run.model.posterior.fusions.values()), None)
+    for name, prior in run.priors.items():
+        if isinstance(prior, Freshness) and composer and name in composer.names:
+            ages = prior.typical_ages.numpy()
+            values = prior.at(ages) * (composer.log_odds_per_unit(name) or 1)
+            y = "log-odds of relevance" if composer.weights[name] else "prior (its λ is 0)"
+            rows = [{"age in days": age / DAY, y: value - values[0]} for age, value in zip(ages.tolist(), values.tolist(), strict=True)]
+            findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y))
+    if (run.folder / CURVES).is_file():
+        epochs = [json.loads(line) for line in (run.folder / CURVES).read_text(encoding="utf-8").splitlines()]
+        rows = [epoch for epoch in epochs if not epoch["heads"].startswith("fold ")]
+        findings.add("training", Table("Training: dev after each epoch", rows), Chart("line", "epoch", run.config.training.metric, "heads"))
+    return findings
+
+
+def examples(run: Run, results: Results) -> list[Example]:
+    """The queries most helped and most hurt, with their rankings before and after."""
+    before, after = (next(iter(values.values())) for values in results.comparison.values.values())
+    grades = {system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()}
+    shares, found = run.shares(results.split), []
+    for query in most_moved(after - before, 6) + most_moved(before - after, 4) or range(min(3, len(before))):
+        one = results.queries[np.array([query])]
+        model = next(model for model, part in shares if part.queries.positions_of(one.ids)[0] >= 0)
+        request = model.request(one, explain=True, cached=False)
+        rankings = {"likelihood": model.baseline.run(request), "posterior": model.posterior.run(request)}
+        tables = [_ranking_table(run, system, ranking, grades[system][query], rankings["likelihood"]) for system, ranking in rankings.items()]
+        found.append(Example(one.ids[0], one.texts[0], float(before[query]), float(after[query]), tables))
+    return found
+
+
+def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates) -> Table:
+    corpus, rows = run.collection.corpus, []
+    was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
+    for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
+        if row >= 0:
+            cells = {"rank": column + 1} | ({"was": was.get(row)} if system != LIKELIHOOD else {})
+            cells |= {"grade": int(grades[column]) if np.isfinite(grades[column]) else None}
+            terms = {"score": ranking.scores, **ranking.shares}
+            described = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
+            rows.append(cells | described | {name: float(values[0, column]) for name, values in terms.items()})
+    return Table("Without priors" if system == LIKELIHOOD else "With priors", rows)

@@ -1,0 +1,58 @@
+"""A table as CSV, Markdown and LaTeX. Users' text stays text in each."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from priorlab.core.table import Table
+from priorlab.storage.atomic import atomic_file
+
+_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "λ": r"$\lambda$",
+    "γ": r"$\gamma$",
+    "ρ": r"$\rho$",
+    "†": r"$^\dagger$",
+}
+
+
+def as_csv(table: Table) -> str:
+    """With every digit."""
+    text = io.StringIO()
+    rows = [table.columns, *([row.get(column) for column in table.columns] for row in table.rows)]
+    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def as_latex(table: Table) -> str:
+    """It needs the booktabs package."""
+
+    def escaped(text: str) -> str:
+        return " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+    header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in (table.columns, *table.cells()))
+    alignment = "".join("r" if table.is_numeric(column) else "l" for column in table.columns)
+    caption = escaped(" ".join([f"{table.title}.", *table.notes]))
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    return "\n".join([*lines, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+
+def write_table(table: Table, folder: Path, name: str, with_text: bool = True) -> None:
+    forms = {"csv": as_csv(table)} | ({"md": f"{table}\n", "tex": as_latex(table)} if with_text else {})
+    for suffix, text in forms.items():
+        with atomic_file(folder / f"{name}.{suffix}") as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run a cell that opens with one of these."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
