@@ -48,7 +48,12 @@ class Findings:
     def read(cls, folder: Path) -> "Findings":
         stored = read_manifest(folder, "findings")
         tables = {name: Table(**table) for name, table in stored["tables"].items()}
-        return cls(stored["sentences"], stored["warnings"], tables, {n: Chart(**c) for n, c in stored["charts"].items()})
+        return cls(
+            stored["sentences"],
+            stored["warnings"],
+            tables,
+            {n: Chart(**c) for n, c in stored["charts"].items()},
+        )
 
     def __str__(self) -> str:
         return "\n\n".join([*self.warnings, *self.sentences, *map(str, self.readable)])

@@ -17,7 +17,13 @@ from priorlab.metrics.significance import paired
 
 _TOP = 10
 _MOST_GROUPS = 8
-_AGES = {"under a day": 1, "under a month": 30, "under a year": 365, "under 3 years": 1096, "3 years or more": np.inf}
+_AGES = {
+    "under a day": 1,
+    "under a month": 30,
+    "under a year": 365,
+    "under 3 years": 1096,
+    "3 years or more": np.inf,
+}
 
 
 def add_gains(findings: Findings, results: Results, fields: Sequence[str]) -> None:
@@ -29,12 +35,28 @@ def add_gains(findings: Findings, results: Results, fields: Sequence[str]) -> No
         for name in sorted(names[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]]):
             own = labels == name
             means = {"likelihood": float(before[own].mean()), "posterior": float(after[own].mean())}
-            rows.append({"by": by, "group": str(name), "queries": int(own.sum())} | means | difference_cells(paired(after[own], before[own])))
-    findings.add("groups", Table(f"{metric} by query group", rows, ["These p are not corrected for the number of groups."]))
-    hurt = [f"{r['by']} {r['group']} ({r['gain']:+.3f})" for r in rows if r["gain"] < 0 and r["p"] < 0.05 / len(rows)]
+            rows.append(
+                {"by": by, "group": str(name), "queries": int(own.sum())}
+                | means
+                | difference_cells(paired(after[own], before[own]))
+            )
+    findings.add(
+        "groups",
+        Table(f"{metric} by query group", rows, ["These p are not corrected for the number of groups."]),
+    )
+    hurt = [
+        f"{r['by']} {r['group']} ({r['gain']:+.3f})"
+        for r in rows
+        if r["gain"] < 0 and r["p"] < 0.05 / len(rows)
+    ]
     findings.warnings += [f"The priors hurt some groups of queries: {', '.join(hurt)}."] * bool(hurt)
     moved = [
-        {"the priors": label, "query": results.queries.ids[q], "likelihood": float(before[q]), "posterior": float(after[q])}
+        {
+            "the priors": label,
+            "query": results.queries.ids[q],
+            "likelihood": float(before[q]),
+            "posterior": float(after[q]),
+        }
         | {"text": results.queries.texts[q][:90]}
         for label, sign in (("help", 1), ("hurt", -1))
         for q in most_moved(sign * (after - before))
@@ -63,12 +85,21 @@ def add_seen(findings: Findings, results: Results, is_seen: np.ndarray) -> None:
     """`is_seen` says, for each judgment, whether its document was relevant to a training query."""
     judgments, rows = results.judgments, []
     keys = judgments.query.astype(np.int64) << 32 | judgments.rows.clip(0)
-    tops = {s: np.arange(len(r))[:, None] << 32 | np.where(r.valid, r.rows, 2**31 - 1)[:, :_TOP] for s, r in results.rankings.items()}
+    tops = {
+        s: np.arange(len(r))[:, None] << 32 | np.where(r.valid, r.rows, 2**31 - 1)[:, :_TOP]
+        for s, r in results.rankings.items()
+    }
     for label, wanted in (("relevant in training too", is_seen), ("never relevant in training", ~is_seen)):
         if len(own := keys[wanted & (judgments.grades > 0) & (judgments.rows >= 0)]):
-            rows.append({"documents": label, "judgments": len(own)} | {s: float(np.isin(own, top).mean()) for s, top in tops.items()})
+            rows.append(
+                {"documents": label, "judgments": len(own)}
+                | {s: float(np.isin(own, top).mean()) for s, top in tops.items()}
+            )
     findings.add("seen", Table(f"Relevant documents found in the top {_TOP}, seen and unseen", rows))
-    findings.sentences += [f"Of the documents {r['documents']}, the top {_TOP} finds {r['likelihood']:.0%} without priors and {r['posterior']:.0%} with them." for r in rows]
+    findings.sentences += [
+        f"Of the documents {r['documents']}, the top {_TOP} finds {r['likelihood']:.0%} without priors and {r['posterior']:.0%} with them."
+        for r in rows
+    ]
 
 
 def gini(counts: np.ndarray) -> float:
@@ -84,7 +115,10 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
         ages = evidence.ages(rows, results.queries.context.times[query]) / DAY
         age = np.array([*_AGES, "no date"])[np.searchsorted(list(_AGES.values()), ages, "right")]
         shown[system] = pl.DataFrame({"row": rows.astype(np.uint32), "age": pl.Series(age, dtype=pl.String)})
-    ginis: list[dict[str, Any]] = [{"over": "documents"} | {s: gini(np.bincount(f["row"], minlength=len(corpus))) for s, f in shown.items()}]
+    ginis: list[dict[str, Any]] = [
+        {"over": "documents"}
+        | {s: gini(np.bincount(f["row"], minlength=len(corpus))) for s, f in shown.items()}
+    ]
     shares: list[dict[str, Any]] = []
     named = [name for name in dict.fromkeys(["source", "author", *fields]) if name in corpus.field_names]
     for by in ["age"] * bool(corpus.table["date"].count()) + named:
@@ -92,10 +126,25 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
         values = {s: f["age"] if pairs is None else f.join(pairs, "row")["value"] for s, f in shown.items()}
         counts = {s: dict(v.value_counts().iter_rows()) for s, v in values.items()}
         groups = [*_AGES, "no date"] if pairs is None else pairs["value"].unique().sort().to_list()
-        ginis.append({"over": by} | {s: gini(np.array([c.get(g, 0) for g in groups])) for s, c in counts.items()})
+        ginis.append(
+            {"over": by} | {s: gini(np.array([c.get(g, 0) for g in groups])) for s, c in counts.items()}
+        )
         totals = {group: sum(c.get(group, 0) for c in counts.values()) for group in groups}
         listed = groups if pairs is None else sorted(groups, key=lambda group: -totals[group])[:5]
-        shares += [{"by": by, "group": g} | {s: c.get(g, 0) / max(1, len(shown[s])) for s, c in counts.items()} for g in listed if totals[g]]
+        shares += [
+            {"by": by, "group": g} | {s: c.get(g, 0) / max(1, len(shown[s])) for s, c in counts.items()}
+            for g in listed
+            if totals[g]
+        ]
     findings.add("exposure", Table(f"Share of the top {_TOP}", shares))
-    findings.add("gini", Table("Gini coefficient of exposure", ginis, ["0 is equal exposure for all, and 1 is all of it for one."]))
-    findings.sentences.append(f"The Gini of exposure over documents goes from {ginis[0]['likelihood']:.3f} to {ginis[0]['posterior']:.3f}.")
+    findings.add(
+        "gini",
+        Table(
+            "Gini coefficient of exposure",
+            ginis,
+            ["0 is equal exposure for all, and 1 is all of it for one."],
+        ),
+    )
+    findings.sentences.append(
+        f"The Gini of exposure over documents goes from {ginis[0]['likelihood']:.3f} to {ginis[0]['posterior']:.3f}."
+    )

@@ -28,19 +28,32 @@ def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: 
     def values(chosen: tuple[str, ...]) -> np.ndarray:
         skip_unjudged = run.config.training.unjudged == "skip"
         composers = [dev.refit(chosen, [_LENGTH], skip_unjudged, run.config.seed) for dev, _ in pairs]
-        return np.concatenate([test.values(composer, measure) for (_, test), composer in zip(pairs, composers, strict=True)])
+        return np.concatenate(
+            [test.values(composer, measure) for (_, test), composer in zip(pairs, composers, strict=True)]
+        )
 
-    def table(title: str, against: str, baseline: tuple[str, ...], variants: dict[str, tuple[str, ...]]) -> Table:
-        differences = [paired(values(v), values(baseline), settings.test, users) for v in progress(list(variants.values()), title)]
+    def table(
+        title: str, against: str, baseline: tuple[str, ...], variants: dict[str, tuple[str, ...]]
+    ) -> Table:
+        differences = [
+            paired(values(v), values(baseline), settings.test, users)
+            for v in progress(list(variants.values()), title)
+        ]
         corrected = adjust([difference.p for difference in differences], settings.correction)
         rows = [{"priors": against, measure.name: float(values(baseline).mean())}]
         for (label, chosen), difference, p in zip(variants.items(), differences, corrected, strict=True):
-            rows.append({"priors": label, measure.name: float(values(chosen).mean())} | difference_cells(difference) | {"p": p})
+            rows.append(
+                {"priors": label, measure.name: float(values(chosen).mean())}
+                | difference_cells(difference)
+                | {"p": p}
+            )
         note = f"On {split}, with λ refitted on dev. Paired {settings.test} test against the first row; correction: {settings.correction}."
         return Table(title, rows, [note])
 
     controls = [name for name in (_SHUFFLED, _LENGTH) if name in pairs[0][0].columns]
-    findings.add("alone", table("Each prior alone", "none", (), {name: (name,) for name in (*names, *controls)}))
+    findings.add(
+        "alone", table("Each prior alone", "none", (), {name: (name,) for name in (*names, *controls)})
+    )
     for row in findings.tables["alone"].rows[1:]:
         if row["p"] < 0.05 and row["gain"] > 0:
             said = findings.warnings if row["priors"] == _SHUFFLED else findings.sentences
@@ -48,8 +61,14 @@ def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: 
     if len(names) > 1:
         variants = {f"without {name}": tuple(other for other in names if other != name) for name in names}
         findings.add("left-out", table("Each prior left out", "all", names, variants))
-        needed = [name for name, row in zip(names, findings.tables["left-out"].rows[1:], strict=True) if row["p"] < 0.05 and row["gain"] < 0]
-        findings.sentences.append(f"Leaving a prior out costs significantly for: {', '.join(needed) or 'none of them'}.")
+        needed = [
+            name
+            for name, row in zip(names, findings.tables["left-out"].rows[1:], strict=True)
+            if row["p"] < 0.05 and row["gain"] < 0
+        ]
+        findings.sentences.append(
+            f"Leaving a prior out costs significantly for: {', '.join(needed) or 'none of them'}."
+        )
 
 
 def _with_controls(fusion: Fusion, run: Run) -> Fusion:

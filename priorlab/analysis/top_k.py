@@ -13,19 +13,31 @@ from priorlab.core.candidates import order
 _DEEPEST = 128  # past this, insertion is slower than sorting
 
 
-def top_columns(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
+def top_columns(
+    base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int
+) -> np.ndarray:
     """[weights, queries, k] columns in the one ordering; -1 past the end of a short list. `weights` rise."""
     if k > _DEEPEST:
-        ranked = np.stack([order(np.where(rows >= 0, base + weight * term, -np.inf), rows)[:, :k] for weight in weights])
+        ranked = np.stack(
+            [order(np.where(rows >= 0, base + weight * term, -np.inf), rows)[:, :k] for weight in weights]
+        )
         return np.where(np.take_along_axis(rows[None], ranked, 2) >= 0, ranked, -1)
     top = np.full((len(rows), len(weights), k), -1, np.int32)
-    arrays = np.ascontiguousarray(base, float), np.ascontiguousarray(term, float), np.ascontiguousarray(rows, np.int32)
-    in_threads(len(rows), lambda part: _sweep(*(a[part] for a in arrays), np.array(weights, float), top[part]), 128)
+    arrays = (
+        np.ascontiguousarray(base, float),
+        np.ascontiguousarray(term, float),
+        np.ascontiguousarray(rows, np.int32),
+    )
+    in_threads(
+        len(rows), lambda part: _sweep(*(a[part] for a in arrays), np.array(weights, float), top[part]), 128
+    )
     return top.swapaxes(0, 1)
 
 
 @numba.njit(cache=True, nogil=True)
-def _sweep(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, top: np.ndarray) -> None:
+def _sweep(
+    base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, top: np.ndarray
+) -> None:
     levels = int(np.log2(len(weights))) + 3
     alive, counts = np.empty((levels, rows.shape[1] + 1), np.uint32), np.zeros(levels, np.int64)
     scores = np.empty(top.shape[2])
@@ -40,7 +52,15 @@ def _sweep(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.nda
         while waiting:
             first, last, level, solved = waiting.pop()
             if solved >= 0:
-                counts[level + 1] = _filter(s, u, alive[level, : counts[level]], found[solved], weights[first], weights[last], alive[level + 1])
+                counts[level + 1] = _filter(
+                    s,
+                    u,
+                    alive[level, : counts[level]],
+                    found[solved],
+                    weights[first],
+                    weights[last],
+                    alive[level + 1],
+                )
                 level += 1
             middle = (first + last) // 2
             _select(s, u, ids, alive[level, : counts[level]], weights[middle], found[middle], scores)
@@ -51,7 +71,15 @@ def _sweep(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.nda
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _filter(s: np.ndarray, u: np.ndarray, alive: np.ndarray, leaders: np.ndarray, low: float, high: float, kept: np.ndarray) -> int:
+def _filter(
+    s: np.ndarray,
+    u: np.ndarray,
+    alive: np.ndarray,
+    leaders: np.ndarray,
+    low: float,
+    high: float,
+    kept: np.ndarray,
+) -> int:
     """The leaders go first, in their order, which leaves little for the next insertion sort to do."""
     if leaders[-1] < 0:
         kept[: len(alive)] = alive
@@ -60,7 +88,10 @@ def _filter(s: np.ndarray, u: np.ndarray, alive: np.ndarray, leaders: np.ndarray
     for place, column in enumerate(leaders):
         kept[place] = column
         at_low, at_high = min(at_low, s[column] + low * u[column]), min(at_high, s[column] + high * u[column])
-    at_low, at_high = at_low - 1e-12 * (abs(at_low) + abs(at_high)), at_high - 1e-12 * (abs(at_low) + abs(at_high))
+    at_low, at_high = (
+        at_low - 1e-12 * (abs(at_low) + abs(at_high)),
+        at_high - 1e-12 * (abs(at_low) + abs(at_high)),
+    )
     count = len(leaders)
     for place in range(len(leaders), len(alive)):  # `_select` moved the leaders to the front
         column = alive[place]
@@ -70,7 +101,15 @@ def _filter(s: np.ndarray, u: np.ndarray, alive: np.ndarray, leaders: np.ndarray
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _select(s: np.ndarray, u: np.ndarray, ids: np.ndarray, alive: np.ndarray, weight: float, top: np.ndarray, scores: np.ndarray) -> None:
+def _select(
+    s: np.ndarray,
+    u: np.ndarray,
+    ids: np.ndarray,
+    alive: np.ndarray,
+    weight: float,
+    top: np.ndarray,
+    scores: np.ndarray,
+) -> None:
     """Sort the best k to the front of `alive`, and copy them to `top`."""
     k = min(len(top), len(alive))
     for entry in range(len(alive)):
@@ -80,7 +119,9 @@ def _select(s: np.ndarray, u: np.ndarray, ids: np.ndarray, alive: np.ndarray, we
             if score < scores[place] or (score == scores[place] and ids[column] < ids[alive[place]]):
                 continue
             alive[entry] = alive[place]
-        while place and (score > scores[place - 1] or (score == scores[place - 1] and ids[column] > ids[alive[place - 1]])):
+        while place and (
+            score > scores[place - 1] or (score == scores[place - 1] and ids[column] > ids[alive[place - 1]])
+        ):
             scores[place], alive[place] = scores[place - 1], alive[place - 1]
             place -= 1
         scores[place], alive[place] = score, column

@@ -18,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_statistics(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, keyed by each file's name as typed")
     parser.add_argument("--per-query", action="store_true", help="add each query's values")
-    takes_settings(parser, "Name columns with --columns.qrels.grade NAME and the like, and spellings with --reading.KEY VALUE.")
+    takes_settings(
+        parser,
+        "Name columns with --columns.qrels.grade NAME and the like, and spellings with --reading.KEY VALUE.",
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -29,12 +32,16 @@ def run(options: argparse.Namespace) -> None:
 
     source = Source.parse(options.settings)
     statistics = given(options, "metrics", "test", "correction")
-    comparison = compare(options.qrels, options.runs, **statistics, columns=source.columns, reading=source.reading)
+    comparison = compare(
+        options.qrels, options.runs, **statistics, columns=source.columns, reading=source.reading
+    )
     if not options.json:
         per_query = comparison.per_query().to_dicts() if options.per_query else []
         show(Table("Each query", per_query), comparison.table())
         return
     document = comparison.to_dict()
     for system, values in comparison.values.items() if options.per_query else ():
-        document[system]["per_query"] = {m: dict(zip(comparison.query_ids, v.tolist(), strict=True)) for m, v in values.items()}
+        document[system]["per_query"] = {
+            m: dict(zip(comparison.query_ids, v.tolist(), strict=True)) for m, v in values.items()
+        }
     print(json.dumps(document, indent=2))

@@ -10,12 +10,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--split", default="test", metavar="NAME", help="default: test")
     add_statistics(parser)
-    parser.add_argument("--unit", choices=("query", "user"), help="of significance; default: user, if queries have one")
+    parser.add_argument(
+        "--unit", choices=("query", "user"), help="of significance; default: user, if queries have one"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
     from priorlab.experiment.run import Run
     from priorlab.report.terminal import show
 
-    results = Run.load(options.folder).evaluate(options.split, **given(options, "metrics", "test", "correction", "unit"))
+    results = Run.load(options.folder).evaluate(
+        options.split, **given(options, "metrics", "test", "correction", "unit")
+    )
     show(*results.tables, "", results.verdict)

@@ -6,7 +6,9 @@ from priorlab.cli.options import add_data, all_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", action="append", default=[], metavar="FILE", help="take the files and columns from it")
+    parser.add_argument(
+        "--config", action="append", default=[], metavar="FILE", help="take the files and columns from it"
+    )
     add_data(parser)
 
 
@@ -18,5 +20,11 @@ def run(options: argparse.Namespace) -> None:
     from priorlab.report.terminal import show
 
     collection = open_layers(options.config, all_settings(options))
-    choices = [{"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(collection)]
-    show(*summarise(collection), Table("The default recipe", choices, list(filter(None, [unused_fields(collection)]))))
+    choices = [
+        {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason}
+        for c in recipe(collection)
+    ]
+    show(
+        *summarise(collection),
+        Table("The default recipe", choices, list(filter(None, [unused_fields(collection)]))),
+    )

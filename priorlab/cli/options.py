@@ -25,7 +25,10 @@ def takes_settings(parser: argparse.ArgumentParser, epilog: str) -> None:
 def add_data(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, about) in _DATA_OPTIONS.items():
         parser.add_argument(f"--{name}", metavar=metavar, help=about)
-    takes_settings(parser, "Name columns with --columns.corpus.text NAME and the like, and spellings with --reading.KEY VALUE.")
+    takes_settings(
+        parser,
+        "Name columns with --columns.corpus.text NAME and the like, and spellings with --reading.KEY VALUE.",
+    )
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +43,9 @@ def add_out(parser: argparse.ArgumentParser, metavar: str, about: str, required:
 def add_serving(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--data", metavar="SOURCE", help="a newer state of the collection than the run keeps")
-    parser.add_argument("--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand")
+    parser.add_argument(
+        "--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand"
+    )
     parser.add_argument("--as-of", metavar="TIME", help="the moment at which priors stand")
 
 
@@ -81,7 +86,10 @@ def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dic
             raise PriorlabError(f"{flag} is not an option of this command, or lacks its value")
         first, dot, rest = flag[2:].partition(".")
         is_yaml = value.startswith(("[", "{")) or value == "null"
-        settings = merged(settings, nested(first.replace("-", "_") + dot + rest, parse_yaml(value, flag)[0] if is_yaml else value))
+        settings = merged(
+            settings,
+            nested(first.replace("-", "_") + dot + rest, parse_yaml(value, flag)[0] if is_yaml else value),
+        )
     return left, settings
 
 

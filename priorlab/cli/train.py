@@ -12,15 +12,23 @@ from priorlab.experiment.config_files import shipped_configs
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shipped = ", ".join(shipped_configs())
-    parser.add_argument("--config", action="append", default=[], metavar="FILE", help=f"stacks; a file or one of: {shipped}")
+    parser.add_argument(
+        "--config", action="append", default=[], metavar="FILE", help=f"stacks; a file or one of: {shipped}"
+    )
     add_data(parser)
-    parser.add_argument("--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, or a run file")
+    parser.add_argument(
+        "--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, or a run file"
+    )
     parser.add_argument("--priors", metavar="A,B", help="built-in priors, in place of the default recipe")
     for role in ("train", "dev", "test"):
         parser.add_argument(f"--{role}-split", metavar="NAME", help=f"the split that plays {role}")
-    parser.add_argument("--from", dest="from_run", metavar="RUN", help="take that run's priors, and fit only λ and stages")
+    parser.add_argument(
+        "--from", dest="from_run", metavar="RUN", help="take that run's priors, and fit only λ and stages"
+    )
     add_out(parser, "RUN", "the run's folder; {hash} in it stands for a hash of the settings")
-    takes_settings(parser, "Any config key is an option too: --seed 1, --training.loss pairwise, --wandb.project NAME.")
+    takes_settings(
+        parser, "Any config key is an option too: --seed 1, --training.loss pairwise, --wandb.project NAME."
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -31,5 +39,9 @@ def run(options: argparse.Namespace) -> None:
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")
     trained = train_with(settings, options.out, options.config, options.from_run, options.overwrite)
     split = "" if trained.fold_count or trained.model.partition.test.split else " --split dev"
-    follow_up = f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}{split}" if trained.collection.splits else ""
+    follow_up = (
+        f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}{split}"
+        if trained.collection.splits
+        else ""
+    )
     show(weights_table(trained.model), f"\nSaved in {trained.folder}.{follow_up}")

@@ -37,8 +37,7 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise PriorlabError(
-            f"this needs the '{extra}' extra ({error}). "
-            f"In priorlab's checkout, run: pip install '.[{extra}]'"
+            f"this needs the '{extra}' extra ({error}). In priorlab's checkout, run: pip install '.[{extra}]'"
         ) from None
 
 

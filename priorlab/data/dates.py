@@ -28,7 +28,9 @@ def parse_dates(frame: pl.DataFrame, column: str, origin: str, reading: Reading)
     seconds = _stated(distinct, reading.date_format)
     # A stated format serves the cells that it fits; other files may still use the usual spellings.
     if seconds.has_nulls():
-        seconds = seconds.scatter(seconds.is_null().arg_true(), _usual(distinct.filter(seconds.is_null()), origin, reading))
+        seconds = seconds.scatter(
+            seconds.is_null().arg_true(), _usual(distinct.filter(seconds.is_null()), origin, reading)
+        )
     unreadable = ~seconds.is_between(_YEAR_1, _YEAR_10000, "left").fill_null(False)
     hint = "give its spelling with --reading.date_format, as a pattern such as %d/%m/%y, or epoch, or excel"
     refuse(distinct, unreadable, origin, f"'{{cell}}' is not a date that priorlab knows; {hint}")
@@ -43,7 +45,9 @@ def parse_moment(moment: str | float | date) -> float:
         frame = pl.DataFrame({LINE: [1], "time": [str(moment).strip()]})
         return float(parse_dates(frame, "time", "", Reading())[0])
     except (PriorlabError, TypeError):
-        raise PriorlabError(f"'{moment}' is not a time; write it as 2024-05-31 or 2024-05-31T12:00:00Z") from None
+        raise PriorlabError(
+            f"'{moment}' is not a time; write it as 2024-05-31 or 2024-05-31T12:00:00Z"
+        ) from None
 
 
 def _stated(distinct: pl.DataFrame, date_format: str | None) -> pl.Series:

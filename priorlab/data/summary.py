@@ -18,23 +18,48 @@ def summarise(collection: Collection) -> list[Table]:
         "links": evidence.link_table["time"],
         "interactions": evidence.interaction_table["time"],
     }
-    counts = [{"part": name, "rows": len(times), "dated": times.count(), **_range(times)} for name, times in dated.items()]
+    counts = [
+        {"part": name, "rows": len(times), "dated": times.count(), **_range(times)}
+        for name, times in dated.items()
+    ]
     splits = []
     for split in collection.splits:
         judged = collection.judged(split)
-        grades = ", ".join(f"{grade:g}: {count:,}" for grade, count in judged["grade"].value_counts().sort("grade").head(12).iter_rows())
+        grades = ", ".join(
+            f"{grade:g}: {count:,}"
+            for grade, count in judged["grade"].value_counts().sort("grade").head(12).iter_rows()
+        )
         lacking = int((corpus.rows_of(judged["doc"]) < 0).sum())
-        splits.append({"split": split, "queries": judged["query"].n_unique(), "judgments": len(judged), "not in the corpus": lacking, "grades": grades})
+        splits.append(
+            {
+                "split": split,
+                "queries": judged["query"].n_unique(),
+                "judgments": len(judged),
+                "not in the corpus": lacking,
+                "grades": grades,
+            }
+        )
     fields = []
     if len(corpus):
         first = corpus.texts(corpus.file_order[corpus.words[corpus.file_order] > 0][:1])
-        fields.append({"of": "documents", "field": "text", "coverage": float((corpus.words > 0).mean()), "example": _short(first)})
+        fields.append(
+            {
+                "of": "documents",
+                "field": "text",
+                "coverage": float((corpus.words > 0).mean()),
+                "example": _short(first),
+            }
+        )
     columns = [("documents", name, corpus.field(name)) for name in corpus.field_names]
     columns += [("queries", name, collection.queries.table[name]) for name in ("text", "user")]
     columns += [("queries", name, collection.queries.field(name)) for name in collection.queries.field_names]
     for part, name, cells in columns:
         if len(filled := cells.drop_nulls()):
-            described = {"coverage": len(filled) / len(cells), "example": _short(filled[:1].to_list()), "distinct": filled.n_unique()}
+            described = {
+                "coverage": len(filled) / len(cells),
+                "example": _short(filled[:1].to_list()),
+                "distinct": filled.n_unique(),
+            }
             fields.append({"of": part, "field": name, **described})
     return [Table("Contents", counts), Table("Splits", splits), Table("Fields", fields)]
 

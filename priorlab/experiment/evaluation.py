@@ -54,7 +54,10 @@ class Results:
         before, after = (means[metric] for means in self.means.values())
         if not difference.wins and not difference.losses:
             return f"The priors leave {metric} on {self.split} at {before:.4f}."
-        change, sureness = "raise" if after > before else "lower", "significant" if difference.p < 0.05 else "not significant"
+        change, sureness = (
+            "raise" if after > before else "lower",
+            "significant" if difference.p < 0.05 else "not significant",
+        )
         p = f"p {show_p(difference.p)}" if difference.p < 1e-4 else f"p = {show_p(difference.p)}"
         return f"The priors {change} {metric} on {self.split} from {before:.4f} to {after:.4f}, which is {sureness} ({p})."
 
@@ -62,9 +65,19 @@ class Results:
         with atomic_folder(folder) as draft:
             for system, ranking in self.rankings.items():
                 write_run(draft / f"{system}.run", self.queries.ids, doc_ids, ranking, system)
-            by_query = {s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()}
-            content = {"split": self.split, "verdict": self.verdict, **self.comparison.to_dict(), "notices": list(notices)}
-            content |= {"tables": [asdict(table) for table in self.tables], "queries": self.comparison.query_ids}
+            by_query = {
+                s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()
+            }
+            content = {
+                "split": self.split,
+                "verdict": self.verdict,
+                **self.comparison.to_dict(),
+                "notices": list(notices),
+            }
+            content |= {
+                "tables": [asdict(table) for table in self.tables],
+                "queries": self.comparison.query_ids,
+            }
             write_manifest(draft, "results", content | {"per_query": by_query})
 
     def __str__(self) -> str:
@@ -72,7 +85,9 @@ class Results:
 
 
 def joined_part(shares: Sequence[Share], collection: Collection) -> Part:
-    return Part(shares[0][1].split, collection.queries.with_ids(pl.concat([part.queries.ids for _, part in shares])))
+    return Part(
+        shares[0][1].split, collection.queries.with_ids(pl.concat([part.queries.ids for _, part in shares]))
+    )
 
 
 def gathered(whole: Part, shares: Sequence[Share], rankings: Sequence[Candidates]) -> Candidates:
@@ -87,20 +102,35 @@ def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
     users = queries.context.users
     if settings.unit == "user" and not users.all():
         raise PriorlabError("evaluation.unit is user, but some queries have none")
-    return users if settings.unit == "user" or (settings.unit == "auto" and users.all() and len(set(users)) > 1) else None
+    return (
+        users
+        if settings.unit == "user" or (settings.unit == "auto" and users.all() and len(set(users)) > 1)
+        else None
+    )
 
 
-def evaluate_parts(shares: Sequence[Share], collection: Collection, settings: Evaluation, split: str) -> Results:
+def evaluate_parts(
+    shares: Sequence[Share], collection: Collection, settings: Evaluation, split: str
+) -> Results:
     whole, measures = joined_part(shares, collection), [Measure.parse(name) for name in settings.metrics]
     judgments, users, model = whole.judgments(collection), units(whole.queries, settings), shares[0][0]
     traces, notes = {}, []
     for system, role in (("likelihood", "baseline"), ("posterior", "posterior")):
         traced = [dict(getattr(own, role).trace(own.request(part.queries))) for own, part in shares]
-        traces[system] = {stage: gathered(whole, shares, [trace[stage] for trace in traced]) for stage in traced[0]}
-        rerankers = {id(s.likelihood): s.likelihood for own, _ in shares for s in own.posterior.rerankers.values()}
-        notes += [f"{system.title()}: {note}" for reranker in rerankers.values() for note in reranker.take_notes()]
+        traces[system] = {
+            stage: gathered(whole, shares, [trace[stage] for trace in traced]) for stage in traced[0]
+        }
+        rerankers = {
+            id(s.likelihood): s.likelihood for own, _ in shares for s in own.posterior.rerankers.values()
+        }
+        notes += [
+            f"{system.title()}: {note}" for reranker in rerankers.values() for note in reranker.take_notes()
+        ]
     rankings = {system: list(trace.values())[-1] for system, trace in traces.items()}
-    values = {system: {m.name: judgments.evaluate(ranking, m) for m in measures} for system, ranking in rankings.items()}
+    values = {
+        system: {m.name: judgments.evaluate(ranking, m) for m in measures}
+        for system, ranking in rankings.items()
+    }
     comparison = Comparison(whole.queries.ids.to_list(), values, settings.test, settings.correction, users)
     tables = [comparison.table(f"Results on {split}" + ", cross-fitted" * (len(shares) > 1))]
     names, retrieved = list(traces["posterior"]), next(iter(traces["likelihood"].values()))
@@ -109,7 +139,9 @@ def evaluate_parts(shares: Sequence[Share], collection: Collection, settings: Ev
         tables.append(Table(f"{measures[0].name} after each stage", rows, notes))
     for before, name in zip(names, names[1:], strict=False):
         trace = traces["posterior"]
-        tables += model.posterior.later[name].report(trace[before], trace[name], model.request(whole.queries), judgments)
+        tables += model.posterior.later[name].report(
+            trace[before], trace[name], model.request(whole.queries), judgments
+        )
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved)
@@ -125,29 +157,54 @@ def count_missing(model: Model, ranking: Candidates) -> None:
 
 
 def weights_table(model: Model) -> Table:
-    rows, notes = [], ["λ is in log-odds of relevance for one standard deviation of a prior. γ multiplies its raw value."]
+    rows, notes = (
+        [],
+        ["λ is in log-odds of relevance for one standard deviation of a prior. γ multiplies its raw value."],
+    )
     for stage, fuse in model.posterior.fusions.items():
         composer, is_raw = fuse.composer, fuse.gamma is not None
         for name, weight in composer.weights.items():
-            says = weight and name != EARLIER and not is_raw and model.priors[name].describe(composer.log_odds_per_unit(name))
+            says = (
+                weight
+                and name != EARLIER
+                and not is_raw
+                and model.priors[name].describe(composer.log_odds_per_unit(name))
+            )
             place = {"stage": stage} if len(model.posterior.fusions) > 1 else {}
             about = " ".join(filter(None, ["λ is fixed." * (name in fuse.fixed), says or ""]))
-            rows.append(place | {"prior": name, "λ": None if is_raw else weight, "γ": composer.gammas[name], "what it learned": about})
+            rows.append(
+                place
+                | {
+                    "prior": name,
+                    "λ": None if is_raw else weight,
+                    "γ": composer.gammas[name],
+                    "what it learned": about,
+                }
+            )
         notes += [f"{stage}: {fuse.fitted['verdict']}"] * bool(fuse.fitted["verdict"])
     return Table("Weights", rows, notes)
 
 
-def _stage_rows(model: Model, traces: dict[str, Trace], judgments: Judgments, measure: Measure, like: Comparison) -> list[dict[str, Any]]:
+def _stage_rows(
+    model: Model, traces: dict[str, Trace], judgments: Judgments, measure: Measure, like: Comparison
+) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     plain = incoming = next(iter(traces["likelihood"].values()))
     for name, ranking in traces["posterior"].items():
         plain = traces["likelihood"].get(name, plain)
         without, with_priors = judgments.evaluate(plain, measure), judgments.evaluate(ranking, measure)
-        row = {"stage": name, "without priors": float(without.mean()), "with priors": float(with_priors.mean())}
+        row = {
+            "stage": name,
+            "without priors": float(without.mean()),
+            "with priors": float(with_priors.mean()),
+        }
         row["p"] = paired(with_priors, without, like.test, like.users).p
         if reranker := model.posterior.rerankers.get(name):
             gains = (f"{row[side] - rows[-1][side]:+.4f}" for side in ("without priors", "with priors"))  # type: ignore[operator]
-            row |= {"re-ranking gain (without, with)": ", ".join(gains), "calls a query": reranker.calls(incoming)}
+            row |= {
+                "re-ranking gain (without, with)": ", ".join(gains),
+                "calls a query": reranker.calls(incoming),
+            }
         rows.append(row)
         incoming = ranking
     return rows

@@ -1,10 +1,9 @@
 """A config's parts, checked and ready, and the steps that fit them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 import torch
 
@@ -21,9 +20,8 @@ from priorlab.experiment.splits import Part, Partition, partitions
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
-from priorlab.priors.base import Prior, is_saved, load_prior, open_prior
+from priorlab.priors.base import Prior, load_prior, open_prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.storage.manifest import has_manifest
 from priorlab.training.heads import Labelled, LogEpoch, fit_heads
 from priorlab.training.stages import fit_stages
 from priorlab.training.teacher import teacher_judgments
@@ -41,7 +39,9 @@ class Experiment:
     @classmethod
     def prepare(cls, config: Config) -> "Experiment":
         """Everything that can be checked is checked here, the cheapest first."""
-        pipeline = Pipeline.build(beside_data(config.likelihood, config.data), beside_data(config.stages, config.data))
+        pipeline = Pipeline.build(
+            beside_data(config.likelihood, config.data), beside_data(config.stages, config.data)
+        )
         with under_key("training", "teacher"):
             teacher = build(config.training.teacher, Likelihood) if config.training.teacher else None
         priors = _open_priors(config.priors, config.seed)
@@ -62,12 +62,16 @@ class Experiment:
         spelt_out = {
             "recipe": False,
             "likelihood": pipeline.likelihood.spec(),
-            "priors": {n: _absolute(config.priors[n]) if p.is_loaded else p.spec() for n, p in priors.items()},
+            "priors": {
+                n: _absolute(config.priors[n]) if p.is_loaded else p.spec() for n, p in priors.items()
+            },
             "stages": {name: stage.spec() for name, stage in pipeline.stages.items()},
         }
         return cls(config.model_copy(update=spelt_out), source, collection, pipeline, teacher, parts)
 
-    def fit_priors(self, partition: Partition, specs: dict[str, Any], work: Path, log_epoch: LogEpoch) -> PriorSet:
+    def fit_priors(
+        self, partition: Partition, specs: dict[str, Any], work: Path, log_epoch: LogEpoch
+    ) -> PriorSet:
         """`work` holds checkpoints, from which a second call resumes."""
         priors = PriorSet.bound(_open_priors(specs, self.config.seed), self.collection.evidence)
         train = dev = self._labelled(partition.dev, priors)
@@ -79,7 +83,12 @@ class Experiment:
     def fit_model(self, partition: Partition, folder: Path) -> Model:
         """Fit the stages around the priors saved in `folder`, just as a later load will find them."""
         priors = {name: load_prior(folder / "priors" / name) for name in self.config.priors}
-        model = Model(PriorSet.bound(priors, self.collection.evidence), self.pipeline.unfitted(), self.pipeline.without_priors(), partition)
+        model = Model(
+            PriorSet.bound(priors, self.collection.evidence),
+            self.pipeline.unfitted(),
+            self.pipeline.without_priors(),
+            partition,
+        )
         dev = self._labelled(partition.dev, model.priors)
         skip_unjudged = self.config.training.unjudged == "skip" or not partition.dev.split
         for pipeline in (model.posterior, model.baseline):
@@ -90,12 +99,18 @@ class Experiment:
 
     def _labelled(self, part: Part, priors: PriorSet, is_training: bool = False) -> Labelled:
         request = Request(part.queries, priors)
-        ranking = self.pipeline.retrieve.find(self.pipeline.likelihood, request, self.pipeline.retrieve.depth, None)
+        ranking = self.pipeline.retrieve.find(
+            self.pipeline.likelihood, request, self.pipeline.retrieve.depth, None
+        )
         if not self.teacher or (part.split and not is_training):
             return Labelled(request, ranking, part.judgments(self.collection))
         settings = self.config.training
         ranking = ranking.top(settings.teacher_depth)
-        return Labelled(request, ranking, teacher_judgments(self.teacher, part.queries, ranking, settings.teacher_temperature))
+        return Labelled(
+            request,
+            ranking,
+            teacher_judgments(self.teacher, part.queries, ranking, settings.teacher_temperature),
+        )
 
 
 def _open_priors(specs: dict[str, Any], seed: int) -> dict[str, Prior]:

@@ -37,8 +37,15 @@ def recipe(collection: Collection) -> list[Choice]:
 def unused_fields(collection: Collection) -> str:
     """A field may have been recorded after the judgments, so the user must opt in."""
     corpus = collection.corpus
-    cells = {name: without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls() for name in corpus.field_names}
-    numeric = [n for n, c in cells.items() if n not in _REPUTATION and len(c) and not c.cast(pl.Float64, strict=False).has_nulls()]
+    cells = {
+        name: without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
+        for name in corpus.field_names
+    }
+    numeric = [
+        n
+        for n, c in cells.items()
+        if n not in _REPUTATION and len(c) and not c.cast(pl.Float64, strict=False).has_nulls()
+    ]
     if not numeric:
         return ""
     return (

@@ -46,11 +46,19 @@ class Run:
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder, "run")
         settings = find_run_files(manifest["config"], folder.resolve())
-        config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
+        config = Config.parse(
+            settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}}
+        )
         likelihood = build(config.likelihood, Likelihood)
         collection = serving.open_data(data, config) if data else Collection.open(folder / "collection")
         collection = collection.including(likelihood.documents(), quietly=True)
-        return cls(folder, config, collection, Model.load(folder, folder.resolve(), likelihood, collection), manifest["folds"])
+        return cls(
+            folder,
+            config,
+            collection,
+            Model.load(folder, folder.resolve(), likelihood, collection),
+            manifest["folds"],
+        )
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -69,7 +77,12 @@ class Run:
         """If not, its results would be taken for the saved run's, so they are not written there."""
         return not self.is_adjusted and self.collection.folder == self.folder / "collection"
 
-    def adjusted(self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None) -> "Run":
+    def adjusted(
+        self,
+        weights: Mapping[str, float] | None = None,
+        whole_corpus: bool | None = None,
+        as_of: Moment | None = None,
+    ) -> "Run":
         """The same run, served with other λ for its first fusion, over the whole corpus, or as of a moment.
 
         Nothing is fitted again, and nothing is saved.
@@ -90,7 +103,13 @@ class Run:
             return results
         results.write(self.folder / "eval" / split.lower(), self.collection.corpus.ids, notices)
         with self.tracking("evaluate") as tracker:
-            tracker.figures({f"{split}/{system}/{m}": v for system, means in results.means.items() for m, v in means.items()})
+            tracker.figures(
+                {
+                    f"{split}/{system}/{m}": v
+                    for system, means in results.means.items()
+                    for m, v in means.items()
+                }
+            )
             for table in results.tables:
                 tracker.table("results" if table is results.tables[0] else table.title.lower(), table)
         return results
@@ -119,7 +138,9 @@ class Run:
         if k < 1:
             raise PriorlabError(f"k must be 1 or more, not {k}")
         texts = [query or ""] if query is None or isinstance(query, str) else list(query)
-        queries = Queries.typed(texts, None if time is None else parse_moment(time), None if user is None else str(user))
+        queries = Queries.typed(
+            texts, None if time is None else parse_moment(time), None if user is None else str(user)
+        )
         pipeline = self._recommender if query is None else self.model.posterior
         request = self.model.request(queries, explain=explain, cached=False)
         return serving.hits(serving.searched(pipeline, request, k), self.collection.corpus, explain, text)
@@ -129,7 +150,9 @@ class Run:
         partition, name = self.model.partition, split.lower()
         if self.fold_count and name in ("test", partition.train.split):
             if self.is_adjusted:
-                raise PriorlabError("a cross-fitted run cannot be evaluated with adjustments; train it again with --from")
+                raise PriorlabError(
+                    "a cross-fitted run cannot be evaluated with adjustments; train it again with --from"
+                )
             return [(fold, fold.partition.test) for fold in self._folds]
         by_role = vars(partition).get(name)
         if by_role and by_role.split and (name == "test" or name not in self.collection.splits):
@@ -138,7 +161,9 @@ class Run:
             part = whole_split(self.collection, name, self.config.where)
         fitted_on = pl.concat([partition.train.queries.ids, partition.dev.queries.ids])
         if seen := int(np.sum(part.queries.ids.is_in(fitted_on.implode()).to_numpy())):
-            notice(f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, so its figures are optimistic")
+            notice(
+                f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, so its figures are optimistic"
+            )
         return [(self.model, part)]
 
     def tracking(self, job: str) -> Any:
@@ -148,7 +173,10 @@ class Run:
     @cached_property
     def _folds(self) -> list[Model]:
         likelihood, root = self.model.posterior.likelihood, self.folder.resolve()
-        return [Model.load(model_folder(root, n), root, likelihood, self.collection) for n in range(1, self.fold_count + 1)]
+        return [
+            Model.load(model_folder(root, n), root, likelihood, self.collection)
+            for n in range(1, self.fold_count + 1)
+        ]
 
     @cached_property
     def _recommender(self) -> Any:

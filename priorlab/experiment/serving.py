@@ -29,7 +29,9 @@ from priorlab.posterior.fuse import EARLIER
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import LIKELIHOOD, Request
 
-_SAME_SCALE = 2.0  # a run whose spread differs from the training ranker's by more is probably another ranker's
+_SAME_SCALE = (
+    2.0  # a run whose spread differs from the training ranker's by more is probably another ranker's
+)
 
 
 def open_data(data: Any, like: Source) -> Collection:
@@ -39,9 +41,13 @@ def open_data(data: Any, like: Source) -> Collection:
     return open_source(Source.parse({"data": data, "columns": like.columns, "reading": like.reading}))
 
 
-def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:
+def adjust(
+    pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any
+) -> Pipeline:
     changes = {"whole_corpus": whole_corpus, "as_of": as_of if as_of is None else str(as_of)}
-    stages = pipeline.stages | {pipeline.retrieve_name: pipeline.retrieve.like(**{k: v for k, v in changes.items() if v is not None})}
+    stages = pipeline.stages | {
+        pipeline.retrieve_name: pipeline.retrieve.like(**{k: v for k, v in changes.items() if v is not None})
+    }
     name, fuse = next(iter(pipeline.fusions.items()), ("", None))
     known = fuse.composer.names if fuse else []
     for prior, weight in weights.items():
@@ -58,13 +64,21 @@ def recommender(pipeline: Pipeline, collection: Collection) -> Pipeline:
     """The stages that need no query, over a likelihood that scores every document alike."""
     flat = Flat()
     flat.bind(collection)
-    kept = {name: stage for name, stage in pipeline.stages.items() if name not in pipeline.later or name in pipeline.additive}
-    return Pipeline(flat, kept | {pipeline.retrieve_name: pipeline.retrieve.like(whole_corpus=True, exclude_self=False)})
+    kept = {
+        name: stage
+        for name, stage in pipeline.stages.items()
+        if name not in pipeline.later or name in pipeline.additive
+    }
+    return Pipeline(
+        flat, kept | {pipeline.retrieve_name: pipeline.retrieve.like(whole_corpus=True, exclude_self=False)}
+    )
 
 
 def searched(pipeline: Pipeline, request: Request, k: int) -> Candidates:
     if isinstance(pipeline.likelihood, RunFile):
-        raise PriorlabError("this run's likelihood is a run file, which cannot answer new queries; use `priorlab rerank`")
+        raise PriorlabError(
+            "this run's likelihood is a run file, which cannot answer new queries; use `priorlab rerank`"
+        )
     return pipeline.run(request, k) if len(request.queries) else Candidates.empty(0, 1)
 
 
@@ -73,18 +87,28 @@ def hits(ranking: Candidates, corpus: Corpus, explain: bool, text: bool) -> pl.D
     noted = {name: values for name, values in ranking.extras.items() if name != EARLIER}
     columns = noted | (dict(ranking.shares or {LIKELIHOOD: ranking.scores}) if explain else {})
     frame = frame.with_columns(pl.Series(name, values[ranking.valid]) for name, values in columns.items())
-    return frame.with_columns(text=pl.Series(corpus.texts(ranking.rows[ranking.valid]), dtype=pl.String)) if text else frame
+    return (
+        frame.with_columns(text=pl.Series(corpus.texts(ranking.rows[ranking.valid]), dtype=pl.String))
+        if text
+        else frame
+    )
 
 
-def rerank(folder: Path, model: Model, collection: Collection, settings: Source, run: Any, queries: Any) -> pl.DataFrame:
+def rerank(
+    folder: Path, model: Model, collection: Collection, settings: Source, run: Any, queries: Any
+) -> pl.DataFrame:
     lines = read_run(run, settings.reading)
-    known = collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, settings)))
+    known = (
+        collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, settings)))
+    )
     asked = known.with_ids(lines["query"])
     if queries is not None:
         require_overlap(known.ids, asked.ids, "the queries", "those of the run")
     needs_context = collection.queries.table.select(pl.col("time", "user").count()).sum_horizontal().item()
     if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):
-        notice(f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries")
+        notice(
+            f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries"
+        )
     likelihood, widened = RunFile.of(lines, model.posterior.likelihood), collection.including(lines["doc"])
     posterior = model.posterior
     if widened is not collection:  # rows have moved, so the parts are bound afresh
@@ -94,7 +118,11 @@ def rerank(folder: Path, model: Model, collection: Collection, settings: Source,
     likelihood.bind(widened)
     likelihood.check(asked)
     depth = int(lines["query"].value_counts()["count"].to_numpy().max())
-    pipeline = Pipeline(likelihood, posterior.stages | {posterior.retrieve_name: posterior.retrieve.like(depth=depth, whole_corpus=False)})
+    pipeline = Pipeline(
+        likelihood,
+        posterior.stages
+        | {posterior.retrieve_name: posterior.retrieve.like(depth=depth, whole_corpus=False)},
+    )
     if pipeline.rerankers:
         asked.require_text("re-ranking")
     retrieved = likelihood.retrieve(asked, posterior.retrieve.depth)

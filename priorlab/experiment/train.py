@@ -30,7 +30,14 @@ _DATA_KEYS = {"data", "corpus", "queries", "qrels", "links", "interactions", "tr
 _CHECKPOINTS = "checkpoints"
 
 
-def train(*, out: str | Path, config: Configs = (), from_run: str | Path | None = None, overwrite: bool = False, **settings: Any) -> Run:
+def train(
+    *,
+    out: str | Path,
+    config: Configs = (),
+    from_run: str | Path | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Run:
     """Fit priors and λ, and save the run in `out`. `settings` are a config's keys, and win over `config`'s files.
 
     With `from_run`, that run's priors are taken frozen, and only the stages are fitted again.
@@ -38,10 +45,19 @@ def train(*, out: str | Path, config: Configs = (), from_run: str | Path | None 
     return train_with(settings, out, config, from_run, overwrite)
 
 
-def train_with(settings: dict[str, Any], out: str | Path, config: Configs, from_run: str | Path | None, overwrite: bool) -> Run:
-    layers = [read_layer(name) for name in ([config] if isinstance(config, str | Path) else config)] + [Layer(settings)]
+def train_with(
+    settings: dict[str, Any], out: str | Path, config: Configs, from_run: str | Path | None, overwrite: bool
+) -> Run:
+    layers = [read_layer(name) for name in ([config] if isinstance(config, str | Path) else config)] + [
+        Layer(settings)
+    ]
     if from_run:
-        layers.insert(0, _inherited(Path(from_run), keeps_data=not any(_DATA_KEYS & layer.values.keys() for layer in layers)))
+        layers.insert(
+            0,
+            _inherited(
+                Path(from_run), keeps_data=not any(_DATA_KEYS & layer.values.keys() for layer in layers)
+            ),
+        )
     with located(layers), collect_notices() as notices:
         resolved = resolve(layers)
         out = Path(str(out).replace("{hash}", digest(resolved.model_dump(mode="json"))[:8])).expanduser()
@@ -59,13 +75,18 @@ def _lead(experiment: Experiment, out: Path, overwrite: bool, notices: list[str]
     config, draft = experiment.config, unfinished(out)
     work = _open_draft(draft, _job_key(experiment), overwrite)
     try:
-        wandb = config.wandb.model_copy(update={"group": config.wandb.group or out.name, "name": config.wandb.name or out.name})
+        wandb = config.wandb.model_copy(
+            update={"group": config.wandb.group or out.name, "name": config.wandb.name or out.name}
+        )
         with tracking(draft, wandb, "train", config.model_dump(mode="json"), out.parent) as tracker:
             for message in notices:
                 log.debug(message)
             _fit_all_priors(experiment, draft, work, tracker)
             log.info("Fitting the stages on dev.")
-            models = [experiment.fit_model(part, model_folder(draft, n)) for n, part in enumerate(experiment.partitions)]
+            models = [
+                experiment.fit_model(part, model_folder(draft, n))
+                for n, part in enumerate(experiment.partitions)
+            ]
             _report(models[0], experiment, tracker)
             for number, model in enumerate(models):
                 model.save(model_folder(draft, number), draft)
@@ -102,10 +123,14 @@ def _log_epoch(tracker: Tracker | None, label: str, heads: str, figures: dict[st
 
 def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
     fusions = model.posterior.fusions.items()
-    tracker.figures({f"lambda/{stage}/{name}": w for stage, fuse in fusions for name, w in fuse.composer.weights.items()})
+    tracker.figures(
+        {f"lambda/{stage}/{name}": w for stage, fuse in fusions for name, w in fuse.composer.weights.items()}
+    )
     tracker.table("weights", weights_table(model))
     if tracker.run and model.partition.dev.split:
-        dev = evaluate_parts([(model, model.partition.dev)], experiment.collection, experiment.config.evaluation, "dev")
+        dev = evaluate_parts(
+            [(model, model.partition.dev)], experiment.collection, experiment.config.evaluation, "dev"
+        )
         tracker.table("results", dev.tables[0])
         tracker.figures({f"dev/{metric}": value for metric, value in dev.means["posterior"].items()})
 
@@ -113,10 +138,16 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
 def _write_run(experiment: Experiment, draft: Path, wandb: dict[str, Any], notices: list[str]) -> None:
     config = experiment.config.model_dump(mode="json")
     link_folder(experiment.source.folder, draft / "collection")
-    repeatable = config | {"stages": config["stages"] | ({} if "fuse" in config["stages"] else {"fuse": False})}
-    (draft / "config.yaml").write_text(yaml.safe_dump(repeatable, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    repeatable = config | {
+        "stages": config["stages"] | ({} if "fuse" in config["stages"] else {"fuse": False})
+    }
+    (draft / "config.yaml").write_text(
+        yaml.safe_dump(repeatable, sort_keys=False, allow_unicode=True), encoding="utf-8"
+    )
     kept = keep_run_files(repeatable | {"wandb": wandb}, draft)
-    write_manifest(draft, "run", {"config": kept, "folds": len(experiment.partitions) - 1, "notices": notices})
+    write_manifest(
+        draft, "run", {"config": kept, "folds": len(experiment.partitions) - 1, "notices": notices}
+    )
 
 
 def _job_key(experiment: Experiment) -> str:
@@ -138,7 +169,9 @@ def _open_draft(draft: Path, key: str, overwrite: bool) -> Path:
         if not (draft / _CHECKPOINTS).is_dir():
             raise PriorlabError(f"{draft} is in the way; move it, or choose another --out")
         if any(draft.rglob("*.safetensors")) and not overwrite:
-            raise PriorlabError(f"{draft} holds unfinished training with other settings; pass --overwrite to discard it")
+            raise PriorlabError(
+                f"{draft} holds unfinished training with other settings; pass --overwrite to discard it"
+            )
         shutil.rmtree(draft)
     work.mkdir(parents=True)
     return work
@@ -146,12 +179,18 @@ def _open_draft(draft: Path, key: str, overwrite: bool) -> Path:
 
 def _inherited(run: Path, keeps_data: bool) -> Layer:
     config = find_run_files(read_manifest(run, "run")["config"], run.resolve())
-    priors = {name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]}
+    priors = {
+        name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]
+    }
     if not keeps_data:
         return Layer({"priors": priors})
     settings = {key: value for key, value in config.items() if key not in {*_DATA_KEYS, "columns"}}
     split = {"train_split": "train"} if config["triples"] else {}
-    return Layer(settings | split | {"data": run / "collection", "priors": priors, "wandb": config["wandb"] | {"name": None}})
+    return Layer(
+        settings
+        | split
+        | {"data": run / "collection", "priors": priors, "wandb": config["wandb"] | {"name": None}}
+    )
 
 
 def _of_fold(spec: dict[str, Any], number: int, experiment: Experiment) -> dict[str, Any]:
@@ -165,7 +204,9 @@ def _of_fold(spec: dict[str, Any], number: int, experiment: Experiment) -> dict[
     trained_on = read_manifest(folder, "pipeline")["partition"]
     seen = set(trained_on["train"]["queries"]) if trained_on["train"] != trained_on["dev"] else set()
     if seen & set(experiment.partitions[number].test.queries.ids):
-        raise PriorlabError(f"{spec['path']} was trained on queries that this run would test on; keep its splits")
+        raise PriorlabError(
+            f"{spec['path']} was trained on queries that this run would test on; keep its splits"
+        )
     return spec | {"path": str(folder / "priors" / Path(spec["path"]).name)}
 
 

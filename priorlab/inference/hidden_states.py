@@ -20,7 +20,13 @@ class HiddenStates:
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, layers: tuple[int, ...], prompt: str, max_tokens: int, device: str, precision: Precision
+        self,
+        checkpoint: Checkpoint,
+        layers: tuple[int, ...],
+        prompt: str,
+        max_tokens: int,
+        device: str,
+        precision: Precision,
     ) -> None:
         self.checkpoint, self.layers, self.prompt, self.max_tokens = checkpoint, layers, prompt, max_tokens
         self.device = pick_device(device)
@@ -32,9 +38,13 @@ class HiddenStates:
 
         depth = self.checkpoint.config.num_hidden_layers
         if not all(-depth - 1 <= layer <= depth for layer in self.layers):
-            raise PriorlabError(f"{self.checkpoint.name} has {depth} layers; layers {self.layers} are out of range")
+            raise PriorlabError(
+                f"{self.checkpoint.name} has {depth} layers; layers {self.layers} are out of range"
+            )
         self.tokenizer = self.checkpoint.tokenizer()
-        return self.checkpoint.load(AutoModelForTextEncoding, unused=("pooler",), dtype=self.dtype).to(self.device)
+        return self.checkpoint.load(AutoModelForTextEncoding, unused=("pooler",), dtype=self.dtype).to(
+            self.device
+        )
 
     @torch.inference_mode()
     def encode(self, texts: list[str]) -> np.ndarray:
@@ -59,6 +69,13 @@ class HiddenStates:
         def compute(new: list[str]) -> list[bytes]:
             return [vector.tobytes() for vector in self.encode(new)]
 
-        key = ["states", self.checkpoint.fingerprint, self.layers, self.prompt, self.max_tokens, str(self.dtype)]
+        key = [
+            "states",
+            self.checkpoint.fingerprint,
+            self.layers,
+            self.prompt,
+            self.max_tokens,
+            str(self.dtype),
+        ]
         stored = memoised(key, texts, compute, "Encoding each document")
         return np.frombuffer(bytearray().join(stored), np.float32).reshape(len(texts), -1)

@@ -29,12 +29,21 @@ def write_postings(
         sparse.save_npz(spills[-1], batch, compressed=False)
     starts = np.concatenate([[0], np.cumsum(counts)])
     np.save(folder / "starts.npy", starts)
-    rows, weights = (_reserved(folder / name, dtype, starts[-1]) for name, dtype in (("rows", "i4"), ("weights", "f4")))
+    rows, weights = (
+        _reserved(folder / name, dtype, starts[-1]) for name, dtype in (("rows", "i4"), ("weights", "f4"))
+    )
     ends, first = starts[:-1].copy(), 0
     for spill in spills:
         entries = sparse.load_npz(spill).tocoo()
         documents = entries.row.astype(np.int32) + first
-        _append(entries.col, documents, weigh(documents, entries.data), ends, np.asarray(rows), np.asarray(weights))
+        _append(
+            entries.col,
+            documents,
+            weigh(documents, entries.data),
+            ends,
+            np.asarray(rows),
+            np.asarray(weights),
+        )
         first += entries.shape[0]
         spill.unlink()
     rows.flush()
@@ -81,7 +90,12 @@ def _reserved(path: Path, dtype: str, count: int) -> np.memmap:
 
 @numba.njit(cache=True)
 def _append(
-    terms: np.ndarray, rows: np.ndarray, values: np.ndarray, ends: np.ndarray, to_rows: np.ndarray, to_values: np.ndarray
+    terms: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    ends: np.ndarray,
+    to_rows: np.ndarray,
+    to_values: np.ndarray,
 ) -> None:
     for entry, term in enumerate(terms):
         to_rows[ends[term]], to_values[ends[term]] = rows[entry], values[entry]
@@ -90,7 +104,13 @@ def _append(
 
 @numba.njit(cache=True, nogil=True)
 def _search(
-    index: tuple, asked: tuple, limits: tuple, boost: np.ndarray, highest: float, top: np.ndarray, scores: np.ndarray
+    index: tuple,
+    asked: tuple,
+    limits: tuple,
+    boost: np.ndarray,
+    highest: float,
+    top: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     """Term at a time, block by block. `top`, `scores` and `totals` form a heap with the worst at its root."""
     starts, rows, weights = index

@@ -49,7 +49,9 @@ class VectorIndex:
                 index.add(self.vectors[part, :-1])
             self.faiss.write_index(index, str(path))
         except RuntimeError as error:
-            raise PriorlabError(f"FAISS cannot build '{factory}' for {len(self.rows):,} documents: {error}") from None
+            raise PriorlabError(
+                f"FAISS cannot build '{factory}' for {len(self.rows):,} documents: {error}"
+            ) from None
 
     def open_approximate(self, path: Path, parameters: str) -> None:
         self.approximate = self.faiss.read_index(str(path))
@@ -63,12 +65,16 @@ class VectorIndex:
         """In float64 and one document at a time, so that equal vectors tie exactly."""
         scores = np.empty(rows.shape)
         for query, listed in enumerate(rows):
-            scores[query] = np.einsum("dk,k->d", self.vectors[self.places[listed], :-1], queries[query], dtype=float)
+            scores[query] = np.einsum(
+                "dk,k->d", self.vectors[self.places[listed], :-1], queries[query], dtype=float
+            )
         return scores
 
     def search(self, queries: np.ndarray, times: np.ndarray, depth: int, boost: Boost | None) -> Candidates:
         if boost and boost is not self._boost and not self.approximate:
-            self.vectors[:, -1] = np.nan_to_num(boost.values[self.rows] - boost.highest, nan=_REMOVED, neginf=_REMOVED)
+            self.vectors[:, -1] = np.nan_to_num(
+                boost.values[self.rows] - boost.highest, nan=_REMOVED, neginf=_REMOVED
+            )
             self._boost = boost
         visible = np.searchsorted(self.dates, times)
         parts = []
@@ -76,7 +82,9 @@ class VectorIndex:
             waiting, fetch = np.flatnonzero(visible == count), depth + 8
             while len(waiting):  # fetch more until nothing left out could tie with the last one kept
                 found, is_settled = self._attempt(queries[waiting], int(count), depth, fetch, boost)
-                parts.append((waiting[is_settled], Candidates(found.rows[is_settled], found.scores[is_settled])))
+                parts.append(
+                    (waiting[is_settled], Candidates(found.rows[is_settled], found.scores[is_settled]))
+                )
                 waiting, fetch = waiting[~is_settled], 4 * fetch
         return gather_queries(len(queries), parts)
 
@@ -98,7 +106,9 @@ class VectorIndex:
         margin = _ROUNDING * (np.abs(rough[:, -1]) + np.square(queries).sum(1))
         return found, (last > rough[:, -1] + margin) | (rough[:, -1] <= _REMOVED / 2)
 
-    def _nearest(self, queries: np.ndarray, count: int, fetch: int, boost: Boost | None) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest(
+        self, queries: np.ndarray, count: int, fetch: int, boost: Boost | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         on_gpu = self.gpu is not None and fetch <= _GPU_DEPTH
         if self.approximate:
             rough, places = (self._on_gpu if on_gpu else self.approximate).search(queries, fetch)

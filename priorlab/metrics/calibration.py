@@ -18,7 +18,11 @@ def reliability(probabilities: np.ndarray, relevant: np.ndarray) -> tuple[np.nda
     bins = (probabilities * BINS).astype(int).clip(max=BINS - 1)
     counts = np.bincount(bins)
     used = counts > 0
-    return counts[used], np.bincount(bins, probabilities)[used] / counts[used], np.bincount(bins, relevant)[used] / counts[used]
+    return (
+        counts[used],
+        np.bincount(bins, probabilities)[used] / counts[used],
+        np.bincount(bins, relevant)[used] / counts[used],
+    )
 
 
 def expected_calibration_error(probabilities: np.ndarray, relevant: np.ndarray) -> float:

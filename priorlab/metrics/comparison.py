@@ -21,7 +21,9 @@ class Comparison:
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
-        return {system: {m: float(v.mean()) for m, v in values.items()} for system, values in self.values.items()}
+        return {
+            system: {m: float(v.mean()) for m, v in values.items()} for system, values in self.values.items()
+        }
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
@@ -38,7 +40,8 @@ class Comparison:
     def per_query(self) -> pl.DataFrame:
         """Columns system, query, and one for each metric."""
         return pl.concat(
-            pl.DataFrame({"system": system, "query": self.query_ids, **values}) for system, values in self.values.items()
+            pl.DataFrame({"system": system, "query": self.query_ids, **values})
+            for system, values in self.values.items()
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -47,7 +50,9 @@ class Comparison:
         for system, means in self.means.items():
             margins = {metric: float(half_width(values)) for metric, values in self.values[system].items()}
             result[system] = means | {
-                "intervals": {m: [_number(means[m] - margins[m]), _number(means[m] + margins[m])] for m in means},
+                "intervals": {
+                    m: [_number(means[m] - margins[m]), _number(means[m] + margins[m])] for m in means
+                },
                 "differences": {
                     metric: {key: _number(value) for key, value in asdict(difference).items()}
                     for metric, difference in self.differences.get(system, {}).items()
@@ -68,7 +73,11 @@ class Comparison:
         if len(means) > 1:
             note += f" Paired two-sided {self.test} test against {baseline}"
             note += f", on the means of {len(set(self.users))} users" if self.users is not None else ""
-            note += f", with {self.correction.title()}'s correction." if len(means) > 2 and self.correction != "none" else "."
+            note += (
+                f", with {self.correction.title()}'s correction."
+                if len(means) > 2 and self.correction != "none"
+                else "."
+            )
         return Table(title, rows, [note])
 
     def __str__(self) -> str:
@@ -78,7 +87,9 @@ class Comparison:
 def difference_cells(difference: Difference) -> dict[str, Any]:
     return {
         "gain": difference.mean,
-        "95% interval": "" if np.isnan(difference.low) else f"{difference.low:+.4f} to {difference.high:+.4f}",
+        "95% interval": ""
+        if np.isnan(difference.low)
+        else f"{difference.low:+.4f} to {difference.high:+.4f}",
         "p": difference.p,
         "win/tie/loss": f"{difference.wins}/{difference.ties}/{difference.losses}",
     }

@@ -31,8 +31,14 @@ class Measure:
         except (ValueError, NameError, AssertionError, TypeError):
             raise problem from None
         allowed = {"cutoff"} if parsed.NAME in ("nDCG", "Judged") else {"cutoff", "rel"}
-        is_valid = all(key in allowed and type(value) is int and value > 0 for key, value in parsed.params.items())
-        if parsed.NAME not in _FORMULAS or not is_valid or (parsed.NAME in ("P", "R") and "cutoff" not in parsed.params):
+        is_valid = all(
+            key in allowed and type(value) is int and value > 0 for key, value in parsed.params.items()
+        )
+        if (
+            parsed.NAME not in _FORMULAS
+            or not is_valid
+            or (parsed.NAME in ("P", "R") and "cutoff" not in parsed.params)
+        ):
             raise problem
         return cls(text, parsed.NAME, parsed.params.get("cutoff"), parsed.params.get("rel", 1))
 

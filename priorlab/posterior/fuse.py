@@ -31,7 +31,13 @@ class Fuse(Additive):
     ) -> None:
         if gamma is not None and (weights or signed or carry):
             raise SettingError(("gamma",), "is raw, and cannot go with weights, signed or carry")
-        self.chosen, self.fixed, self.signed, self.carry, self.gamma = priors, weights or {}, signed or [], carry, gamma
+        self.chosen, self.fixed, self.signed, self.carry, self.gamma = (
+            priors,
+            weights or {},
+            signed or [],
+            carry,
+            gamma,
+        )
         self.needs_dev = gamma is None
 
     def names(self, priors: PriorSet) -> list[str]:
@@ -39,7 +45,11 @@ class Fuse(Additive):
 
     def check(self, request: Request, earlier: list[Stage]) -> None:
         known, names = request.priors.names, self.names(request.priors)
-        for key, given, allowed in (("priors", self.chosen or [], known), ("weights", self.fixed, names), ("signed", self.signed, names)):
+        for key, given, allowed in (
+            ("priors", self.chosen or [], known),
+            ("weights", self.fixed, names),
+            ("signed", self.signed, names),
+        ):
             for name in given:
                 if name not in allowed:
                     raise SettingError((key,), f"there is no prior '{name}' here{suggestion(name, allowed)}")

@@ -34,8 +34,12 @@ class Rerank(Stage):
         top = ranking.top(self.depth)
         scores = self.likelihood.score(request.queries, top.rows)
         if not np.isfinite(scores[top.valid]).all():
-            raise PriorlabError(f"{self.likelihood.spec()['type']} gave a score that is not finite; try precision: fp32")
-        return Candidates(top.rows, top.scores, extras={EARLIER: np.where(top.valid, top.scores, 0)}).rescored(scores, {})
+            raise PriorlabError(
+                f"{self.likelihood.spec()['type']} gave a score that is not finite; try precision: fp32"
+            )
+        return Candidates(
+            top.rows, top.scores, extras={EARLIER: np.where(top.valid, top.scores, 0)}
+        ).rescored(scores, {})
 
     def calls(self, ranking: Candidates) -> float:
         """Model calls a query."""

@@ -67,7 +67,9 @@ class Embedding(TextPrior):
         if (slots < 0).any():
             vectors[slots < 0] = self._vectors(rows[slots < 0])
         weights = self.gain * self.weights
-        return look_up(torch.from_numpy(np.asarray(vectors)).to(weights.device) @ weights - self.centre @ weights, place)
+        return look_up(
+            torch.from_numpy(np.asarray(vectors)).to(weights.device) @ weights - self.centre @ weights, place
+        )
 
     def penalty(self) -> Tensor:
         return self.weights.square().sum() / (2 * self.deviation**2)

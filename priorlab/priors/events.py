@@ -17,7 +17,12 @@ class Events:
     """Running totals in time order, so that a later event cannot touch an earlier sum, even by rounding."""
 
     def __init__(
-        self, count: int, rows: np.ndarray, times: np.ndarray, values: np.ndarray, half_lives: tuple[float, ...] = ()
+        self,
+        count: int,
+        rows: np.ndarray,
+        times: np.ndarray,
+        values: np.ndarray,
+        half_lives: tuple[float, ...] = (),
     ) -> None:
         by_time = np.lexsort((times, rows))
         self.times = times[by_time].astype(float)
@@ -27,7 +32,9 @@ class Events:
 
     def before(self, rows: np.ndarray, times: np.ndarray, now: float) -> np.ndarray:
         """[rows, 1 + half-lives]: the plain sum, then the decayed ones. Undated events count in the first only."""
-        return _sums(self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), np.array(times), now)
+        return _sums(
+            self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), np.array(times), now
+        )
 
 
 def cached_array(kind: str, key: Any, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -54,7 +61,13 @@ def _accumulate(starts: np.ndarray, times: np.ndarray, values: np.ndarray, rates
 
 @numba.njit(cache=True)
 def _sums(
-    starts: np.ndarray, times: np.ndarray, totals: np.ndarray, rates: np.ndarray, rows: np.ndarray, at: np.ndarray, now: float
+    starts: np.ndarray,
+    times: np.ndarray,
+    totals: np.ndarray,
+    rates: np.ndarray,
+    rows: np.ndarray,
+    at: np.ndarray,
+    now: float,
 ) -> np.ndarray:
     sums = np.zeros((len(rows), len(rates)), np.float32)
     for entry, row in enumerate(rows):

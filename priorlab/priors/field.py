@@ -25,7 +25,9 @@ class Field(Prior):
     ) -> None:
         super().__init__()
         self.column, self.kind = plain_name(column), kind
-        self.head = {"number": Curve(segments), "category": Categories(self.column, deviation), "raw": None}[kind]
+        self.head = {"number": Curve(segments), "category": Categories(self.column, deviation), "raw": None}[
+            kind
+        ]
         self.scale = "unknown" if kind == "raw" else self.scale
 
     def bind(self, evidence: Evidence) -> None:
@@ -48,7 +50,11 @@ class Field(Prior):
         if isinstance(self.head, Categories):
             return self.head.place(rows)
         numbers = self._numbers[rows]
-        return self.head.place(numbers) if isinstance(self.head, Curve) else np.nan_to_num(numbers, nan=self._mean)
+        return (
+            self.head.place(numbers)
+            if isinstance(self.head, Curve)
+            else np.nan_to_num(numbers, nan=self._mean)
+        )
 
     def forward(self, *features: Tensor) -> Tensor:
         return features[0] if self.head is None else self.head(*features)
@@ -58,4 +64,6 @@ class Field(Prior):
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         lacks = self.head.lacks(rows) if isinstance(self.head, Categories) else np.isnan(self._numbers[rows])
-        return lacks, f"have no {self.column}, and " + ("get its mean" if self.head is None else "share one learned value")
+        return lacks, f"have no {self.column}, and " + (
+            "get its mean" if self.head is None else "share one learned value"
+        )

@@ -35,8 +35,12 @@ def result_findings(results: Results) -> Findings:
     for number, table in enumerate(results.tables):
         if table.title == RELIABILITY:
             lines = [{"line": "observed", **row} for row in table.rows]
-            lines += [{"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])]
-            findings.add("reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line"))
+            lines += [
+                {"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])
+            ]
+            findings.add(
+                "reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line")
+            )
         else:
             findings.add(f"results-{number}" if number else "results", table)
     return findings
@@ -51,31 +55,48 @@ def learned_findings(run: Run) -> Findings:
             ages = prior.typical_ages.numpy()
             values = prior.at(ages) * (composer.log_odds_per_unit(name) or 1)
             y = "log-odds of relevance" if composer.weights[name] else "prior (its λ is 0)"
-            rows = [{"age in days": age / DAY, y: value - values[0]} for age, value in zip(ages.tolist(), values.tolist(), strict=True)]
-            findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y))
+            rows = [
+                {"age in days": age / DAY, y: value - values[0]}
+                for age, value in zip(ages.tolist(), values.tolist(), strict=True)
+            ]
+            findings.add(
+                f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y)
+            )
     if (run.folder / CURVES).is_file():
         epochs = [json.loads(line) for line in (run.folder / CURVES).read_text(encoding="utf-8").splitlines()]
         rows = [epoch for epoch in epochs if not epoch["heads"].startswith("fold ")]
-        findings.add("training", Table("Training: dev after each epoch", rows), Chart("line", "epoch", run.config.training.metric, "heads"))
+        findings.add(
+            "training",
+            Table("Training: dev after each epoch", rows),
+            Chart("line", "epoch", run.config.training.metric, "heads"),
+        )
     return findings
 
 
 def examples(run: Run, results: Results) -> list[Example]:
     """The queries most helped and most hurt, with their rankings before and after."""
     before, after = (next(iter(values.values())) for values in results.comparison.values.values())
-    grades = {system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()}
+    grades = {
+        system: results.judgments.grades_of(ranking.rows[:, :_SHOWN])
+        for system, ranking in results.rankings.items()
+    }
     shares, found = run.shares(results.split), []
     for query in most_moved(after - before, 6) + most_moved(before - after, 4) or range(min(3, len(before))):
         one = results.queries[np.array([query])]
         model = next(model for model, part in shares if part.queries.positions_of(one.ids)[0] >= 0)
         request = model.request(one, explain=True, cached=False)
         rankings = {"likelihood": model.baseline.run(request), "posterior": model.posterior.run(request)}
-        tables = [_ranking_table(run, system, ranking, grades[system][query], rankings["likelihood"]) for system, ranking in rankings.items()]
+        tables = [
+            _ranking_table(run, system, ranking, grades[system][query], rankings["likelihood"])
+            for system, ranking in rankings.items()
+        ]
         found.append(Example(one.ids[0], one.texts[0], float(before[query]), float(after[query]), tables))
     return found
 
 
-def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates) -> Table:
+def _ranking_table(
+    run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates
+) -> Table:
     corpus, rows = run.collection.corpus, []
     was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
     for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
@@ -84,5 +105,7 @@ def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarra
             cells |= {"grade": int(grades[column]) if np.isfinite(grades[column]) else None}
             terms = {"score": ranking.scores, **ranking.shares}
             described = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
-            rows.append(cells | described | {name: float(values[0, column]) for name, values in terms.items()})
+            rows.append(
+                cells | described | {name: float(values[0, column]) for name, values in terms.items()}
+            )
     return Table("Without priors" if system == LIKELIHOOD else "With priors", rows)

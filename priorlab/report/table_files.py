@@ -42,8 +42,16 @@ def as_latex(table: Table) -> str:
     header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in (table.columns, *table.cells()))
     alignment = "".join("r" if table.is_numeric(column) else "l" for column in table.columns)
     caption = escaped(" ".join([f"{table.title}.", *table.notes]))
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
-    return "\n".join([*lines, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+    ]
+    return "\n".join(
+        [*lines, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+    )
 
 
 def write_table(table: Table, folder: Path, name: str, with_text: bool = True) -> None:

@@ -36,7 +36,9 @@ class Examples:
         arrays = {"columns": self.lists.columns, "gains": self.lists.gains, "valid": self.lists.valid}
         return {name: as_tensor(array[cells]) for name, array in arrays.items()} | {
             "present": torch.tensor(present),
-            "features": {name: [as_tensor(a[cells][present]) for a in arrays] for name, arrays in self.features.items()},
+            "features": {
+                name: [as_tensor(a[cells][present]) for a in arrays] for name, arrays in self.features.items()
+            },
         }
 
     def judged(self, queries: np.ndarray) -> np.ndarray:
@@ -53,7 +55,9 @@ def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list
         present = rows[chunk] >= 0
         arrays = prior.arrays(rows[chunk][present], context[chunk][np.nonzero(present)[0]])
         kinds = [np.float32 if array.dtype.kind == "f" else array.dtype for array in arrays]
-        stored = stored or [allocate((*rows.shape, *a.shape[1:]), kind) for a, kind in zip(arrays, kinds, strict=True)]
+        stored = stored or [
+            allocate((*rows.shape, *a.shape[1:]), kind) for a, kind in zip(arrays, kinds, strict=True)
+        ]
         for whole, array in zip(stored, arrays, strict=True):
             whole[chunk][present] = array
     return stored
@@ -74,7 +78,9 @@ class CandidateData(LightningDataModule):
     def __init__(self, train: Examples, dev: Examples, settings: Training, seed: int) -> None:
         super().__init__()
         self.train, self.dev, self.settings, self.seed = train, dev, settings, seed
-        is_pointwise = settings.loss == "pointwise"  # which also learns from queries with no relevant candidate
+        is_pointwise = (
+            settings.loss == "pointwise"
+        )  # which also learns from queries with no relevant candidate
         self.queries = np.flatnonzero(train.lists.valid.any(1)) if is_pointwise else train.lists.informative()
         self.batch_size = settings.batch_size or int(np.clip(len(self.queries) // 25, 4, 32))
         self.epochs_done = 0
@@ -85,7 +91,10 @@ class CandidateData(LightningDataModule):
         # Short epochs go on through one shuffle, so that every query is met before any is met twice.
         steps = np.arange(self.epochs_done * count, (self.epochs_done + 1) * count)
         rounds, places = np.divmod(steps, len(self.queries))
-        shuffles = {r: np.random.default_rng([self.seed, r, 1]).permutation(self.queries) for r in set(rounds.tolist())}
+        shuffles = {
+            r: np.random.default_rng([self.seed, r, 1]).permutation(self.queries)
+            for r in set(rounds.tolist())
+        }
         shuffled = np.array([shuffles[r][place] for r, place in zip(rounds.tolist(), places, strict=True)])
 
         def make(part: slice) -> dict[str, Any]:
@@ -98,7 +107,11 @@ class CandidateData(LightningDataModule):
     def val_dataloader(self) -> _Batches:
         def make(part: slice) -> dict[str, Any]:
             queries = np.arange(part.start, part.stop)[self._share]  # never padded, so no query counts twice
-            labels = {"rows": self.dev.rows[queries], "grades": self.dev.grades[queries], "judged": self.dev.judged(queries)}
+            labels = {
+                "rows": self.dev.rows[queries],
+                "grades": self.dev.grades[queries],
+                "judged": self.dev.judged(queries),
+            }
             return self.dev.batch(queries) | {name: torch.tensor(array) for name, array in labels.items()}
 
         return _Batches(make, slices(len(self.dev.rows), max(1, _DEV_CELLS // self.dev.rows.shape[1])))

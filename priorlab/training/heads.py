@@ -38,7 +38,13 @@ class Labelled:
 
 
 def fit_heads(
-    priors: PriorSet, train: Labelled, dev: Labelled, settings: Training, seed: int, folder: Path, log: LogEpoch
+    priors: PriorSet,
+    train: Labelled,
+    dev: Labelled,
+    settings: Training,
+    seed: int,
+    folder: Path,
+    log: LogEpoch,
 ) -> None:
     """Afterwards every prior is frozen. `folder` holds the checkpoints that a second call resumes from."""
     torch.manual_seed(seed)
@@ -55,7 +61,16 @@ def fit_heads(
         priors[name].eval()
     groups = [trainable] * bool(trainable) if settings.joint else [[name] for name in trainable]
     for number, names in enumerate(groups):
-        _fit(priors, names, frozen * settings.joint, (train, dev), settings, seed, folder / f"{number}.safetensors", log)
+        _fit(
+            priors,
+            names,
+            frozen * settings.joint,
+            (train, dev),
+            settings,
+            seed,
+            folder / f"{number}.safetensors",
+            log,
+        )
     for name in trainable:
         priors[name].cpu().eval().requires_grad_(False)
 
@@ -72,16 +87,22 @@ def _fit(
 ) -> None:
     frozen = frozen * settings.residual
     train = _examples(splits[0], priors, names, frozen, settings, ())
-    data = CandidateData(train, _examples(splits[1], priors, names, frozen, settings, train.lists.spreads), settings, seed)
+    data = CandidateData(
+        train, _examples(splits[1], priors, names, frozen, settings, train.lists.spreads), settings, seed
+    )
     if not len(data.queries):
         notice(f"no training query has a relevant candidate, so nothing is learned for: {', '.join(names)}")
         return
     base_rate = np.clip(np.count_nonzero(train.lists.gains) / train.lists.valid.sum(), 1e-6, 1 - 1e-6)
     heads, offsets = {name: priors[name] for name in names}, Composer(frozen, train.lists.spreads)
-    module = PriorModule(heads, offsets, settings, len(data.queries), float(np.log(base_rate / (1 - base_rate))))
+    module = PriorModule(
+        heads, offsets, settings, len(data.queries), float(np.log(base_rate / (1 - base_rate)))
+    )
     epochs = Epochs(data, lambda figures: log("+".join(names), figures))
     if resumes := checkpoint.is_file():
-        epochs.load_state_dict(SafetensorsCheckpoints().load_checkpoint(checkpoint)["callbacks"][epochs.state_key])
+        epochs.load_state_dict(
+            SafetensorsCheckpoints().load_checkpoint(checkpoint)["callbacks"][epochs.state_key]
+        )
         for figures in epochs.history:
             log("+".join(names), figures)
     if not epochs.is_finished:
@@ -91,12 +112,16 @@ def _fit(
         automatic = "cuda" if reads_text and torch.cuda.is_available() else "cpu"
         accelerator = automatic if settings.accelerator == "auto" else settings.accelerator
         if accelerator == "cuda" and torch.cuda.device_count() < settings.devices:
-            raise PriorlabError(f"training.devices is {settings.devices}, and torch sees {torch.cuda.device_count()} GPUs")
+            raise PriorlabError(
+                f"training.devices is {settings.devices}, and torch sees {torch.cuda.device_count()} GPUs"
+            )
         with quiet_trainer(
             accelerator=accelerator,
             devices=settings.devices,
             num_nodes=settings.nodes,
-            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False) if is_shared else "auto",
+            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
+            if is_shared
+            else "auto",
             max_epochs=settings.epochs,
             reload_dataloaders_every_n_epochs=1,
             callbacks=[epochs, SaveEachEpoch(checkpoint)],
@@ -106,7 +131,12 @@ def _fit(
 
 
 def _examples(
-    split: Labelled, priors: PriorSet, names: list[str], frozen: list[str], settings: Training, spreads: Sequence[float]
+    split: Labelled,
+    priors: PriorSet,
+    names: list[str],
+    frozen: list[str],
+    settings: Training,
+    spreads: Sequence[float],
 ) -> Examples:
     rows, grades = split.ranking.rows, split.judgments.grades_of(split.ranking.rows)
     columns = [split.ranking.scores, *(split.request.prior(name, rows) for name in frozen)]

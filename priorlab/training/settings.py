@@ -19,14 +19,20 @@ def _known_metric(name: str) -> str:
 
 
 MetricName = Annotated[str, AfterValidator(_known_metric)]
-Spec = Annotated[dict[str, Any], BeforeValidator(lambda value: value if isinstance(value, list | int) else as_spec(value))]
+Spec = Annotated[
+    dict[str, Any], BeforeValidator(lambda value: value if isinstance(value, list | int) else as_spec(value))
+]
 LossName = Literal["listwise", "pairwise", "pointwise"]
 
 
 class Training(Settings):
     loss: LossName = "listwise"
-    focus: Annotated[float, Field(ge=0, le=0.9)] = FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
-    residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
+    focus: Annotated[float, Field(ge=0, le=0.9)] = (
+        FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
+    )
+    residual: bool = (
+        True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
+    )
     joint: bool = True
     unjudged: Literal["irrelevant", "skip"] = "irrelevant"
     epochs: PositiveInt = 30

@@ -12,7 +12,9 @@ from priorlab.training.lists import Lists
 from priorlab.training.weights import learn_weights
 
 
-def fit_stages(pipeline: Pipeline, request: Request, judgments: Judgments, skip_unjudged: bool, seed: int) -> None:
+def fit_stages(
+    pipeline: Pipeline, request: Request, judgments: Judgments, skip_unjudged: bool, seed: int
+) -> None:
     request, stages = pipeline.anchored(request), list(pipeline.later.items())
     to_fit = [place for place, (_, stage) in enumerate(stages) if stage.needs_dev or isinstance(stage, Fuse)]
     if not to_fit:

@@ -48,7 +48,9 @@ class Tracker:
 
 
 @contextmanager
-def tracking(folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path) -> Iterator[Tracker]:
+def tracking(
+    folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path
+) -> Iterator[Tracker]:
     """Logs to `folder/JOB.log`. W&B keeps its files under `home/wandb`, and its run is always finished."""
     with ExitStack() as stack:
         folder.mkdir(parents=True, exist_ok=True)
@@ -71,12 +73,22 @@ def _wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: Path)
     mode = os.environ.get("WANDB_MODE")
     if mode not in ("offline", "disabled", "dryrun") and not wandb.login(prompt=False, verify=False):
         mode = "offline"
-        notice(f"W&B is not logged in, so it logs offline; upload later with: wandb sync {home / 'wandb'}/offline-run-*")
+        notice(
+            f"W&B is not logged in, so it logs offline; upload later with: wandb sync {home / 'wandb'}/offline-run-*"
+        )
 
     def start(mode: Any) -> Any:
         quiet = wandb.Settings(silent=True, console="off", init_timeout=30, sagemaker_disable=True)
         names = settings.model_dump()
-        return wandb.init(**names, job_type=job, config=dict(config), dir=home, mode=mode, reinit="create_new", settings=quiet)
+        return wandb.init(
+            **names,
+            job_type=job,
+            config=dict(config),
+            dir=home,
+            mode=mode,
+            reinit="create_new",
+            settings=quiet,
+        )
 
     try:
         run = start(mode)

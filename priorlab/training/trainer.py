@@ -36,10 +36,16 @@ class SafetensorsCheckpoints(CheckpointIO):
         with atomic_file(Path(path)) as draft:
             save_file(tensors, draft, header)
 
-    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: bool | None = None
+    ) -> dict[str, Any]:
         def unpacked(value: Any) -> Any:
             if isinstance(value, dict):
-                return file.get_tensor(value["tensor"]) if "tensor" in value else {k: unpacked(v) for k, v in value["items"]}
+                return (
+                    file.get_tensor(value["tensor"])
+                    if "tensor" in value
+                    else {k: unpacked(v) for k, v in value["items"]}
+                )
             return [unpacked(item) for item in value] if isinstance(value, list) else value
 
         try:

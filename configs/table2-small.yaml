@@ -1,0 +1,17 @@
+# Table 2 for a CPU: depth-100 run files of TREC DL 2019 and 2020, and priors trained on a sample of MS MARCO.
+#   priorlab table --config table2-small --data TREC_DL --training-data MSMARCO_TRAIN --out FOLDER
+splits: [dl19, dl20]
+likelihoods:
+  BM25: {type: run_file, path: runs/bm25.run.gz}
+  # The run's impacts are whole numbers; this brings its scores to about the model's own scale.
+  SPLADE: {type: run_file, path: runs/splade.run.gz, multiplier: 2e-4}
+trained:
+  QualT5: {config: qualt5}
+  head: {config: passage-prior, where: {part: [labelled, dl21-22]}}
+prune_by: QualT5
+prune_within_pool: true
+depth: 100
+rerankers:
+  CE: {type: cross_encoder, model: cross-encoder/ms-marco-MiniLM-L6-v2}
+rerank_depth: 20
+metrics: [nDCG@10, AP(rel=2), R(rel=2)@20]

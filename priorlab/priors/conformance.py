@@ -1,0 +1,67 @@
+"""A test that any prior, a user's own included, can be put through."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Collection
+from priorlab.data.load import load_collection
+from priorlab.priors.base import load_prior, open_prior
+
+
+def check_prior(prior: Any, data: Any = "demo") -> None:
+    """Raise PriorlabError if a prior, or its spec, breaks a rule on this collection. It works on a copy."""
+    collection = data if isinstance(data, Collection) else load_collection(data)
+    evidence, asked = collection.evidence, collection.queries.context
+    prior = open_prior(prior.spec() if hasattr(prior, "spec") else prior)
+    rows = np.arange(0, len(collection.corpus), max(1, len(collection.corpus) // 64))
+    context = (asked[[len(asked) // 2]] if len(asked) else Context.single()).repeated(len(rows))
+    prior.bind(evidence)
+    prior.prepare(rows, context)
+    random = torch.Generator().manual_seed(0)
+    for parameter in prior.parameters():  # at 0, weights would hide their features
+        if parameter.requires_grad and not parameter.any():
+            parameter.data += 0.1 * torch.randn(parameter.shape, generator=random)
+    scores = prior.eval().scores(rows, context)
+
+    def require(again: np.ndarray, rule: str) -> None:
+        if not np.allclose(again, scores, rtol=1e-5, atol=0.02 * float(scores.std())):
+            raise PriorlabError(f"{type(prior).__name__}: {rule}")
+
+    require(np.nan_to_num(scores), "every score must be finite")
+    halves = [prior.scores(part[::-1].copy(), context[: len(part)])[::-1] for part in np.array_split(rows, 2)]
+    require(np.concatenate(halves), "a document's score must not depend on the others in its batch")
+    if not prior.uses_time:
+        require(
+            prior.scores(rows, replace(context, times=np.zeros(len(rows)))),
+            "it reads the time, so set uses_time",
+        )
+    if not prior.uses_user:
+        require(
+            prior.scores(rows, replace(context, users=np.full(len(rows), "?", object))),
+            "it reads the user, so set uses_user",
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        prior.save(Path(scratch) / "prior")
+        loaded = load_prior(Path(scratch) / "prior")
+        loaded.bind(evidence)
+        require(
+            loaded.scores(rows, context), "what it learns must be a parameter or a buffer, or it is not saved"
+        )
+        if np.isfinite(context.times[0]):
+            earlier = pl.col("time") < context.times[0]
+            tables = {
+                name: getattr(evidence, name).filter(earlier) for name in ("link_table", "interaction_table")
+            }
+            loaded.bind(replace(evidence, **tables))
+            require(
+                loaded.scores(rows, context),
+                "it must read only links and interactions from before the context's time",
+            )
