@@ -11,5 +11,5 @@ training:
   residual: false
   sample: 4
   batch_size: 6
-  epochs: 4
-  decay: 0.7
+  epochs: 2
+  decay: 0.4

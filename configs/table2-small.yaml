@@ -3,10 +3,10 @@
 splits: [dl19, dl20]
 likelihoods:
   BM25: {type: run_file, path: runs/bm25.run.gz}
-  # The run's impacts are whole numbers; this brings its scores to about the model's own scale.
+  # The run's scores are near 1e5 and its quantisation is not recorded. For γ = 1 to mean anything, bring them near 20.
   SPLADE: {type: run_file, path: runs/splade.run.gz, multiplier: 2e-4}
 trained:
-  QualT5: {config: qualt5}
+  QualT5: {config: qualt5, where: {part: [labelled, dl21-22]}}
   head: {config: passage-prior, where: {part: [labelled, dl21-22]}}
 prune_by: QualT5
 prune_within_pool: true

@@ -138,7 +138,7 @@ def _pipelines(study: Study, names: list[str]) -> Iterator[tuple[str, dict[str, 
     for label, gamma in (("γ = 1", 1), ("learned λ", None)):
         for name in names:
             yield (
-                f"+ {name}, {label}",
+                f"{name}, {label}",
                 retrieve | {"fuse": {"type": "fuse", "priors": [name], "gamma": gamma}},
             )
 

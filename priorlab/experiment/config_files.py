@@ -18,10 +18,10 @@ _SHIPPED = Path(str(files("priorlab") / "configs"))
 
 
 class _Loader(yaml.SafeLoader):
-    """Numbers and dates stay text until a setting's type asks for more, so that `007` and `1e-4` are not misread."""
+    """All but true, false and null stays text until a setting's type reads it: `007` and `NO` stay as typed."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [entry for entry in resolvers if entry[0].endswith((":null", ":bool"))]
+    yaml_implicit_resolvers = {
+        first: [(tag, form) for tag, form in resolvers if tag.endswith(":null") or first in "tTfF"]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +138,7 @@ def evaluate_parts(
     if len(model.posterior.stages) > 2:
         rows = _stage_rows(model, traces, judgments, measures[0], comparison)
         tables.append(Table(f"{measures[0].name} after each stage", rows, notes))
-    for before, name in zip(names, names[1:], strict=False):
+    for before, name in pairwise(names):
         trace = traces["posterior"]
         tables += model.posterior.later[name].report(
             trace[before], trace[name], model.request(whole.queries), judgments

@@ -32,6 +32,7 @@ from priorlab.posterior.stage import LIKELIHOOD, Request
 _SAME_SCALE = (
     2.0  # a run whose spread differs from the training ranker's by more is probably another ranker's
 )
+_ENOUGH_QUERIES = 10
 
 
 def open_data(data: Any, like: Source) -> Collection:
@@ -133,7 +134,7 @@ def rerank(
 
 def _compare_scales(pipeline: Pipeline, retrieved: Candidates) -> None:
     for name, fuse in pipeline.fusions.items():
-        if name in pipeline.additive and retrieved.depth > 1:
+        if name in pipeline.additive and retrieved.depth > 1 and len(retrieved) >= _ENOUGH_QUERIES:
             ratio = spread(retrieved.scores, retrieved.valid) / fuse.fitted["incoming_spread"]
             if not 1 / _SAME_SCALE < ratio < _SAME_SCALE:
                 notice(

@@ -35,6 +35,7 @@ class QualT5(TextPrior):
         tune: Literal["none", "full", "lora"] = "none",
         learning_rate: PositiveFloat = 3e-4,
         lora_rank: PositiveInt = 16,
+        dropout: bool = False,  # in training; on a CPU it costs a third of the speed
         max_tokens: PositiveInt = 512,
         device: str = "auto",
         precision: Precision = "auto",
@@ -42,7 +43,7 @@ class QualT5(TextPrior):
         super().__init__()
         self.checkpoint, self.scale, self.tune = Checkpoint(model, revision), output, tune
         self.learning_rate, self.lora_rank, self.max_tokens = learning_rate, lora_rank, max_tokens
-        self.device = pick_device(device)
+        self.dropout, self.device = dropout, pick_device(device)
         self.dtype = pick_dtype(precision, self.device)
         self.t5: Any
         self._fast: FastT5 | None = None
@@ -74,7 +75,9 @@ class QualT5(TextPrior):
 
     def train(self, mode: bool = True) -> "QualT5":
         self._fast = None  # it holds copies of the weights
-        return super().train(mode)
+        super().train(mode and self.dropout)
+        self.training = mode
+        return self
 
     def forward(self, *features: Tensor) -> Tensor:
         """Log-odds, whatever `output` says, since that is what the losses take."""

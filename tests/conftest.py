@@ -1,0 +1,88 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import priorlab
+from priorlab.cli.main import main
+from tests.support import QUICK, demo_frames
+
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_MACHINE_INFO="true",
+    RAY_USAGE_STATS_ENABLED="0",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    root = tmp_path_factory.mktemp("cache")
+    os.environ["PRIORLAB_CACHE"] = str(root)
+    for name in (
+        "WANDB_CACHE_DIR",
+        "WANDB_DATA_DIR",
+        "WANDB_CONFIG_DIR",
+        "IR_DATASETS_HOME",
+        "HF_DATASETS_CACHE",
+    ):
+        os.environ[name] = str(root / name)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("PRIORLAB_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set PRIORLAB_DATA to a folder of the real collections")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo(own_cache):
+    return priorlab.load_collection("demo")
+
+
+@pytest.fixture(scope="session")
+def small(own_cache):
+    return priorlab.collection_from_frames(**demo_frames())
+
+
+@pytest.fixture(scope="session")
+def demo_run(demo, tmp_path_factory):
+    return priorlab.train(data=demo, out=tmp_path_factory.mktemp("runs") / "demo")
+
+
+@pytest.fixture(scope="session")
+def small_run(small, tmp_path_factory):
+    return priorlab.train(data=small, out=tmp_path_factory.mktemp("runs") / "small", **QUICK)
+
+
+@pytest.fixture
+def train(tmp_path):
+    """Trains briefly, into a new folder each time."""
+    numbers = iter(range(1000))
+
+    def quick_train(data=None, **settings):
+        given = settings if data is None else {"data": data, **settings}
+        training = QUICK["training"] | settings.get("training", {})
+        return priorlab.train(out=tmp_path / f"run{next(numbers)}", **given | {"training": training})
+
+    return quick_train
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, and gives its exit status, output and errors."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

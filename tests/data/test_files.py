@@ -1,0 +1,150 @@
+import gzip
+import json
+import time
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import priorlab
+from priorlab import PriorlabError
+from priorlab.data import lines
+from priorlab.data.dates import parse_moment
+from priorlab.data.trec import read_run
+
+CLEAN = 'id,text,date\n007,"Café, 東京",2020-03-01\n7,"two\nlines",2021-01-01\nPLAIN-2,plain,\n'
+EXPECTED = (["007", "7", "PLAIN-2"], ["Café, 東京", "two\nlines", "plain"], [1583020800, 1609459200, 0])
+RECORDS = [
+    {"_id": "007", "text": "Café, 東京", "metadata": {"date": "2020-03-01"}},
+    {"_id": "7", "text": "two\nlines", "metadata": {"date": 2021}},
+    {"_id": "PLAIN-2", "text": "plain"},
+]
+JSON_LINES = "\n".join(map(json.dumps, RECORDS))
+
+
+def contents(collection):
+    corpus = collection.corpus
+    return corpus.ids.to_list(), corpus.texts(np.arange(len(corpus))), np.nan_to_num(corpus.dates).tolist()
+
+
+def load(tmp_path, text, name="corpus.csv", part="corpus", **settings):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return priorlab.load_collection(**{part: tmp_path / name}, **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("clean.csv", CLEAN),
+        ("semicolons.csv", CLEAN.replace(",", ";").replace("é;", "é,")),
+        ("tabs.tsv", CLEAN.replace(",", "\t").replace("é\t", "é,")),
+        ("mark.csv", "\ufeff" + CLEAN),
+        ("windows.csv", CLEAN.replace("\n", "\r\n")),
+        ("blank.csv", CLEAN.replace("\nPLAIN", "\n\n,,\nPLAIN") + "\n\n"),
+        ("header.csv", CLEAN.replace("id,text,date", " Doc ID , BODY ,Date")),
+        ("title.csv", "Export of 3 May,,\n\n" + CLEAN),
+        (
+            "zone.csv",
+            CLEAN.replace("2020-03-01", "2020-03-01T02:00:00+02:00").replace(
+                "2021-01-01", "2021-01-01 00:00Z"
+            ),
+        ),
+        ("epoch.csv", CLEAN.replace("2020-03-01", "1583020800").replace("2021-01-01", "2021")),
+        ("words.csv", CLEAN.replace("2020-03-01", "1 March 2020")),
+        ("packed.csv.gz", gzip.compress(CLEAN.encode())),
+        ("beir.jsonl", JSON_LINES),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_a_file_as_users_save_it_gives_the_clean_result(tmp_path, name, text):
+    assert contents(load(tmp_path, text, name)) == EXPECTED
+
+
+def test_parquet_and_frames_and_own_column_names(tmp_path):
+    frame = pl.DataFrame(
+        {"sku": EXPECTED[0], "blurb": EXPECTED[1], "added": ["2020-03-01", "2021-01-01", None]}
+    )
+    frame = frame.with_columns(pl.col("added").str.to_date())
+    columns = {"corpus": {"id": "SKU", "text": "blurb", "date": "added"}}
+    frame.write_parquet(tmp_path / "export.parquet")
+    assert contents(priorlab.load_collection(corpus=tmp_path / "export.parquet", columns=columns)) == EXPECTED
+    for table in (frame, pd.DataFrame(frame.to_dicts())):
+        assert contents(priorlab.collection_from_frames(table, columns=columns)) == EXPECTED
+
+
+def test_the_machines_time_zone_changes_nothing(monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    time.tzset()
+    try:
+        assert parse_moment("2020-03-01T00:00:00") == 1583020800
+    finally:
+        monkeypatch.undo()
+        time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "reading"),
+    [
+        (b"id,text,date\n1,x,01/03/2020\n", "day_first", {"day_first": True}),
+        ("id,text,date\n1,é,2020-03-01\n".encode("cp1252"), "encoding", {"encoding": "cp1252"}),
+        (b"id,text,date\n1,x,43891\n", "date_format", {"date_format": "excel"}),
+        (b'id\ttext\tdate\n1\t"x" y\t2020-03-01\n', "quoted", {"quoted": False}),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, option, reading):
+    with pytest.raises(PriorlabError, match=f"--reading.{option}"):
+        load(tmp_path, text)
+    assert load(tmp_path, text, reading=reading).corpus.dates.tolist() == [1583020800]
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "text", "message"),
+    [
+        (
+            "corpus",
+            "c.csv",
+            "id,text\n1,a\n2,b\n1,c\n",
+            "c.csv, line 4: document id '1' is already on line 2",
+        ),
+        ("corpus", "c.csv", "id,text\n1,a\n2,b,c\n", "c.csv, line 3: expected 2 columns"),
+        ("corpus", "c.csv", "sku,text\n1,a\n", "--columns.corpus.id"),
+        ("corpus", "c.jsonl", '{"id": 1}\n{"id": 2\n', "c.jsonl, line 2"),
+        ("corpus", "c.jsonl", '{"id": 1, "a": ' + '{"a": ' * 30 + "1" + "}" * 31, "limit of 16"),
+        ("corpus", "c.jsonl", "[" * 100_000, "limit of 16"),
+        ("corpus", "c.csv", "id," + ",".join(f"c{n}" for n in range(3000)) + "\n", "limit of 2,000"),
+        ("corpus", "c.csv.gz", "not gzip", "not a whole gzip"),
+        ("corpus", "c.xlsx", "", "save the sheet as CSV"),
+        ("qrels", "q.qrels", "1 0 a 1\n1 0 b 0.7\n", "q.qrels, line 2: the grade '0.7'"),
+        ("qrels", "q.qrels", "1 0 a 1\n1 0 a 2\n", "q.qrels, line 2: .* another grade on line 1"),
+    ],
+    ids=range(11),
+)
+def test_a_bad_file_is_refused_with_its_place(tmp_path, part, name, text, message):
+    with pytest.raises(PriorlabError, match=message):
+        load(tmp_path, text, name, part)
+
+
+def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE", 50)
+    with pytest.raises(PriorlabError, match="line 2: longer than the limit"):
+        load(tmp_path, "id,text\n1," + "x" * 60)
+
+
+def test_exact_repeats_in_judgments_merge_and_negative_grades_load(tmp_path):
+    judged = load(tmp_path, "1 0 a 1\n1 0 a 1\n1 0 b -1\n", "q.qrels", "qrels").judged("test")
+    assert judged.rows() == [("1", "a", 1), ("1", "b", -1)]
+
+
+@pytest.mark.parametrize("score", ["nan", "inf", "-Infinity", "1e999", "high"])
+def test_a_score_that_is_not_finite_is_refused(tmp_path, score):
+    (tmp_path / "run").write_text(f"1 Q0 a 1 1.0 t\n1 Q0 b 2 {score} t\n")
+    with pytest.raises(PriorlabError, match="run, line 2: the score"):
+        read_run(tmp_path / "run")
+
+
+def test_no_query_in_common_shows_ids_from_each_side():
+    with pytest.raises(PriorlabError, match=r"'1\.X' against '1'"):
+        priorlab.compare(
+            [{"qid": "1.X", "doc": "a", "grade": 1}], {"r": [{"qid": "1", "doc": "a", "score": 1}]}
+        )
