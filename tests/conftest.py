@@ -25,13 +25,7 @@ settings.load_profile("seeded")
 def own_cache(tmp_path_factory):
     root = tmp_path_factory.mktemp("cache")
     os.environ["PRIORLAB_CACHE"] = str(root)
-    for name in (
-        "WANDB_CACHE_DIR",
-        "WANDB_DATA_DIR",
-        "WANDB_CONFIG_DIR",
-        "IR_DATASETS_HOME",
-        "HF_DATASETS_CACHE",
-    ):
+    for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR", "IR_DATASETS_HOME", "HF_DATASETS_CACHE"):
         os.environ[name] = str(root / name)
 
 

@@ -38,9 +38,7 @@ def demo_frames(documents=400, queries=205):
 
 def of_texts(texts, queries=("capital of France", "string instrument")):
     corpus = [{"id": f"d{number}", "text": text} for number, text in enumerate(texts)]
-    return priorlab.collection_from_frames(
-        corpus, [{"id": f"q{n}", "text": text} for n, text in enumerate(queries)]
-    )
+    return priorlab.collection_from_frames(corpus, [{"id": f"q{n}", "text": text} for n, text in enumerate(queries)])
 
 
 def write_folder(folder, frames):
@@ -58,18 +56,13 @@ def planted(weights, queries=1500, depth=30, documents=3000, seed=0):
     scores = random.normal(size=rows.shape)
     logits = scores + sum(weight * fields[name][rows] for name, weight in weights.items())
     chosen = rows[np.arange(queries), (logits + random.gumbel(size=rows.shape)).argmax(1)]
-    ids, qids = (
-        np.char.add("d", np.arange(documents).astype(str)),
-        np.char.add("q", np.arange(queries).astype(str)),
-    )
+    ids, qids = (np.char.add("d", np.arange(documents).astype(str)), np.char.add("q", np.arange(queries).astype(str)))
     splits = np.array(["train", "dev", "dev", "test"])[np.arange(queries) % 4]
     frames = {
         "corpus": pl.DataFrame({"id": ids, **fields}),
         "qrels": pl.DataFrame({"qid": qids, "doc": ids[chosen], "grade": 1, "split": splits}),
     }
-    return frames, pl.DataFrame(
-        {"qid": qids.repeat(depth), "doc": ids[rows.ravel()], "score": scores.ravel()}
-    )
+    return frames, pl.DataFrame({"qid": qids.repeat(depth), "doc": ids[rows.ravel()], "score": scores.ravel()})
 
 
 def raw_fields(*names):
@@ -86,9 +79,7 @@ def ranking_of(run, split="test", system="posterior"):
 
 def brute_force(totals, depth):
     """Rows by total down, then row down, of [queries, documents] totals in which -inf is no match."""
-    rows = [
-        sorted(np.flatnonzero(line > -np.inf), key=lambda row: (-line[row], -row))[:depth] for line in totals
-    ]
+    rows = [sorted(np.flatnonzero(line > -np.inf), key=lambda row: (-line[row], -row))[:depth] for line in totals]
     return [sorted(line) for line in rows]
 
 
@@ -101,14 +92,7 @@ def tiny_t5(folder, **config):
     from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
     torch.manual_seed(0)
-    sizes = {
-        "d_model": 16,
-        "d_kv": 8,
-        "d_ff": 32,
-        "num_layers": 1,
-        "num_heads": 2,
-        "decoder_start_token_id": 0,
-    }
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
     T5ForConditionalGeneration(T5Config(**sizes | config)).save_pretrained(folder)
     AutoTokenizer.from_pretrained(T5).save_pretrained(folder)
     return str(folder)
@@ -120,9 +104,7 @@ def command(*arguments):
 
 def kill_when(arguments, is_ready):
     """Starts a command, and kills it with SIGKILL once `is_ready()`."""
-    process = subprocess.Popen(
-        command(*arguments), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
+    process = subprocess.Popen(command(*arguments), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     while not is_ready():
         assert process.poll() is None, process.stderr.read().decode()
         time.sleep(0.005)

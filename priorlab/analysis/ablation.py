@@ -38,14 +38,8 @@ def ablate(
     """
     run = opened(run)
     measure = Measure.parse(metric or run.config.evaluation.metrics[0])
-    if (
-        not 2 <= points <= 10_000
-        or not margin > 0
-        or (span and not (np.isfinite(span).all() and span[0] < span[1]))
-    ):
-        raise PriorlabError(
-            "points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH"
-        )
+    if not 2 <= points <= 10_000 or not margin > 0 or (span and not (np.isfinite(span).all() and span[0] < span[1])):
+        raise PriorlabError("points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH")
     tried, findings = trials(run, split, stage), Findings()
     weights = tried[0].dev.stage.composer.weights
     for name in [*(grid or ()), *[prior] * (prior is not None)]:

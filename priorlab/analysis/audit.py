@@ -23,9 +23,7 @@ from priorlab.priors.base import load_prior
 from priorlab.priors.prior_set import PriorSet
 
 
-def audit(
-    run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None
-) -> Findings:
+def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None) -> Findings:
     """Saved in the run's `audit/`. `by` names more fields of documents or queries to group by.
 
     `against` is another snapshot of the corpus, to measure drift. Without one, timed queries give two: the corpus
@@ -44,19 +42,13 @@ def audit(
     first, last = Context.single(times.min()), Context.single(times.max())
     relevant = np.unique(judgments.rows[(judgments.grades > 0) & (judgments.rows >= 0)])
     relevant = relevant[collection.corpus.visible_from[relevant] < times.min()]
-    add_profiles(
-        findings, priors, first, relevant, split + " (which fitted these priors too)" * bool(run.fold_count)
-    )
+    add_profiles(findings, priors, first, relevant, split + " (which fitted these priors too)" * bool(run.fold_count))
     if other:
-        newer = PriorSet.bound(
-            {name: load_prior(run.folder / "priors" / name) for name in priors.names}, other
-        )
+        newer = PriorSet.bound({name: load_prior(run.folder / "priors" / name) for name in priors.names}, other)
         add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
     elif times.min() < times.max() < np.inf:
         drift = Findings()
-        add_drift(
-            drift, (priors, first), (priors, last), f"from {iso(times.min())[:10]} to {iso(times.max())[:10]}"
-        )
+        add_drift(drift, (priors, first), (priors, last), f"from {iso(times.min())[:10]} to {iso(times.max())[:10]}")
         findings.tables |= drift.tables  # a corpus ages by itself, which is no fault to warn of
     add_overlap(findings, fusions)
     add_persistent_errors(findings, fusions, collection.corpus)

@@ -34,24 +34,19 @@ def add_curve(
     reach = 2.5 * abs(fitted) if name == ALL or trials[0].dev.stage.gamma else max(2.5 * abs(fitted), unit)
     low, high = span or (-reach if fitted < 0 or name in trials[0].dev.stage.signed else 0.0, reach)
     weights = np.linspace(low, high, points)
-    sweeps = {
-        role: _joined([_sweep(getattr(t, role), name, measure, raw) for t in trials])
-        for role in ("dev", "test")
-    }
+    sweeps = {role: _joined([_sweep(getattr(t, role), name, measure, raw) for t in trials]) for role in ("dev", "test")}
     labels = {"dev": "dev", "test": f"{split} (oracle)"}
     rows = []
     for role, sweep in sweeps.items():
         values = sweep.at(weights)
         gains = values - sweep.at(np.zeros(1))
-        figures = zip(
-            weights.tolist(), values.mean(1).tolist(), np.nan_to_num(half_width(gains)).tolist(), strict=True
-        )
-        rows += [
-            {"split": labels[role], axis: w, measure.name: mean, "margin": margin}
-            for w, mean, margin in figures
-        ]
+        figures = zip(weights.tolist(), values.mean(1).tolist(), np.nan_to_num(half_width(gains)).tolist(), strict=True)
+        rows += [{"split": labels[role], axis: w, measure.name: mean, "margin": margin} for w, mean, margin in figures]
     title = "All priors together" if name == ALL else name
-    note = "The band is the 95% interval of the gain over weight 0. Choosing a weight from an oracle curve would be tuning on test."
+    note = (
+        "The band is the 95% interval of the gain over weight 0. "
+        "Choosing a weight from an oracle curve would be tuning on test."
+    )
     chart = Chart("line", axis, measure.name, "split", fitted)
     findings.add(f"curve-{name}", Table(f"{title}: {measure.name} along {axis}", rows, [note]), chart)
     if sweeps["dev"].cutoff <= _EXACT_CUTOFF:
@@ -59,9 +54,7 @@ def add_curve(
         rows = [
             {"split": labels[role], axis: edge, measure.name: value}
             for role, own in steps.items()
-            for edge, value in zip(
-                own.edges.tolist(), [*own.values.tolist(), float(own.values[-1])], strict=True
-            )
+            for edge, value in zip(own.edges.tolist(), [*own.values.tolist(), float(own.values[-1])], strict=True)
         ]
         findings.add(
             f"exact-{name}",
@@ -74,9 +67,7 @@ def add_curve(
         row |= {f"{split} there": tested, "oracle's weight": oracle, "oracle": ceiling}
         earlier = findings.tables["optima"].rows if "optima" in findings.tables else []
         note = f"The oracle chooses on {split} itself: it is a ceiling, not a result."
-        findings.add(
-            "optima", Table(f"The exact optimum of {measure.name} along each weight", [*earlier, row], [note])
-        )
+        findings.add("optima", Table(f"The exact optimum of {measure.name} along each weight", [*earlier, row], [note]))
 
 
 def add_grid(
@@ -85,33 +76,24 @@ def add_grid(
     """On dev."""
     across, down = pair
     fitted = trials[0].dev.stage.composer.weights
-    axes = {
-        name: np.linspace(min(0, 2.5 * fitted[name]), max(2.5 * abs(fitted[name]), 1), points)
-        for name in pair
-    }
+    axes = {name: np.linspace(min(0, 2.5 * fitted[name]), max(2.5 * abs(fitted[name]), 1), points) for name in pair}
     rows = []
     for weight in axes[down].tolist():
         sweep = _joined([_sweep(trial.dev, across, measure, False, {down: weight}) for trial in trials])
         means = zip(axes[across].tolist(), sweep.at(axes[across]).mean(1).tolist(), strict=True)
         rows += [{f"λ {across}": w, f"λ {down}": weight, "value": value} for w, value in means]
     findings.add(
-        "grid",
-        Table(f"{measure.name} on dev over two weights", rows),
-        Chart("heatmap", f"λ {across}", f"λ {down}"),
+        "grid", Table(f"{measure.name} on dev over two weights", rows), Chart("heatmap", f"λ {across}", f"λ {down}")
     )
 
 
-def _sweep(
-    fusion: Fusion, name: str, measure: Measure, raw: bool, changed: dict[str, float] | None = None
-) -> Sweep:
+def _sweep(fusion: Fusion, name: str, measure: Measure, raw: bool, changed: dict[str, float] | None = None) -> Sweep:
     composer = fusion.stage.composer
     composer.set_weights(changed or {})
     if name == ALL:
         return fusion.sweep(fusion.added(composer, composer.names), measure)
     term = fusion.columns[name] * (1.0 if raw else composer.gamma_per_weight(name))
-    return fusion.sweep(
-        term, measure, fusion.added(composer, [other for other in composer.names if other != name])
-    )
+    return fusion.sweep(term, measure, fusion.added(composer, [other for other in composer.names if other != name]))
 
 
 def _joined(sweeps: Sequence[Sweep]) -> Sweep:
@@ -119,9 +101,7 @@ def _joined(sweeps: Sequence[Sweep]) -> Sweep:
 
     def stacked(name: str, fill: float) -> np.ndarray:
         arrays = [getattr(sweep, name) for sweep in sweeps]
-        return np.concatenate(
-            [np.pad(a, ((0, 0), (0, depth - a.shape[1])), constant_values=fill) for a in arrays]
-        )
+        return np.concatenate([np.pad(a, ((0, 0), (0, depth - a.shape[1])), constant_values=fill) for a in arrays])
 
     best = np.concatenate([sweep.best for sweep in sweeps])
     return Sweep(

@@ -19,9 +19,7 @@ STRENGTHS = (0.0, 1.0, 2.0)
 _DEPTHS = (2, 5, 10, 15, 20, 30, 50, 100, 200, 500)
 
 
-def add_pruning(
-    findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, margin: float
-) -> None:
+def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, margin: float) -> None:
     """By the composed prior, at the thresholds that remove each share of dev's candidates."""
     curves = {
         role: np.concatenate([_pruned(trial.dev, getattr(trial, role), measure) for trial in trials], 1)
@@ -33,7 +31,9 @@ def add_pruning(
         | {f"{split} (oracle)": float(curves["test"][n].mean()), f"p ({split})": p["test"][n]}
         for n, share in enumerate(SHARES)
     ]
-    note = f"A small p says that {measure.name} is within {margin:g} of the unpruned posterior's (two one-sided t-tests)."
+    note = (
+        f"A small p says that {measure.name} is within {margin:g} of the unpruned posterior's (two one-sided t-tests)."
+    )
     findings.add("pruning", Table("Pruning by the composed prior", rows, [note]))
     lines = [
         {"split": label, "pruned share": row["pruned share"], measure.name: row[label]}
@@ -48,7 +48,8 @@ def add_pruning(
     )
     change = curves["test"][safe].mean() - curves["test"][0].mean()
     findings.sentences.append(
-        f"On dev, pruning {SHARES[safe]:.0%} of the candidates is equivalent to pruning none; on {split} it changes {measure.name} by {change:+.4f}."
+        f"On dev, pruning {SHARES[safe]:.0%} of the candidates is equivalent to pruning none; "
+        f"on {split} it changes {measure.name} by {change:+.4f}."
         if safe
         else f"Dev does not show that any pruning stays within {margin:g} {measure.name}."
     )
@@ -56,34 +57,24 @@ def add_pruning(
 
 def _pruned(dev: Fusion, fusion: Fusion, measure: Measure) -> np.ndarray:
     composer = dev.stage.composer
-    on_dev, prior = (
-        dev.added(composer, composer.names)[dev.ranking.valid],
-        fusion.added(composer, composer.names),
-    )
+    on_dev, prior = (dev.added(composer, composer.names)[dev.ranking.valid], fusion.added(composer, composer.names))
     ranking = fusion.ranking.noting(prior=prior).rescored(fusion.ranking.scores + prior, {})
     kept = (ranking.extras["prior"] >= threshold(on_dev, share) for share in SHARES)
     return np.array([fusion.judgments.evaluate(ranking.keep(wanted), measure) for wanted in kept])
 
 
-def add_depths(
-    findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, budget: float | None
-) -> None:
+def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, budget: float | None) -> None:
     """Later fusions keep their fitted weights. Pairs that the re-ranker has not met yet cost model calls."""
     reranker = _reranker_after(trials[0])
     if reranker is None:
         if budget is not None:
-            raise PriorlabError(
-                "--budget counts a re-ranker's calls, and no rerank stage follows this fusion"
-            )
+            raise PriorlabError("--budget counts a re-ranker's calls, and no rerank stage follows this fusion")
         return
     depths = [depth for depth in _DEPTHS if depth < reranker.depth] + [reranker.depth]
     rows = []
-    for strength, depth in progress(
-        [(s, d) for s in STRENGTHS for d in reversed(depths)], "Re-ranking depths"
-    ):
+    for strength, depth in progress([(s, d) for s in STRENGTHS for d in reversed(depths)], "Re-ranking depths"):
         dev, test = (
-            [_reranked(t, getattr(t, role), strength, depth, measure) for t in trials]
-            for role in ("dev", "test")
+            [_reranked(t, getattr(t, role), strength, depth, measure) for t in trials] for role in ("dev", "test")
         )
         means = [float(np.concatenate([values for values, _ in runs]).mean()) for runs in (dev, test)]
         calls = float(np.mean([calls for _, calls in dev]))
@@ -97,9 +88,7 @@ def add_depths(
             }
         )
     rows.sort(key=lambda row: (row["prior strength"], row["depth"]))
-    note = (
-        "Strength multiplies this fusion's λ. Below the re-ranked depth, the list goes on in its fused order."
-    )
+    note = "Strength multiplies this fusion's λ. Below the re-ranked depth, the list goes on in its fused order."
     findings.add("depths", Table(f"{measure.name} by re-ranking depth", rows, [note]))
     findings.add(
         "depths-curve",
@@ -128,9 +117,7 @@ def _reranker_after(trial: Trial) -> Rerank | None:
     return next((stage for stage in _following(trial) if isinstance(stage, Rerank)), None)
 
 
-def _reranked(
-    trial: Trial, fusion: Fusion, strength: float, depth: int, measure: Measure
-) -> tuple[np.ndarray, float]:
+def _reranked(trial: Trial, fusion: Fusion, strength: float, depth: int, measure: Measure) -> tuple[np.ndarray, float]:
     composer, reranker = fusion.stage.composer, _reranker_after(trial)
     ranking = fused = fusion.ranking.rescored(
         fusion.ranking.scores + strength * fusion.added(composer, composer.names), {}
@@ -143,6 +130,4 @@ def _reranked(
         ranking = stage.apply(ranking, fusion.request)
     rows = np.hstack([ranking.rows, fused.rows[:, depth:]])
     rows = np.take_along_axis(rows, np.argsort(rows < 0, 1, kind="stable"), 1)
-    return measure.values(
-        fusion.judgments.grades_of(rows[:, : measure.cutoff]), fusion.judgments.best(measure)
-    ), calls
+    return measure.values(fusion.judgments.grades_of(rows[:, : measure.cutoff]), fusion.judgments.best(measure)), calls

@@ -27,31 +27,25 @@ def add_overlap(findings: Findings, fusions: Sequence[Fusion]) -> None:
         values = within_queries([fusion.columns[name] for fusion in fusions])
         overlap = float(scores @ values / (np.linalg.norm(scores) * np.linalg.norm(values) or 1))
         rows.append(
-            {
-                "prior": name,
-                "correlation with the likelihood": overlap,
-                "λ": fusions[0].stage.composer.weights[name],
-            }
+            {"prior": name, "correlation with the likelihood": overlap, "λ": fusions[0].stage.composer.weights[name]}
         )
         if overlap >= _OVERLAP:
             findings.warnings.append(
-                f"{name} repeats what the likelihood knows (correlation {overlap:.2f}); at a fixed γ it would count twice."
+                f"{name} repeats what the likelihood knows (correlation {overlap:.2f}); "
+                "at a fixed γ it would count twice."
             )
     findings.add(
-        "overlap",
-        Table("Overlap with the likelihood", rows, ["Pearson's correlation among each query's candidates."]),
+        "overlap", Table("Overlap with the likelihood", rows, ["Pearson's correlation among each query's candidates."])
     )
 
 
 def add_persistent_errors(findings: Findings, fusions: Sequence[Fusion], corpus: Corpus) -> None:
-    """The likelihood's softmax shares out each query's relevant documents; a document's error is its sum over queries."""
+    """The likelihood's softmax shares out each query's relevant documents. Errors are summed over queries."""
     expected, found, lists = np.zeros((3, len(corpus)))
     for fusion in fusions:
         ranking, relevant = fusion.ranking, fusion.grades > 0
         logits = (
-            fusion.stage.composer.scale
-            * centred(ranking.scores, ranking.valid)
-            / spread(ranking.scores, ranking.valid)
+            fusion.stage.composer.scale * centred(ranking.scores, ranking.valid) / spread(ranking.scores, ranking.valid)
         )
         shares = softmax(np.where(ranking.valid, logits, -1e9), 1) * relevant.sum(1, keepdims=True)
         for total, values in ((expected, shares.clip(max=1)), (found, relevant), (lists, ranking.valid)):

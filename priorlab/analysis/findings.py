@@ -49,10 +49,7 @@ class Findings:
         stored = read_manifest(folder, "findings")
         tables = {name: Table(**table) for name, table in stored["tables"].items()}
         return cls(
-            stored["sentences"],
-            stored["warnings"],
-            tables,
-            {n: Chart(**c) for n, c in stored["charts"].items()},
+            stored["sentences"], stored["warnings"], tables, {n: Chart(**c) for n, c in stored["charts"].items()}
         )
 
     def __str__(self) -> str:

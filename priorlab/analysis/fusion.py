@@ -61,9 +61,7 @@ class Fusion:
         return replace(self, columns=dict(columns))
 
     def refit(self, names: Sequence[str], signed: Sequence[str], skip_unjudged: bool, seed: int) -> Composer:
-        lists = Lists.of(
-            [self.ranking.scores, *(self.columns[name] for name in names)], self.grades, skip_unjudged
-        )
+        lists = Lists.of([self.ranking.scores, *(self.columns[name] for name in names)], self.grades, skip_unjudged)
         return learn_weights(lists, names, {}, [*self.stage.signed, *signed], seed).composer
 
 

@@ -17,13 +17,7 @@ from priorlab.metrics.significance import paired
 
 _TOP = 10
 _MOST_GROUPS = 8
-_AGES = {
-    "under a day": 1,
-    "under a month": 30,
-    "under a year": 365,
-    "under 3 years": 1096,
-    "3 years or more": np.inf,
-}
+_AGES = {"under a day": 1, "under a month": 30, "under a year": 365, "under 3 years": 1096, "3 years or more": np.inf}
 
 
 def add_gains(findings: Findings, results: Results, fields: Sequence[str]) -> None:
@@ -41,14 +35,9 @@ def add_gains(findings: Findings, results: Results, fields: Sequence[str]) -> No
                 | difference_cells(paired(after[own], before[own]))
             )
     findings.add(
-        "groups",
-        Table(f"{metric} by query group", rows, ["These p are not corrected for the number of groups."]),
+        "groups", Table(f"{metric} by query group", rows, ["These p are not corrected for the number of groups."])
     )
-    hurt = [
-        f"{r['by']} {r['group']} ({r['gain']:+.3f})"
-        for r in rows
-        if r["gain"] < 0 and r["p"] < 0.05 / len(rows)
-    ]
+    hurt = [f"{r['by']} {r['group']} ({r['gain']:+.3f})" for r in rows if r["gain"] < 0 and r["p"] < 0.05 / len(rows)]
     findings.warnings += [f"The priors hurt some groups of queries: {', '.join(hurt)}."] * bool(hurt)
     moved = [
         {
@@ -97,7 +86,8 @@ def add_seen(findings: Findings, results: Results, is_seen: np.ndarray) -> None:
             )
     findings.add("seen", Table(f"Relevant documents found in the top {_TOP}, seen and unseen", rows))
     findings.sentences += [
-        f"Of the documents {r['documents']}, the top {_TOP} finds {r['likelihood']:.0%} without priors and {r['posterior']:.0%} with them."
+        f"Of the documents {r['documents']}, "
+        f"the top {_TOP} finds {r['likelihood']:.0%} without priors and {r['posterior']:.0%} with them."
         for r in rows
     ]
 
@@ -116,8 +106,7 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
         age = np.array([*_AGES, "no date"])[np.searchsorted(list(_AGES.values()), ages, "right")]
         shown[system] = pl.DataFrame({"row": rows.astype(np.uint32), "age": pl.Series(age, dtype=pl.String)})
     ginis: list[dict[str, Any]] = [
-        {"over": "documents"}
-        | {s: gini(np.bincount(f["row"], minlength=len(corpus))) for s, f in shown.items()}
+        {"over": "documents"} | {s: gini(np.bincount(f["row"], minlength=len(corpus))) for s, f in shown.items()}
     ]
     shares: list[dict[str, Any]] = []
     named = [name for name in dict.fromkeys(["source", "author", *fields]) if name in corpus.field_names]
@@ -126,9 +115,7 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
         values = {s: f["age"] if pairs is None else f.join(pairs, "row")["value"] for s, f in shown.items()}
         counts = {s: dict(v.value_counts().iter_rows()) for s, v in values.items()}
         groups = [*_AGES, "no date"] if pairs is None else pairs["value"].unique().sort().to_list()
-        ginis.append(
-            {"over": by} | {s: gini(np.array([c.get(g, 0) for g in groups])) for s, c in counts.items()}
-        )
+        ginis.append({"over": by} | {s: gini(np.array([c.get(g, 0) for g in groups])) for s, c in counts.items()})
         totals = {group: sum(c.get(group, 0) for c in counts.values()) for group in groups}
         listed = groups if pairs is None else sorted(groups, key=lambda group: -totals[group])[:5]
         shares += [
@@ -139,11 +126,7 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
     findings.add("exposure", Table(f"Share of the top {_TOP}", shares))
     findings.add(
         "gini",
-        Table(
-            "Gini coefficient of exposure",
-            ginis,
-            ["0 is equal exposure for all, and 1 is all of it for one."],
-        ),
+        Table("Gini coefficient of exposure", ginis, ["0 is equal exposure for all, and 1 is all of it for one."]),
     )
     findings.sentences.append(
         f"The Gini of exposure over documents goes from {ginis[0]['likelihood']:.3f} to {ginis[0]['posterior']:.3f}."

@@ -61,9 +61,7 @@ def read_study(configs: Sequence[str | Path], settings: dict[str, Any]) -> Study
     values = reduce(merged, [layer.values for layer in layers])
     for section in ("likelihoods", "priors", "trained", "rerankers"):
         if isinstance(values.get(section), dict):
-            values[section] = {
-                name: entry for name, entry in values[section].items() if entry not in (False, "false")
-            }
+            values[section] = {name: entry for name, entry in values[section].items() if entry not in (False, "false")}
     with located(layers):
         study = Study.parse(values)
         if study.prune_by not in study.priors | study.trained:
@@ -84,12 +82,9 @@ def run_study(study: Study, out: Path) -> Findings:
             log.info("%s: %s", first, label)
             for part in parts:
                 others = [other for other in parts if other is not part or label.startswith("pruned")]
-                ranking, request = _ranked(
-                    Pipeline.build(likelihood, stages), part, others, collection, priors
-                )
+                ranking, request = _ranked(Pipeline.build(likelihood, stages), part, others, collection, priors)
                 rankings = {_FIRST: ranking} | {
-                    f"+{n}": Rerank(r, study.rerank_depth).apply(ranking, request)
-                    for n, r in rerankers.items()
+                    f"+{n}": Rerank(r, study.rerank_depth).apply(ranking, request) for n, r in rerankers.items()
                 }
                 for metric in study.metrics:
                     for stage, ranked in rankings.items():
@@ -113,9 +108,7 @@ def _priors(study: Study, collection: Collection, out: Path) -> PriorSet:
     specs = dict(study.priors)
     for name, settings in study.trained.items():
         if not has_manifest(out / name, "run"):
-            own = {"data": study.training_data} | {
-                key: value for key, value in settings.items() if key != "config"
-            }
+            own = {"data": study.training_data} | {key: value for key, value in settings.items() if key != "config"}
             train_with(own, out / name, settings.get("config", ()), None, False)
         specs[name] = {"type": "saved", "path": str(next((out / name / "priors").iterdir()))}
     priors = PriorSet.bound({name: open_prior(spec) for name, spec in specs.items()}, collection.evidence)
@@ -137,10 +130,7 @@ def _pipelines(study: Study, names: list[str]) -> Iterator[tuple[str, dict[str, 
     )
     for label, gamma in (("γ = 1", 1), ("learned λ", None)):
         for name in names:
-            yield (
-                f"{name}, {label}",
-                retrieve | {"fuse": {"type": "fuse", "priors": [name], "gamma": gamma}},
-            )
+            yield (f"{name}, {label}", retrieve | {"fuse": {"type": "fuse", "priors": [name], "gamma": gamma}})
 
 
 def _ranked(
@@ -151,30 +141,25 @@ def _ranked(
     )
     dev = Part(None, collection.queries.with_ids(qrels["query"]))
     dev = dev if any(other is part for other in fitted_on) else dev.without(part)
-    fit_stages(
-        pipeline, Request(dev.queries, priors), Judgments.of(qrels, dev.queries, collection.corpus), False, 0
-    )
+    fit_stages(pipeline, Request(dev.queries, priors), Judgments.of(qrels, dev.queries, collection.corpus), False, 0)
     return pipeline.run(request := Request(part.queries, priors)), request
 
 
 def _table(metric: str, values: Values) -> Table:
-    firsts, labels, splits, stages = (
-        list(dict.fromkeys(key[place] for key in values)) for place in range(1, 5)
-    )
+    firsts, labels, splits, stages = (list(dict.fromkeys(key[place] for key in values)) for place in range(1, 5))
     rows = []
     for first, label in [(first, label) for first in firsts for label in labels]:
         row: dict[str, Any] = {"likelihood": first, "pipeline": label}
         for split, stage in [(split, stage) for split in splits for stage in stages]:
             own, baseline = (values[metric, first, name, split, stage] for name in (label, _BASELINE))
-            row[f"{split} {stage}"] = f"{own.mean():.4f}" + "†" * (
-                paired(own, baseline).p * (len(labels) - 1) < 0.05
-            )
+            row[f"{split} {stage}"] = f"{own.mean():.4f}" + "†" * (paired(own, baseline).p * (len(labels) - 1) < 0.05)
         for stage in stages:
             means = [values[metric, first, label, split, stage].mean() for split in splits]
             row[f"overall {stage}"] = float(np.prod(means) ** (1 / len(means)))
         rows.append(row)
     note = (
-        f"† differs from the baseline in a paired t-test at 0.05, with Bonferroni's correction for {len(labels) - 1} rows. "
+        "† differs from the baseline in a paired t-test at 0.05, "
+        f"with Bonferroni's correction for {len(labels) - 1} rows. "
         "Overall is the geometric mean. Each split's λ is fitted on the other splits."
     )
     return Table(metric, rows, [note])

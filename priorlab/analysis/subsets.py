@@ -32,28 +32,24 @@ def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: 
             [test.values(composer, measure) for (_, test), composer in zip(pairs, composers, strict=True)]
         )
 
-    def table(
-        title: str, against: str, baseline: tuple[str, ...], variants: dict[str, tuple[str, ...]]
-    ) -> Table:
+    def table(title: str, against: str, baseline: tuple[str, ...], variants: dict[str, tuple[str, ...]]) -> Table:
         differences = [
-            paired(values(v), values(baseline), settings.test, users)
-            for v in progress(list(variants.values()), title)
+            paired(values(v), values(baseline), settings.test, users) for v in progress(list(variants.values()), title)
         ]
         corrected = adjust([difference.p for difference in differences], settings.correction)
         rows = [{"priors": against, measure.name: float(values(baseline).mean())}]
         for (label, chosen), difference, p in zip(variants.items(), differences, corrected, strict=True):
             rows.append(
-                {"priors": label, measure.name: float(values(chosen).mean())}
-                | difference_cells(difference)
-                | {"p": p}
+                {"priors": label, measure.name: float(values(chosen).mean())} | difference_cells(difference) | {"p": p}
             )
-        note = f"On {split}, with λ refitted on dev. Paired {settings.test} test against the first row; correction: {settings.correction}."
+        note = (
+            f"On {split}, with λ refitted on dev. Paired {settings.test} test against the first row; correction: "
+            f"{settings.correction}."
+        )
         return Table(title, rows, [note])
 
     controls = [name for name in (_SHUFFLED, _LENGTH) if name in pairs[0][0].columns]
-    findings.add(
-        "alone", table("Each prior alone", "none", (), {name: (name,) for name in (*names, *controls)})
-    )
+    findings.add("alone", table("Each prior alone", "none", (), {name: (name,) for name in (*names, *controls)}))
     for row in findings.tables["alone"].rows[1:]:
         if row["p"] < 0.05 and row["gain"] > 0:
             said = findings.warnings if row["priors"] == _SHUFFLED else findings.sentences

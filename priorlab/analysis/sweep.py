@@ -47,9 +47,7 @@ class Sweep:
         values = np.empty((len(weights), len(self.rows)))
         for part in slices(len(weights), max(1, _CELLS // (self.cutoff * len(self.rows)))):
             columns = top_columns(self.base, self.term, self.rows, weights[part], self.cutoff).swapaxes(0, 1)
-            grades = self.grades.ravel().take(
-                columns + (np.arange(len(columns)) * self.rows.shape[1])[:, None, None]
-            )
+            grades = self.grades.ravel().take(columns + (np.arange(len(columns)) * self.rows.shape[1])[:, None, None])
             grades[columns < 0] = ABSENT
             values[part] = self.measure.values(grades.swapaxes(0, 1), self.best)
         return values
@@ -84,11 +82,6 @@ class Sweep:
             crossings = (base[first] - base[second]) / (term[second] - term[first])
         edges = np.unique([low, *crossings[(crossings > low) & (crossings < high)], high])
         few = Sweep(
-            base[None],
-            term[None],
-            self.rows[query, columns][None],
-            grades[None],
-            self.best[[query]],
-            self.measure,
+            base[None], term[None], self.rows[query, columns][None], grades[None], self.best[[query]], self.measure
         )
         return edges, few.at((edges[:-1] + edges[1:]) / 2)[:, 0]

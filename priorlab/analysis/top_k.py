@@ -13,9 +13,7 @@ from priorlab.core.candidates import order
 _DEEPEST = 128  # past this, insertion is slower than sorting
 
 
-def top_columns(
-    base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int
-) -> np.ndarray:
+def top_columns(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
     """[weights, queries, k] columns in the one ordering; -1 past the end of a short list. `weights` rise."""
     if k > _DEEPEST:
         ranked = np.stack(
@@ -28,16 +26,12 @@ def top_columns(
         np.ascontiguousarray(term, float),
         np.ascontiguousarray(rows, np.int32),
     )
-    in_threads(
-        len(rows), lambda part: _sweep(*(a[part] for a in arrays), np.array(weights, float), top[part]), 128
-    )
+    in_threads(len(rows), lambda part: _sweep(*(a[part] for a in arrays), np.array(weights, float), top[part]), 128)
     return top.swapaxes(0, 1)
 
 
 @numba.njit(cache=True, nogil=True)
-def _sweep(
-    base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, top: np.ndarray
-) -> None:
+def _sweep(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, top: np.ndarray) -> None:
     levels = int(np.log2(len(weights))) + 3
     alive, counts = np.empty((levels, rows.shape[1] + 1), np.uint32), np.zeros(levels, np.int64)
     scores = np.empty(top.shape[2])
@@ -53,13 +47,7 @@ def _sweep(
             first, last, level, solved = waiting.pop()
             if solved >= 0:
                 counts[level + 1] = _filter(
-                    s,
-                    u,
-                    alive[level, : counts[level]],
-                    found[solved],
-                    weights[first],
-                    weights[last],
-                    alive[level + 1],
+                    s, u, alive[level, : counts[level]], found[solved], weights[first], weights[last], alive[level + 1]
                 )
                 level += 1
             middle = (first + last) // 2
@@ -72,13 +60,7 @@ def _sweep(
 
 @numba.njit(cache=True, nogil=True, inline="always")
 def _filter(
-    s: np.ndarray,
-    u: np.ndarray,
-    alive: np.ndarray,
-    leaders: np.ndarray,
-    low: float,
-    high: float,
-    kept: np.ndarray,
+    s: np.ndarray, u: np.ndarray, alive: np.ndarray, leaders: np.ndarray, low: float, high: float, kept: np.ndarray
 ) -> int:
     """The leaders go first, in their order, which leaves little for the next insertion sort to do."""
     if leaders[-1] < 0:
@@ -88,10 +70,7 @@ def _filter(
     for place, column in enumerate(leaders):
         kept[place] = column
         at_low, at_high = min(at_low, s[column] + low * u[column]), min(at_high, s[column] + high * u[column])
-    at_low, at_high = (
-        at_low - 1e-12 * (abs(at_low) + abs(at_high)),
-        at_high - 1e-12 * (abs(at_low) + abs(at_high)),
-    )
+    at_low, at_high = (at_low - 1e-12 * (abs(at_low) + abs(at_high)), at_high - 1e-12 * (abs(at_low) + abs(at_high)))
     count = len(leaders)
     for place in range(len(leaders), len(alive)):  # `_select` moved the leaders to the front
         column = alive[place]
@@ -102,13 +81,7 @@ def _filter(
 
 @numba.njit(cache=True, nogil=True, inline="always")
 def _select(
-    s: np.ndarray,
-    u: np.ndarray,
-    ids: np.ndarray,
-    alive: np.ndarray,
-    weight: float,
-    top: np.ndarray,
-    scores: np.ndarray,
+    s: np.ndarray, u: np.ndarray, ids: np.ndarray, alive: np.ndarray, weight: float, top: np.ndarray, scores: np.ndarray
 ) -> None:
     """Sort the best k to the front of `alive`, and copy them to `top`."""
     k = min(len(top), len(alive))

@@ -19,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, keyed by each file's name as typed")
     parser.add_argument("--per-query", action="store_true", help="add each query's values")
     takes_settings(
-        parser,
-        "Name columns with --columns.qrels.grade NAME and the like, and spellings with --reading.KEY VALUE.",
+        parser, "Name columns with --columns.qrels.grade NAME and the like, and spellings with --reading.KEY VALUE."
     )
 
 
@@ -32,9 +31,7 @@ def run(options: argparse.Namespace) -> None:
 
     source = Source.parse(options.settings)
     statistics = given(options, "metrics", "test", "correction")
-    comparison = compare(
-        options.qrels, options.runs, **statistics, columns=source.columns, reading=source.reading
-    )
+    comparison = compare(options.qrels, options.runs, **statistics, columns=source.columns, reading=source.reading)
     if not options.json:
         per_query = comparison.per_query().to_dicts() if options.per_query else []
         show(Table("Each query", per_query), comparison.table())

@@ -10,9 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--split", default="test", metavar="NAME", help="default: test")
     add_statistics(parser)
-    parser.add_argument(
-        "--unit", choices=("query", "user"), help="of significance; default: user, if queries have one"
-    )
+    parser.add_argument("--unit", choices=("query", "user"), help="of significance; default: user, if queries have one")
 
 
 def run(options: argparse.Namespace) -> None:

@@ -37,7 +37,4 @@ def run(options: argparse.Namespace) -> None:
     moment = f", as of {done.as_of}" if done.as_of else ""
     show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {options.index or out}{moment}.")
     if done.feature:
-        show(
-            f"Mapping: {json.dumps(done.feature.mapping(False))}",
-            f"Query: {json.dumps(done.query('YOUR QUERY'))}",
-        )
+        show(f"Mapping: {json.dumps(done.feature.mapping(False))}", f"Query: {json.dumps(done.query('YOUR QUERY'))}")

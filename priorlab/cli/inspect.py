@@ -21,10 +21,6 @@ def run(options: argparse.Namespace) -> None:
 
     collection = open_layers(options.config, all_settings(options))
     choices = [
-        {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason}
-        for c in recipe(collection)
+        {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(collection)
     ]
-    show(
-        *summarise(collection),
-        Table("The default recipe", choices, list(filter(None, [unused_fields(collection)]))),
-    )
+    show(*summarise(collection), Table("The default recipe", choices, list(filter(None, [unused_fields(collection)]))))

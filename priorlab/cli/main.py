@@ -47,9 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with collect_notices():
             _dispatch(sys.argv[1:] if arguments is None else arguments)
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
     except (PriorlabError, OSError) as error:
         stderr.print(f"error: {error}")
         return 2
@@ -63,9 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(
-        "priorlab", description="Learn document priors, and add them to any ranker."
-    )
+    parser = argparse.ArgumentParser("priorlab", description="Learn document priors, and add them to any ranker.")
     parser.add_argument("--version", action="version", version=version("priorlab"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:

@@ -26,8 +26,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, about) in _DATA_OPTIONS.items():
         parser.add_argument(f"--{name}", metavar=metavar, help=about)
     takes_settings(
-        parser,
-        "Name columns with --columns.corpus.text NAME and the like, and spellings with --reading.KEY VALUE.",
+        parser, "Name columns with --columns.corpus.text NAME and the like, and spellings with --reading.KEY VALUE."
     )
 
 
@@ -87,8 +86,7 @@ def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dic
         first, dot, rest = flag[2:].partition(".")
         is_yaml = value.startswith(("[", "{")) or value == "null"
         settings = merged(
-            settings,
-            nested(first.replace("-", "_") + dot + rest, parse_yaml(value, flag)[0] if is_yaml else value),
+            settings, nested(first.replace("-", "_") + dot + rest, parse_yaml(value, flag)[0] if is_yaml else value)
         )
     return left, settings
 

@@ -9,9 +9,7 @@ from priorlab.cli.options import add_run
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--split", default="test", metavar="NAME", help="default: test")
-    parser.add_argument(
-        "--plots", nargs="+", default=["svg"], metavar="FORMAT", help="such as pdf png; default: svg"
-    )
+    parser.add_argument("--plots", nargs="+", default=["svg"], metavar="FORMAT", help="such as pdf png; default: svg")
 
 
 def opened_for_report(options: argparse.Namespace) -> Any:
@@ -28,13 +26,7 @@ def show_and_report(trained: Any, options: argparse.Namespace, findings: Any = N
     from priorlab.report.terminal import show
 
     if findings:
-        show(
-            *findings.readable,
-            "",
-            *findings.sentences,
-            *(f"Warning: {warning}" for warning in findings.warnings),
-            "",
-        )
+        show(*findings.readable, "", *findings.sentences, *(f"Warning: {warning}" for warning in findings.warnings), "")
     show(f"Report: {write_report(trained, options.split, options.plots)}")
 
 

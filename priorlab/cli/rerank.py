@@ -9,9 +9,7 @@ from priorlab.cli.options import add_out, add_serving, served
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_serving(parser)
     parser.add_argument("--run", required=True, metavar="RUN_FILE")
-    parser.add_argument(
-        "--queries", metavar="FILE", help="their times, users and text; default: the collection's"
-    )
+    parser.add_argument("--queries", metavar="FILE", help="their times, users and text; default: the collection's")
     add_out(parser, "FILE", "the new TREC run")
 
 

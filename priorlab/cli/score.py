@@ -8,16 +8,12 @@ from priorlab.core.errors import PriorlabError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", metavar="RUN", help="a run: its one prior, or the weighted sum of several"
-    )
+    parser.add_argument("folder", nargs="?", metavar="RUN", help="a run: its one prior, or the weighted sum of several")
     about = "one of RUN's priors; or a saved prior's folder, a QualT5 checkpoint, or a QualCache or table to import"
     parser.add_argument("--prior", metavar="MODEL", help=f"{about}. QualT5's settings are --prior.KEY VALUE")
     add_data(parser)
     add_out(parser, "STORE", "the store's folder")
-    parser.add_argument(
-        "--as-of", metavar="TIME", help="the moment at which a prior that depends on time stands"
-    )
+    parser.add_argument("--as-of", metavar="TIME", help="the moment at which a prior that depends on time stands")
     parser.add_argument("--scale", help="what imported scores are, such as log-probability")
     parser.add_argument("--workers", type=int, help="score on this many Ray workers")
     parser.add_argument("--ray-address", metavar="ADDRESS", help="of your Ray cluster; default: a local one")
@@ -34,11 +30,7 @@ def run(options: argparse.Namespace) -> None:
         if not prior.is_dir():
             raise PriorlabError(f"{options.folder} has no prior '{options.prior}'")
         settings = settings or {"data": Path(options.folder) / "collection"}
-    elif (
-        options.folder
-        and not Path(options.folder).exists()
-        and not Path(f"{options.folder}.unfinished").exists()
-    ):
+    elif options.folder and not Path(options.folder).exists() and not Path(f"{options.folder}.unfinished").exists():
         raise PriorlabError(f"{options.folder}: no such run; name a model with --prior")
     if "prior" in settings:
         prior = {"type": "qualt5", **({"model": str(prior)} if prior else {}), **settings.pop("prior")}

@@ -11,9 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", action="append", required=True, metavar="FILE", help="table2, table2-small or a file"
     )
     add_data(parser)
-    parser.add_argument(
-        "--training-data", metavar="SOURCE", help="for the priors that the config trains first"
-    )
+    parser.add_argument("--training-data", metavar="SOURCE", help="for the priors that the config trains first")
     parser.add_argument(
         "--out", required=True, metavar="FOLDER", help="for the tables; priors trained there are reused"
     )
@@ -26,10 +24,7 @@ def run(options: argparse.Namespace) -> None:
     from priorlab.report.terminal import show
     from priorlab.storage.atomic import atomic_folder, check_replaceable
 
-    study, tables = (
-        read_study(options.config, all_settings(options, "training_data")),
-        Path(options.out) / "tables",
-    )
+    study, tables = (read_study(options.config, all_settings(options, "training_data")), Path(options.out) / "tables")
     check_replaceable(tables, options.overwrite, "findings.json")
     findings = run_study(study, Path(options.out))
     with atomic_folder(tables) as draft:

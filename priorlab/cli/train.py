@@ -16,9 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", action="append", default=[], metavar="FILE", help=f"stacks; a file or one of: {shipped}"
     )
     add_data(parser)
-    parser.add_argument(
-        "--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, or a run file"
-    )
+    parser.add_argument("--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, or a run file")
     parser.add_argument("--priors", metavar="A,B", help="built-in priors, in place of the default recipe")
     for role in ("train", "dev", "test"):
         parser.add_argument(f"--{role}-split", metavar="NAME", help=f"the split that plays {role}")
@@ -26,9 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--from", dest="from_run", metavar="RUN", help="take that run's priors, and fit only λ and stages"
     )
     add_out(parser, "RUN", "the run's folder; {hash} in it stands for a hash of the settings")
-    takes_settings(
-        parser, "Any config key is an option too: --seed 1, --training.loss pairwise, --wandb.project NAME."
-    )
+    takes_settings(parser, "Any config key is an option too: --seed 1, --training.loss pairwise, --wandb.project NAME.")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -40,8 +36,6 @@ def run(options: argparse.Namespace) -> None:
     trained = train_with(settings, options.out, options.config, options.from_run, options.overwrite)
     split = "" if trained.fold_count or trained.model.partition.test.split else " --split dev"
     follow_up = (
-        f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}{split}"
-        if trained.collection.splits
-        else ""
+        f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}{split}" if trained.collection.splits else ""
     )
     show(weights_table(trained.model), f"\nSaved in {trained.folder}.{follow_up}")

@@ -78,12 +78,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def _find_class(name: str, kind: type[C]) -> type[C]:
     role = kind.__name__.lower()
     if name not in BUILT_IN and ":" not in name:
-        choices = [
-            key for key, path in BUILT_IN.items() if path.split(".")[1] == kind.__module__.split(".")[1]
-        ]
-        raise SettingError(
-            (), f"unknown {role} '{name}' (your own is MODULE:CLASS){suggestion(name, choices)}"
-        )
+        choices = [key for key, path in BUILT_IN.items() if path.split(".")[1] == kind.__module__.split(".")[1]]
+        raise SettingError((), f"unknown {role} '{name}' (your own is MODULE:CLASS){suggestion(name, choices)}")
     try:
         found = pkgutil.resolve_name(BUILT_IN.get(name, name))
     except (ImportError, AttributeError, ValueError) as error:

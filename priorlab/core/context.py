@@ -28,9 +28,7 @@ class Context:
 
     def runs(self) -> list[slice]:
         """Stretches of consecutive entries with one time and user."""
-        changes = (
-            np.flatnonzero((self.times[1:] != self.times[:-1]) | (self.users[1:] != self.users[:-1])) + 1
-        )
+        changes = np.flatnonzero((self.times[1:] != self.times[:-1]) | (self.users[1:] != self.users[:-1])) + 1
         return [slice(start, stop) for start, stop in pairwise([0, *changes, len(self)]) if stop > start]
 
     def repeated(self, count: int) -> "Context":

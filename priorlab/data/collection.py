@@ -59,9 +59,7 @@ class Evidence:
     def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
         # An undated event is later than every time but +inf, so only requests without a time see it.
         time = pl.col("time").fill_null(np.finfo(float).max)
-        return table.with_columns(
-            time, *(pl.Series(name, self.corpus.rows_of(table[name])) for name in columns)
-        )
+        return table.with_columns(time, *(pl.Series(name, self.corpus.rows_of(table[name])) for name in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +76,7 @@ class Collection:
     def open(cls, folder: Path) -> "Collection":
         manifest = read_manifest(folder, "collection")
         try:
-            documents, queries, qrels, links, interactions = (
-                pl.read_ipc(folder / f"{n}.arrow") for n in TABLES
-            )
+            documents, queries, qrels, links, interactions = (pl.read_ipc(folder / f"{n}.arrow") for n in TABLES)
             if (folder / "text.bin").stat().st_size != documents["size"].cast(pl.Int64).sum():
                 raise OSError("text.bin is cut short")
         except (OSError, pl.exceptions.PolarsError) as error:
@@ -99,9 +95,7 @@ class Collection:
     def judged(self, split: str) -> pl.DataFrame:
         """Columns query, doc and grade."""
         if split.lower() not in self.splits:
-            raise SettingError(
-                (), f"no split '{split}'; the collection has: {', '.join(self.splits) or 'none'}"
-            )
+            raise SettingError((), f"no split '{split}'; the collection has: {', '.join(self.splits) or 'none'}")
         return self.qrels.filter(pl.col("split") == split.lower()).drop("split")
 
     def including(self, ids: pl.Series, quietly: bool = False) -> "Collection":

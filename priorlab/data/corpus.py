@@ -124,11 +124,7 @@ class Corpus:
         if not len(new):
             return self
         blank = pl.DataFrame({"id": new, "key": text_keys(new)}).with_columns(
-            position=len(self) + pl.int_range(len(new)),
-            words=0,
-            start=0,
-            size=0,
-            text_key=int(text_keys([""])[0]),
+            position=len(self) + pl.int_range(len(new)), words=0, start=0, size=0, text_key=int(text_keys([""])[0])
         )
         blank = blank.cast({name: self.table.schema[name] for name in blank.columns})
         return Corpus(pl.concat([self.table, blank], how="diagonal").sort("id"), self.text_file)

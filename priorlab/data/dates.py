@@ -45,9 +45,7 @@ def parse_moment(moment: str | float | date) -> float:
         frame = pl.DataFrame({LINE: [1], "time": [str(moment).strip()]})
         return float(parse_dates(frame, "time", "", Reading())[0])
     except (PriorlabError, TypeError):
-        raise PriorlabError(
-            f"'{moment}' is not a time; write it as 2024-05-31 or 2024-05-31T12:00:00Z"
-        ) from None
+        raise PriorlabError(f"'{moment}' is not a time; write it as 2024-05-31 or 2024-05-31T12:00:00Z") from None
 
 
 def _stated(distinct: pl.DataFrame, date_format: str | None) -> pl.Series:

@@ -49,9 +49,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
 
 
-def _split_quoted(
-    lines: Iterable[str], separator: str, quoted: bool, skipped: int, path: Path
-) -> Iterator[Row]:
+def _split_quoted(lines: Iterable[str], separator: str, quoted: bool, skipped: int, path: Path) -> Iterator[Row]:
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)  # type: ignore[arg-type]
     start = skipped + 1

@@ -13,30 +13,8 @@ from priorlab.data.ingest import Parts
 DEMO_VERSION = 1
 HALF_LIFE_DAYS = 180
 _START = 1_577_836_800  # 2020-01-01
-_TOPICS = (
-    "espresso",
-    "bicycle",
-    "garden",
-    "violin",
-    "telescope",
-    "sourdough",
-    "kayak",
-    "chess",
-    "camera",
-    "pottery",
-)
-_ASPECTS = (
-    "repair",
-    "history",
-    "price",
-    "beginner",
-    "safety",
-    "storage",
-    "cleaning",
-    "design",
-    "review",
-    "tools",
-)
+_TOPICS = ("espresso", "bicycle", "garden", "violin", "telescope", "sourdough", "kayak", "chess", "camera", "pottery")
+_ASPECTS = ("repair", "history", "price", "beginner", "safety", "storage", "cleaning", "design", "review", "tools")
 _FILLER = ("guide", "notes", "tips", "overview", "report", "advice", "facts", "ideas", "answers", "basics")
 
 
@@ -53,26 +31,18 @@ def demo_parts(documents: int = 2000, queries: int = 600, seed: int = 0) -> Part
         " ".join([_TOPICS[t], *np.repeat(_ASPECTS, counts), *random.choice(_FILLER, random.integers(3, 12))])
         for t, counts in zip(topic, mentions, strict=True)
     ]
-    corpus = pl.DataFrame(
-        {"id": ids, "text": texts, "date": dates, "source": [f"site{s}.example" for s in source]}
-    )
+    corpus = pl.DataFrame({"id": ids, "text": texts, "date": dates, "source": [f"site{s}.example" for s in source]})
 
     target = np.repeat(np.arange(documents), random.poisson(2 * np.exp(authority)))
     linked_at = dates[target] + np.round(random.exponential(20, len(target)) * DAY)
-    links = pl.DataFrame(
-        {"source": random.choice(ids, len(target)), "target": ids[target], "time": linked_at}
-    )
+    links = pl.DataFrame({"source": random.choice(ids, len(target)), "target": ids[target], "time": linked_at})
 
     times = _START + np.sort(np.round(random.uniform(700, 1200, queries) * DAY))
     asked, qrels = [], []
     for number, time in enumerate(times):
         about, aspects = random.integers(len(_TOPICS)), random.choice(len(_ASPECTS), 2, replace=False)
         asked.append(
-            {
-                "id": f"q{number}",
-                "text": " ".join([_TOPICS[about], *np.take(_ASPECTS, aspects)]),
-                "time": time,
-            }
+            {"id": f"q{number}", "text": " ".join([_TOPICS[about], *np.take(_ASPECTS, aspects)]), "time": time}
         )
         prior = authority + source_quality - np.log(2) * (time - dates) / (HALF_LIFE_DAYS * DAY)
         utility = 2.5 * np.sqrt(mentions[:, aspects]).sum(1) + prior + random.gumbel(size=documents)

@@ -24,14 +24,10 @@ def ir_datasets_parts(name: str) -> Parts:
     try:
         subsets = {split: ir_datasets.load(subset) for split, subset in (ids or {"test": name}).items()}
     except KeyError as error:
-        raise PriorlabError(
-            f"ir_datasets has no dataset {error}; its catalogue is at ir-datasets.com"
-        ) from None
+        raise PriorlabError(f"ir_datasets has no dataset {error}; its catalogue is at ir-datasets.com") from None
     first = next(iter(subsets.values()))
     judged = {split: subset for split, subset in subsets.items() if subset.has_qrels()}
-    asked = [
-        _records(subset.queries_iter, "query_id", name) for subset in subsets.values() if subset.has_queries()
-    ]
+    asked = [_records(subset.queries_iter, "query_id", name) for subset in subsets.values() if subset.has_queries()]
     return Parts(
         corpus=_records(first.docs_iter, "doc_id", name) if first.has_docs() else None,
         queries=list({query["id"]: query for query in chain(*asked)}.values()) or None,
@@ -67,9 +63,5 @@ def hf_parts(name: str) -> tuple[Any, Parts]:
     except (OSError, ValueError, RuntimeError) as error:
         raise PriorlabError(f"cannot load the Hugging Face dataset '{name}': {str(error)[:300]}") from None
     key = {config: [split._fingerprint for split in splits.values()] for config, splits in loaded.items()}
-    qrels = (
-        {"dev" if s == "validation" else s: rows for s, rows in loaded[judgments].items()}
-        if judgments
-        else {}
-    )
+    qrels = {"dev" if s == "validation" else s: rows for s, rows in loaded[judgments].items()} if judgments else {}
     return key, Parts(qrels=qrels, **{config: chain(*loaded[config].values()) for config in wanted})

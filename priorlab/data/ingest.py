@@ -51,9 +51,7 @@ def ingest(parts: Parts, source: Source, folder: Path) -> None:
     if parts.queries is not None:
         tables["queries"] = read_queries(reader(parts.queries, layouts.QUERIES, source))
     if parts.qrels:
-        qrels = pl.concat(
-            read_qrels(reader(t, layouts.QRELS, source), split) for split, t in parts.qrels.items()
-        )
+        qrels = pl.concat(read_qrels(reader(t, layouts.QRELS, source), split) for split, t in parts.qrels.items())
         tables["qrels"], tables["queries"] = _name_queries(qrels, tables["queries"])
     if parts.links is not None:
         tables["links"] = _read_links(reader(parts.links, layouts.LINKS, source))
@@ -107,9 +105,7 @@ def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
         pl.int_range(pl.len(), dtype=_INT).alias("#position"),
         date=parse_dates(frame, "date", table.origin, table.reading),
     )
-    frame = _with_fields(
-        frame, ["id", "date", *(name for name in frame.columns if name[0] == "#" and name != LINE)]
-    )
+    frame = _with_fields(frame, ["id", "date", *(name for name in frame.columns if name[0] == "#" and name != LINE)])
     return frame.rename(lambda name: name.removeprefix("#")).sort("id")
 
 
@@ -150,7 +146,5 @@ def _read_interactions(table: TableReader) -> pl.DataFrame:
 
 
 def _dated_by_source(links: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    dates = links.join(
-        documents.select(source="id", date="date"), "source", how="left", maintain_order="left"
-    )
+    dates = links.join(documents.select(source="id", date="date"), "source", how="left", maintain_order="left")
     return dates.select("source", "target", pl.col("time").fill_null(pl.col("date")))

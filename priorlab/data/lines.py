@@ -26,9 +26,7 @@ def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[T
         raise PriorlabError(f"{path}: no such file")
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(
-            path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline=newline
-        ) as file:
+        with opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline=newline) as file:
             yield file
     except UnicodeError as error:
         raise PriorlabError(

@@ -28,22 +28,16 @@ def load_collection(data: str | Path | None = None, **settings: Any) -> Collecti
 
 
 def open_source(source: Source) -> Collection:
-    named: dict[str, Any] = {
-        name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)
-    }
+    named: dict[str, Any] = {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
     if source.data and has_manifest(Path(source.data), "collection"):
         if named:
-            raise PriorlabError(
-                f"{source.data} is a stored collection; its files cannot be replaced one by one"
-            )
+            raise PriorlabError(f"{source.data} is a stored collection; its files cannot be replaced one by one")
         folder = Path(source.data)
     else:
         base_key, base_parts = _base(source, named)
         settings = source.model_dump(mode="json", include={"columns", "reading"})
         key = [base_key, _digests(Parts(**named)), settings]
-        folder = cached_folder(
-            "collections", key, lambda draft: ingest(replace(base_parts(), **named), source, draft)
-        )
+        folder = cached_folder("collections", key, lambda draft: ingest(replace(base_parts(), **named), source, draft))
     collection = Collection.open(folder)
     collection.announce()
     return collection
@@ -82,9 +76,7 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
         return ["triples", file_digest(source.triples)], lambda: triples_parts(source)
     if data is None:
         if not named:
-            raise PriorlabError(
-                "no data: give --data SOURCE, or name the files with --corpus, --queries, --qrels"
-            )
+            raise PriorlabError("no data: give --data SOURCE, or name the files with --corpus, --queries, --qrels")
         return None, Parts
     if data == "demo":
         return ["demo", DEMO_VERSION], demo_parts
@@ -93,9 +85,7 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
     if data.startswith("hf:"):
         key, parts = hf_parts(data.removeprefix("hf:"))
     else:
-        parts = replace(
-            Parts(corpus=Path(data)) if Path(data).is_file() else _folder_parts(Path(data)), **named
-        )
+        parts = replace(Parts(corpus=Path(data)) if Path(data).is_file() else _folder_parts(Path(data)), **named)
         key = _digests(parts)
     return key, lambda: parts
 
@@ -104,15 +94,11 @@ def _folder_parts(folder: Path) -> Parts:
     if not folder.is_dir():
         raise PriorlabError(f"{folder}: no such folder. --data takes a folder, demo, irds:ID or hf:NAME")
     files = _tables_in(folder, (*_SINGLE_PARTS, "qrels"))
-    by_split = next(
-        (path for path in folder.iterdir() if path.name.lower() == "qrels" and path.is_dir()), None
-    )
+    by_split = next((path for path in folder.iterdir() if path.name.lower() == "qrels" and path.is_dir()), None)
     qrels = _tables_in(by_split) if by_split else {"test": files["qrels"]} if "qrels" in files else {}
     if "corpus" not in files and not qrels:
         found = some(sorted(path.name for path in folder.iterdir()), 8)
-        raise PriorlabError(
-            f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus"
-        )
+        raise PriorlabError(f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus")
     return Parts(qrels=qrels, **{name: files.get(name) for name in _SINGLE_PARTS})
 
 
@@ -120,11 +106,7 @@ def _tables_in(folder: Path, stems: tuple[str, ...] | None = None) -> dict[str, 
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
         name = Path(path.name.lower().removesuffix(".gz"))
-        if (
-            name.suffix in _SUFFIXES
-            and not name.stem.startswith(".")
-            and (stems is None or name.stem in stems)
-        ):
+        if name.suffix in _SUFFIXES and not name.stem.startswith(".") and (stems is None or name.stem in stems):
             if name.stem in found:
                 raise PriorlabError(f"{folder} has both {found[name.stem].name} and {path.name}; keep one")
             found[name.stem] = path

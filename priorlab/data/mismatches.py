@@ -8,11 +8,7 @@ from priorlab.data.trec import require_overlap
 
 
 def describe_mismatches(
-    documents: pl.DataFrame,
-    queries: pl.DataFrame,
-    qrels: pl.DataFrame,
-    links: pl.DataFrame,
-    interactions: pl.DataFrame,
+    documents: pl.DataFrame, queries: pl.DataFrame, qrels: pl.DataFrame, links: pl.DataFrame, interactions: pl.DataFrame
 ) -> list[str]:
     """A sentence for each kind. Files that share no id at all are an error."""
     notices = []
@@ -40,14 +36,9 @@ def describe_mismatches(
     if documents["words"].sum():
         count(int((documents["words"] == 0).sum()), "documents have no text")
     if queries["time"].count():
-        count(
-            queries["time"].null_count(), "queries have no time; they see everything, as of the latest date"
-        )
+        count(queries["time"].null_count(), "queries have no time; they see everything, as of the latest date")
         count(documents["date"].null_count(), "documents have no date; queries of any time may see them")
         policy = "each takes its source's date, or else is hidden from queries that have a time"
         count(links["time"].null_count(), f"links have no time; {policy}")
-        count(
-            interactions["time"].null_count(),
-            "interactions have no time; queries that have one never see them",
-        )
+        count(interactions["time"].null_count(), "interactions have no time; queries that have one never see them")
     return notices

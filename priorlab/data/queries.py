@@ -26,9 +26,7 @@ class Queries:
     def typed(cls, texts: list[str], time: float | None = None, user: str | None = None) -> "Queries":
         ids = [f"{number:09d}" for number in range(len(texts))]
         count = len(texts)
-        return cls(
-            pl.DataFrame({"id": ids, "text": texts, "time": [time] * count, "user": [user] * count}, SCHEMA)
-        )
+        return cls(pl.DataFrame({"id": ids, "text": texts, "time": [time] * count, "user": [user] * count}, SCHEMA))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -46,9 +44,7 @@ class Queries:
 
     @cached_property
     def context(self) -> Context:
-        return Context(
-            self.table["time"].fill_null(np.inf).to_numpy(), self.table["user"].fill_null("").to_numpy()
-        )
+        return Context(self.table["time"].fill_null(np.inf).to_numpy(), self.table["user"].fill_null("").to_numpy())
 
     @property
     def fingerprint(self) -> str:
@@ -73,6 +69,4 @@ class Queries:
 
     def require_text(self, user: str) -> None:
         if self.table["text"].null_count() == len(self):
-            raise PriorlabError(
-                f"{user} needs the queries' text; give --queries FILE or --columns.queries.text"
-            )
+            raise PriorlabError(f"{user} needs the queries' text; give --queries FILE or --columns.queries.text")

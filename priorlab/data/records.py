@@ -24,9 +24,7 @@ def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
 
     try:
         batches = pyarrow.parquet.ParquetFile(path).iter_batches(BATCH_ROWS)
-        yield from from_records(
-            enumerate((row for batch in batches for row in batch.to_pylist()), 1), str(path)
-        )
+        yield from from_records(enumerate((row for batch in batches for row in batch.to_pylist()), 1), str(path))
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise PriorlabError(f"{path} is not a readable Parquet file: {error}") from None
 

@@ -27,11 +27,7 @@ class Settings(BaseModel):
         if not path:
             return list(cls.model_fields)
         section = cls.model_fields[path[0]].annotation
-        return (
-            section._keys_under(path[1:])
-            if isinstance(section, type) and issubclass(section, Settings)
-            else []
-        )
+        return section._keys_under(path[1:]) if isinstance(section, type) and issubclass(section, Settings) else []
 
 
 class Reading(Settings):

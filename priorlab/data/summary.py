@@ -19,8 +19,7 @@ def summarise(collection: Collection) -> list[Table]:
         "interactions": evidence.interaction_table["time"],
     }
     counts = [
-        {"part": name, "rows": len(times), "dated": times.count(), **_range(times)}
-        for name, times in dated.items()
+        {"part": name, "rows": len(times), "dated": times.count(), **_range(times)} for name, times in dated.items()
     ]
     splits = []
     for split in collection.splits:
@@ -43,12 +42,7 @@ def summarise(collection: Collection) -> list[Table]:
     if len(corpus):
         first = corpus.texts(corpus.file_order[corpus.words[corpus.file_order] > 0][:1])
         fields.append(
-            {
-                "of": "documents",
-                "field": "text",
-                "coverage": float((corpus.words > 0).mean()),
-                "example": _short(first),
-            }
+            {"of": "documents", "field": "text", "coverage": float((corpus.words > 0).mean()), "example": _short(first)}
         )
     columns = [("documents", name, corpus.field(name)) for name in corpus.field_names]
     columns += [("queries", name, collection.queries.table[name]) for name in ("text", "user")]

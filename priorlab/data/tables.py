@@ -91,9 +91,7 @@ class TableReader:
             used = {name for names in roles.values() for name in names}
             columns |= {name: pl.col(name) for name in batch.columns if name not in used | columns.keys()}
         if self.reading.decimal_comma:
-            columns |= {
-                name: _with_point(cell) for name, cell in columns.items() if name not in _NEVER_NUMBERS
-            }
+            columns |= {name: _with_point(cell) for name, cell in columns.items() if name not in _NEVER_NUMBERS}
         return batch.select(**columns)
 
 

@@ -52,9 +52,7 @@ def read_run(run: Any, reading: Reading | None = None) -> pl.DataFrame:
     for batch in _trec_batches(Path(run), reader.reading.encoding) if is_trec else reader.batches():
         require_cells(batch, reader.origin, "query", "doc", "score")
         score = numbers(batch, "score", reader.origin)
-        batches.append(
-            batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score)
-        )
+        batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
     frame = reader.join([batch for batch in batches if len(batch)])
     complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
     require_unique(frame, reader.origin, ["query", "doc"], complaint)
@@ -69,9 +67,7 @@ def _trec_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
             if len(ending) == MAX_LINE:
                 raise too_long(path, start + block.count("\n"))
             text = (block + ending).replace("\t", " ").removesuffix("\n")
-            lines = (
-                pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, start)
-            )
+            lines = pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, start)
             start += len(lines)
             cells = pl.col("cells")
             split = lines.with_columns(cells.str.split(" "))
@@ -99,9 +95,7 @@ def run_frame(
 
 
 def write_run(path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str) -> None:
-    write_frames(
-        path, (run_frame(query_ids, doc_ids, ranking, c) for c in query_chunks(ranking.rows.shape)), tag
-    )
+    write_frames(path, (run_frame(query_ids, doc_ids, ranking, c) for c in query_chunks(ranking.rows.shape)), tag)
 
 
 def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str) -> None:
@@ -123,9 +117,7 @@ def require_trec_ids(ids: pl.Series, kind: str) -> None:
         )
 
 
-def require_overlap(
-    ours: Sequence[str] | pl.Series, theirs: pl.Series, our_name: str, their_name: str
-) -> None:
+def require_overlap(ours: Sequence[str] | pl.Series, theirs: pl.Series, our_name: str, their_name: str) -> None:
     ours, theirs = pl.Series(ours, dtype=pl.String), theirs.cast(pl.String)
     if not theirs.is_in(ours.implode()).any():
         raise PriorlabError(

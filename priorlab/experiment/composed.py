@@ -13,9 +13,7 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
     """Σ λ·u by row, in the likelihood's units and -inf where pruned, and the moment at which it stands."""
     pipeline, priors = run.model.posterior, run.model.priors
     if not pipeline.additive and not pipeline.corpus_prunes:
-        raise PriorlabError(
-            f"{run.folder} adds no prior straight after retrieval, so there is nothing to store"
-        )
+        raise PriorlabError(f"{run.folder} adds no prior straight after retrieval, so there is nothing to store")
     by_time, by_user = pipeline.depends_on(priors, list(pipeline.additive.values()))
     if by_user:
         personal = [name for name in priors.names if priors[name].uses_user]
@@ -27,9 +25,7 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
         notice(f"these stages need the query, and are left out: {', '.join(left)}")
     moment = pipeline.retrieve.as_of
     if by_time and (newer := int((priors.evidence.corpus.visible_from > moment).sum())):
-        notice(
-            f"{newer:,} documents are newer than that moment; each gets the prior of one published just then"
-        )
+        notice(f"{newer:,} documents are newer than that moment; each gets the prior of one published just then")
     values = pipeline.composed_prior(Context.single(moment), priors)
     if not np.isfinite(values).any():
         raise PriorlabError("every document is pruned")
@@ -43,6 +39,4 @@ def as_store(run: Run, values: np.ndarray, as_of: str | None) -> ScoreStore:
     if len(rows) < len(corpus):
         notice(f"{len(corpus) - len(rows):,} pruned documents are left out")
     model = {"composed": run.weights, "as_of": as_of}
-    return ScoreStore(
-        corpus.ids.gather(rows), values[rows], corpus.text_keys[rows], model, "the likelihood's"
-    )
+    return ScoreStore(corpus.ids.gather(rows), values[rows], corpus.text_keys[rows], model, "the likelihood's")

@@ -20,26 +20,20 @@ class Evaluation(Settings):
     metrics: Annotated[list[MetricName], AS_LIST, Field(min_length=1)] = list(DEFAULT_METRICS)
     test: Test = "t"
     correction: Correction = "holm"
-    unit: Literal["auto", "query", "user"] = (
-        "auto"  # of significance; auto is the user where all queries have one
-    )
+    unit: Literal["auto", "query", "user"] = "auto"  # of significance; auto is the user where all queries have one
 
 
 class Config(Source):
     likelihood: Spec
     priors: dict[Name, Spec] = {}
-    recipe: bool | None = (
-        None  # whether to add the default recipe's priors; by default, only if none is named
-    )
+    recipe: bool | None = None  # whether to add the default recipe's priors; by default, only if none is named
     without: list[str] = Field([], exclude=True)  # the priors set to false, which the recipe leaves out too
     stages: dict[Name, Spec]
     train_split: str | None = None
     dev_split: str | None = None
     test_split: str | None = None
     folds: Annotated[int, Field(ge=2, le=100)] = 5  # for a collection with a single split
-    where: dict[
-        str, Annotated[list[str], AS_LIST]
-    ] = {}  # keep the queries whose field has one of these values
+    where: dict[str, Annotated[list[str], AS_LIST]] = {}  # keep the queries whose field has one of these values
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     wandb: Wandb = Wandb()

@@ -62,14 +62,10 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[tuple[str, ...], int]]
         if len(key) > MAX_NESTING or len(lines) > _MAX_VALUES:
             raise RecursionError
         pairs = (
-            [(str(name.value), name, item) for name, item in node.value]
-            if isinstance(node, yaml.MappingNode)
-            else []
+            [(str(name.value), name, item) for name, item in node.value] if isinstance(node, yaml.MappingNode) else []
         )
         pairs += (
-            [(str(n), item, item) for n, item in enumerate(node.value)]
-            if isinstance(node, yaml.SequenceNode)
-            else []
+            [(str(n), item, item) for n, item in enumerate(node.value)] if isinstance(node, yaml.SequenceNode) else []
         )
         for name, marked, item in pairs:
             if (*key, name) in lines:
@@ -85,9 +81,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[tuple[str, ...], int]]
         where = f"{origin}, line {mark.line + 1}" if mark else origin
         raise PriorlabError(f"{where}: not valid YAML ({getattr(error, 'problem', error)})") from None
     except RecursionError:
-        raise PriorlabError(
-            f"{origin} passes the limit of {MAX_NESTING} levels or {_MAX_VALUES:,} values"
-        ) from None
+        raise PriorlabError(f"{origin} passes the limit of {MAX_NESTING} levels or {_MAX_VALUES:,} values") from None
 
 
 def nested(key: str, value: Any) -> dict[str, Any]:
@@ -115,10 +109,7 @@ def merged(base: Any, overlay: Any, name: str = "") -> Any:
             order[place:place], waiting = waiting, []
         else:
             waiting.append(key)
-    return {
-        key: merged(base.get(key), overlay[key], key) if key in overlay else base[key]
-        for key in order + waiting
-    }
+    return {key: merged(base.get(key), overlay[key], key) if key in overlay else base[key] for key in order + waiting}
 
 
 @contextmanager
@@ -130,9 +121,7 @@ def located(layers: Sequence[Layer]) -> Iterator[None]:
         for length in range(len(error.key), 0, -1):
             for layer in reversed(layers):
                 if error.key[:length] in layer.lines:
-                    raise PriorlabError(
-                        f"{layer.origin}, line {layer.lines[error.key[:length]]}: {error}"
-                    ) from None
+                    raise PriorlabError(f"{layer.origin}, line {layer.lines[error.key[:length]]}: {error}") from None
                 if _sets(layer.values, error.key[:length]):
                     raise
         raise

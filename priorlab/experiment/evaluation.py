@@ -60,25 +60,22 @@ class Results:
             "significant" if difference.p < 0.05 else "not significant",
         )
         p = f"p {show_p(difference.p)}" if difference.p < 1e-4 else f"p = {show_p(difference.p)}"
-        return f"The priors {change} {metric} on {self.split} from {before:.4f} to {after:.4f}, which is {sureness} ({p})."
+        return (
+            f"The priors {change} {metric} on {self.split} from {before:.4f} to {after:.4f}, which is {sureness} ({p})."
+        )
 
     def write(self, folder: Path, doc_ids: pl.Series, notices: Sequence[str]) -> None:
         with atomic_folder(folder) as draft:
             for system, ranking in self.rankings.items():
                 write_run(draft / f"{system}.run", self.queries.ids, doc_ids, ranking, system)
-            by_query = {
-                s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()
-            }
+            by_query = {s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()}
             content = {
                 "split": self.split,
                 "verdict": self.verdict,
                 **self.comparison.to_dict(),
                 "notices": list(notices),
             }
-            content |= {
-                "tables": [asdict(table) for table in self.tables],
-                "queries": self.comparison.query_ids,
-            }
+            content |= {"tables": [asdict(table) for table in self.tables], "queries": self.comparison.query_ids}
             write_manifest(draft, "results", content | {"per_query": by_query})
 
     def __str__(self) -> str:
@@ -86,9 +83,7 @@ class Results:
 
 
 def joined_part(shares: Sequence[Share], collection: Collection) -> Part:
-    return Part(
-        shares[0][1].split, collection.queries.with_ids(pl.concat([part.queries.ids for _, part in shares]))
-    )
+    return Part(shares[0][1].split, collection.queries.with_ids(pl.concat([part.queries.ids for _, part in shares])))
 
 
 def gathered(whole: Part, shares: Sequence[Share], rankings: Sequence[Candidates]) -> Candidates:
@@ -104,33 +99,22 @@ def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
     if settings.unit == "user" and not users.all():
         raise PriorlabError("evaluation.unit is user, but some queries have none")
     return (
-        users
-        if settings.unit == "user" or (settings.unit == "auto" and users.all() and len(set(users)) > 1)
-        else None
+        users if settings.unit == "user" or (settings.unit == "auto" and users.all() and len(set(users)) > 1) else None
     )
 
 
-def evaluate_parts(
-    shares: Sequence[Share], collection: Collection, settings: Evaluation, split: str
-) -> Results:
+def evaluate_parts(shares: Sequence[Share], collection: Collection, settings: Evaluation, split: str) -> Results:
     whole, measures = joined_part(shares, collection), [Measure.parse(name) for name in settings.metrics]
     judgments, users, model = whole.judgments(collection), units(whole.queries, settings), shares[0][0]
     traces, notes = {}, []
     for system, role in (("likelihood", "baseline"), ("posterior", "posterior")):
         traced = [dict(getattr(own, role).trace(own.request(part.queries))) for own, part in shares]
-        traces[system] = {
-            stage: gathered(whole, shares, [trace[stage] for trace in traced]) for stage in traced[0]
-        }
-        rerankers = {
-            id(s.likelihood): s.likelihood for own, _ in shares for s in own.posterior.rerankers.values()
-        }
-        notes += [
-            f"{system.title()}: {note}" for reranker in rerankers.values() for note in reranker.take_notes()
-        ]
+        traces[system] = {stage: gathered(whole, shares, [trace[stage] for trace in traced]) for stage in traced[0]}
+        rerankers = {id(s.likelihood): s.likelihood for own, _ in shares for s in own.posterior.rerankers.values()}
+        notes += [f"{system.title()}: {note}" for reranker in rerankers.values() for note in reranker.take_notes()]
     rankings = {system: list(trace.values())[-1] for system, trace in traces.items()}
     values = {
-        system: {m.name: judgments.evaluate(ranking, m) for m in measures}
-        for system, ranking in rankings.items()
+        system: {m.name: judgments.evaluate(ranking, m) for m in measures} for system, ranking in rankings.items()
     }
     comparison = Comparison(whole.queries.ids.to_list(), values, settings.test, settings.correction, users)
     tables = [comparison.table(f"Results on {split}" + ", cross-fitted" * (len(shares) > 1))]
@@ -175,12 +159,7 @@ def weights_table(model: Model) -> Table:
             about = " ".join(filter(None, ["λ is fixed." * (name in fuse.fixed), says or ""]))
             rows.append(
                 place
-                | {
-                    "prior": name,
-                    "λ": None if is_raw else weight,
-                    "γ": composer.gammas[name],
-                    "what it learned": about,
-                }
+                | {"prior": name, "λ": None if is_raw else weight, "γ": composer.gammas[name], "what it learned": about}
             )
         notes += [f"{stage}: {fuse.fitted['verdict']}"] * bool(fuse.fitted["verdict"])
     return Table("Weights", rows, notes)
@@ -194,18 +173,11 @@ def _stage_rows(
     for name, ranking in traces["posterior"].items():
         plain = traces["likelihood"].get(name, plain)
         without, with_priors = judgments.evaluate(plain, measure), judgments.evaluate(ranking, measure)
-        row = {
-            "stage": name,
-            "without priors": float(without.mean()),
-            "with priors": float(with_priors.mean()),
-        }
+        row = {"stage": name, "without priors": float(without.mean()), "with priors": float(with_priors.mean())}
         row["p"] = paired(with_priors, without, like.test, like.users).p
         if reranker := model.posterior.rerankers.get(name):
             gains = (f"{row[side] - rows[-1][side]:+.4f}" for side in ("without priors", "with priors"))  # type: ignore[operator]
-            row |= {
-                "re-ranking gain (without, with)": ", ".join(gains),
-                "calls a query": reranker.calls(incoming),
-            }
+            row |= {"re-ranking gain (without, with)": ", ".join(gains), "calls a query": reranker.calls(incoming)}
         rows.append(row)
         incoming = ranking
     return rows

@@ -39,9 +39,7 @@ class Experiment:
     @classmethod
     def prepare(cls, config: Config) -> "Experiment":
         """Everything that can be checked is checked here, the cheapest first."""
-        pipeline = Pipeline.build(
-            beside_data(config.likelihood, config.data), beside_data(config.stages, config.data)
-        )
+        pipeline = Pipeline.build(beside_data(config.likelihood, config.data), beside_data(config.stages, config.data))
         with under_key("training", "teacher"):
             teacher = build(config.training.teacher, Likelihood) if config.training.teacher else None
         priors = _open_priors(config.priors, config.seed)
@@ -62,16 +60,12 @@ class Experiment:
         spelt_out = {
             "recipe": False,
             "likelihood": pipeline.likelihood.spec(),
-            "priors": {
-                n: _absolute(config.priors[n]) if p.is_loaded else p.spec() for n, p in priors.items()
-            },
+            "priors": {n: _absolute(config.priors[n]) if p.is_loaded else p.spec() for n, p in priors.items()},
             "stages": {name: stage.spec() for name, stage in pipeline.stages.items()},
         }
         return cls(config.model_copy(update=spelt_out), source, collection, pipeline, teacher, parts)
 
-    def fit_priors(
-        self, partition: Partition, specs: dict[str, Any], work: Path, log_epoch: LogEpoch
-    ) -> PriorSet:
+    def fit_priors(self, partition: Partition, specs: dict[str, Any], work: Path, log_epoch: LogEpoch) -> PriorSet:
         """`work` holds checkpoints, from which a second call resumes."""
         priors = PriorSet.bound(_open_priors(specs, self.config.seed), self.collection.evidence)
         train = dev = self._labelled(partition.dev, priors)
@@ -99,17 +93,13 @@ class Experiment:
 
     def _labelled(self, part: Part, priors: PriorSet, is_training: bool = False) -> Labelled:
         request = Request(part.queries, priors)
-        ranking = self.pipeline.retrieve.find(
-            self.pipeline.likelihood, request, self.pipeline.retrieve.depth, None
-        )
+        ranking = self.pipeline.retrieve.find(self.pipeline.likelihood, request, self.pipeline.retrieve.depth, None)
         if not self.teacher or (part.split and not is_training):
             return Labelled(request, ranking, part.judgments(self.collection))
         settings = self.config.training
         ranking = ranking.top(settings.teacher_depth)
         return Labelled(
-            request,
-            ranking,
-            teacher_judgments(self.teacher, part.queries, ranking, settings.teacher_temperature),
+            request, ranking, teacher_judgments(self.teacher, part.queries, ranking, settings.teacher_temperature)
         )
 
 

@@ -31,20 +31,14 @@ class Model:
 
     def save(self, folder: Path, run: Path) -> None:
         """All but the priors, which are saved as soon as they are trained."""
-        state = {
-            "priors": self.priors.names,
-            "posterior": self.posterior.state(),
-            "baseline": self.baseline.state(),
-        }
+        state = {"priors": self.priors.names, "posterior": self.posterior.state(), "baseline": self.baseline.state()}
         write_manifest(folder, "pipeline", keep_run_files(state, run) | {"partition": self.partition.state()})
 
     @classmethod
     def load(cls, folder: Path, run: Path, likelihood: Likelihood, collection: Collection) -> "Model":
         state = find_run_files(read_manifest(folder, "pipeline"), run)
         priors = {name: load_prior(folder / "priors" / name) for name in state["priors"]}
-        posterior, baseline = (
-            Pipeline.restore(likelihood, state[name]) for name in ("posterior", "baseline")
-        )
+        posterior, baseline = (Pipeline.restore(likelihood, state[name]) for name in ("posterior", "baseline"))
         for name, stage in posterior.rerankers.items():
             baseline.rerankers[name].likelihood = stage.likelihood
         posterior.bind(collection)

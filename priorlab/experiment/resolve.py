@@ -26,9 +26,7 @@ def resolve(layers: Sequence[Layer]) -> Config:
             values[section] = _typed(values[section])
     if isinstance(stages := values["stages"], dict):
         # A default stage gives way to one of its type under another name.
-        named = {
-            name for layer in given if isinstance(layer.get("stages"), Mapping) for name in layer["stages"]
-        }
+        named = {name for layer in given if isinstance(layer.get("stages"), Mapping) for name in layer["stages"]}
         for default in _DEFAULTS["stages"].keys() - named:
             if any(isinstance(stages.get(name), dict) and stages[name]["type"] == default for name in named):
                 stages.pop(default, None)
@@ -60,16 +58,13 @@ def _spelt_out(values: dict[str, Any]) -> dict[str, Any]:
         priors = [name.strip() for name in priors.split(",")]
     if isinstance(priors, list | tuple):
         if not all(isinstance(name, str) and ":" not in name for name in priors):
-            raise SettingError(
-                ("priors",), "a list takes built-in names; give any other as NAME: {type: ...}"
-            )
+            raise SettingError(("priors",), "a list takes built-in names; give any other as NAME: {type: ...}")
         values["priors"] = dict.fromkeys(priors)
         values.setdefault("recipe", False)
     for section in ("priors", "stages"):
         if isinstance(values.get(section), Mapping):
             values[section] = {
-                name: {} if entry in (None, True, "true") else entry
-                for name, entry in values[section].items()
+                name: {} if entry in (None, True, "true") else entry for name, entry in values[section].items()
             }
     return values
 
@@ -78,6 +73,5 @@ def _typed(entries: dict[str, Any]) -> dict[str, Any]:
     """An entry's type defaults to its name, and `false` removes it."""
     kept = {name: entry for name, entry in entries.items() if entry not in _REMOVED}
     return {
-        name: {"type": name, **entry} if isinstance(entry, dict) else {"type": entry}
-        for name, entry in kept.items()
+        name: {"type": name, **entry} if isinstance(entry, dict) else {"type": entry} for name, entry in kept.items()
     }

@@ -46,18 +46,12 @@ class Run:
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder, "run")
         settings = find_run_files(manifest["config"], folder.resolve())
-        config = Config.parse(
-            settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}}
-        )
+        config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
         likelihood = build(config.likelihood, Likelihood)
         collection = serving.open_data(data, config) if data else Collection.open(folder / "collection")
         collection = collection.including(likelihood.documents(), quietly=True)
         return cls(
-            folder,
-            config,
-            collection,
-            Model.load(folder, folder.resolve(), likelihood, collection),
-            manifest["folds"],
+            folder, config, collection, Model.load(folder, folder.resolve(), likelihood, collection), manifest["folds"]
         )
 
     def __repr__(self) -> str:
@@ -78,10 +72,7 @@ class Run:
         return not self.is_adjusted and self.collection.folder == self.folder / "collection"
 
     def adjusted(
-        self,
-        weights: Mapping[str, float] | None = None,
-        whole_corpus: bool | None = None,
-        as_of: Moment | None = None,
+        self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None
     ) -> "Run":
         """The same run, served with other λ for its first fusion, over the whole corpus, or as of a moment.
 
@@ -104,11 +95,7 @@ class Run:
         results.write(self.folder / "eval" / split.lower(), self.collection.corpus.ids, notices)
         with self.tracking("evaluate") as tracker:
             tracker.figures(
-                {
-                    f"{split}/{system}/{m}": v
-                    for system, means in results.means.items()
-                    for m, v in means.items()
-                }
+                {f"{split}/{system}/{m}": v for system, means in results.means.items() for m, v in means.items()}
             )
             for table in results.tables:
                 tracker.table("results" if table is results.tables[0] else table.title.lower(), table)
@@ -162,7 +149,8 @@ class Run:
         fitted_on = pl.concat([partition.train.queries.ids, partition.dev.queries.ids])
         if seen := int(np.sum(part.queries.ids.is_in(fitted_on.implode()).to_numpy())):
             notice(
-                f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, so its figures are optimistic"
+                f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, "
+                "so its figures are optimistic"
             )
         return [(self.model, part)]
 
@@ -174,8 +162,7 @@ class Run:
     def _folds(self) -> list[Model]:
         likelihood, root = self.model.posterior.likelihood, self.folder.resolve()
         return [
-            Model.load(model_folder(root, n), root, likelihood, self.collection)
-            for n in range(1, self.fold_count + 1)
+            Model.load(model_folder(root, n), root, likelihood, self.collection) for n in range(1, self.fold_count + 1)
         ]
 
     @cached_property

@@ -33,9 +33,7 @@ class ScoreJob:
         with atomic_file(self.folder / f"{digest(keys)}.part") as draft:
             draft.write_bytes(save({"keys": keys, "scores": scores.astype(np.float32)}))
 
-    def run(
-        self, earlier: ScoreStore | None, work: Callable[[list[np.ndarray]], None]
-    ) -> tuple[np.ndarray, int]:
+    def run(self, earlier: ScoreStore | None, work: Callable[[list[np.ndarray]], None]) -> tuple[np.ndarray, int]:
         """Each document's score in file order, and how many were new. `work` scores parts, each given by its rows."""
         rows = self.corpus.file_order
         waiting = rows[np.isnan(self._known(earlier))]

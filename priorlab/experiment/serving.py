@@ -29,9 +29,7 @@ from priorlab.posterior.fuse import EARLIER
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import LIKELIHOOD, Request
 
-_SAME_SCALE = (
-    2.0  # a run whose spread differs from the training ranker's by more is probably another ranker's
-)
+_SAME_SCALE = 2.0  # a run whose spread differs from the training ranker's by more is probably another ranker's
 _ENOUGH_QUERIES = 10
 
 
@@ -42,9 +40,7 @@ def open_data(data: Any, like: Source) -> Collection:
     return open_source(Source.parse({"data": data, "columns": like.columns, "reading": like.reading}))
 
 
-def adjust(
-    pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any
-) -> Pipeline:
+def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:
     changes = {"whole_corpus": whole_corpus, "as_of": as_of if as_of is None else str(as_of)}
     stages = pipeline.stages | {
         pipeline.retrieve_name: pipeline.retrieve.like(**{k: v for k, v in changes.items() if v is not None})
@@ -99,17 +95,13 @@ def rerank(
     folder: Path, model: Model, collection: Collection, settings: Source, run: Any, queries: Any
 ) -> pl.DataFrame:
     lines = read_run(run, settings.reading)
-    known = (
-        collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, settings)))
-    )
+    known = collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, settings)))
     asked = known.with_ids(lines["query"])
     if queries is not None:
         require_overlap(known.ids, asked.ids, "the queries", "those of the run")
     needs_context = collection.queries.table.select(pl.col("time", "user").count()).sum_horizontal().item()
     if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):
-        notice(
-            f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries"
-        )
+        notice(f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries")
     likelihood, widened = RunFile.of(lines, model.posterior.likelihood), collection.including(lines["doc"])
     posterior = model.posterior
     if widened is not collection:  # rows have moved, so the parts are bound afresh
@@ -121,8 +113,7 @@ def rerank(
     depth = int(lines["query"].value_counts()["count"].to_numpy().max())
     pipeline = Pipeline(
         likelihood,
-        posterior.stages
-        | {posterior.retrieve_name: posterior.retrieve.like(depth=depth, whole_corpus=False)},
+        posterior.stages | {posterior.retrieve_name: posterior.retrieve.like(depth=depth, whole_corpus=False)},
     )
     if pipeline.rerankers:
         asked.require_text("re-ranking")

@@ -14,8 +14,6 @@ from priorlab.experiment.config_files import Layer, located, merged, read_layer
 def open_layers(configs: Sequence[str | Path], settings: dict[str, Any]) -> Collection:
     """A config's keys about training are passed over."""
     layers = [read_layer(name) for name in configs]
-    values = [
-        {key: value for key, value in layer.values.items() if key in Source.model_fields} for layer in layers
-    ]
+    values = [{key: value for key, value in layer.values.items() if key in Source.model_fields} for layer in layers]
     with located([*layers, Layer(settings)]):
         return open_source(Source.parse(reduce(merged, [*values, settings])))

@@ -14,11 +14,7 @@ from priorlab.metrics.judgments import Judgments
 from priorlab.storage.digest import text_keys
 
 DEV_SHARE = 0.3
-_USUAL_NAMES = {
-    "train": ("train", "training"),
-    "dev": ("dev", "validation", "valid", "val"),
-    "test": ("test",),
-}
+_USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
 @dataclass(frozen=True)
@@ -33,9 +29,7 @@ class Part:
         return Judgments.of(qrels, self.queries, collection.corpus)
 
     def without(self, other: "Part") -> "Part":
-        return Part(
-            self.split, self.queries[np.flatnonzero(other.queries.positions_of(self.queries.ids) < 0)]
-        )
+        return Part(self.split, self.queries[np.flatnonzero(other.queries.positions_of(self.queries.ids) < 0)])
 
 
 @dataclass(frozen=True)
@@ -45,10 +39,7 @@ class Partition:
     test: Part
 
     def state(self) -> dict[str, dict]:
-        return {
-            role: {"split": part.split, "queries": part.queries.ids.to_list()}
-            for role, part in vars(self).items()
-        }
+        return {role: {"split": part.split, "queries": part.queries.ids.to_list()} for role, part in vars(self).items()}
 
     @classmethod
     def restore(cls, state: dict[str, dict], queries: Queries) -> "Partition":
@@ -66,8 +57,7 @@ def whole_split(collection: Collection, split: str | None, where: dict[str, list
         queries = queries[np.flatnonzero(queries.field(name).is_in(values).fill_null(False).to_numpy())]
     if not len(queries):
         raise PriorlabError(
-            f"no query of {split or 'the collection'} "
-            + (f"matches where: {where}" if where else "was found")
+            f"no query of {split or 'the collection'} " + (f"matches where: {where}" if where else "was found")
         )
     return Part(split and split.lower(), queries)
 
@@ -81,15 +71,11 @@ def partitions(collection: Collection, config: Config, trains_heads: bool) -> li
         if len(spare.without(parts.get("test", nothing)).queries):
             parts["train"] = Part(roles.get("train"), spare.without(parts.get("test", nothing)).queries)
     if not parts:
-        raise PriorlabError(
-            "training needs judgments (--qrels FILE), or a teacher (see the config `teacher`)"
-        )
+        raise PriorlabError("training needs judgments (--qrels FILE), or a teacher (see the config `teacher`)")
     test = parts.get("test", nothing)
     if list(parts) == ["test"]:
         if len(test.queries) < 2 * config.folds:
-            raise PriorlabError(
-                f"{len(test.queries)} judged queries are too few for {config.folds} folds; see --folds"
-            )
+            raise PriorlabError(f"{len(test.queries)} judged queries are too few for {config.folds} folds; see --folds")
         log.info("One split: its figures are cross-fitted over %d folds of queries.", config.folds)
         turn = np.argsort(_shuffled(test.queries)) % config.folds
         folds = [Part(test.split, test.queries[np.flatnonzero(turn == fold)]) for fold in range(config.folds)]
@@ -118,9 +104,7 @@ def _roles(collection: Collection, config: Config) -> dict[str, str]:
     if not roles and len(collection.splits) == 1:
         return {"test": collection.splits[0]}
     for role, names in _USUAL_NAMES.items():
-        if role not in roles and (
-            found := [n for n in names if n in collection.splits and n not in roles.values()]
-        ):
+        if role not in roles and (found := [n for n in names if n in collection.splits and n not in roles.values()]):
             roles[role] = found[0]
     if len(collection.splits) > 1 and not roles.keys() & {"train", "dev"} and not config.test_split:
         raise PriorlabError(

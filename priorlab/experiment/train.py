@@ -48,15 +48,10 @@ def train(
 def train_with(
     settings: dict[str, Any], out: str | Path, config: Configs, from_run: str | Path | None, overwrite: bool
 ) -> Run:
-    layers = [read_layer(name) for name in ([config] if isinstance(config, str | Path) else config)] + [
-        Layer(settings)
-    ]
+    layers = [read_layer(name) for name in ([config] if isinstance(config, str | Path) else config)] + [Layer(settings)]
     if from_run:
         layers.insert(
-            0,
-            _inherited(
-                Path(from_run), keeps_data=not any(_DATA_KEYS & layer.values.keys() for layer in layers)
-            ),
+            0, _inherited(Path(from_run), keeps_data=not any(_DATA_KEYS & layer.values.keys() for layer in layers))
         )
     with located(layers), collect_notices() as notices:
         resolved = resolve(layers)
@@ -84,8 +79,7 @@ def _lead(experiment: Experiment, out: Path, overwrite: bool, notices: list[str]
             _fit_all_priors(experiment, draft, work, tracker)
             log.info("Fitting the stages on dev.")
             models = [
-                experiment.fit_model(part, model_folder(draft, n))
-                for n, part in enumerate(experiment.partitions)
+                experiment.fit_model(part, model_folder(draft, n)) for n, part in enumerate(experiment.partitions)
             ]
             _report(models[0], experiment, tracker)
             for number, model in enumerate(models):
@@ -128,9 +122,7 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
     )
     tracker.table("weights", weights_table(model))
     if tracker.run and model.partition.dev.split:
-        dev = evaluate_parts(
-            [(model, model.partition.dev)], experiment.collection, experiment.config.evaluation, "dev"
-        )
+        dev = evaluate_parts([(model, model.partition.dev)], experiment.collection, experiment.config.evaluation, "dev")
         tracker.table("results", dev.tables[0])
         tracker.figures({f"dev/{metric}": value for metric, value in dev.means["posterior"].items()})
 
@@ -138,16 +130,12 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
 def _write_run(experiment: Experiment, draft: Path, wandb: dict[str, Any], notices: list[str]) -> None:
     config = experiment.config.model_dump(mode="json")
     link_folder(experiment.source.folder, draft / "collection")
-    repeatable = config | {
-        "stages": config["stages"] | ({} if "fuse" in config["stages"] else {"fuse": False})
-    }
+    repeatable = config | {"stages": config["stages"] | ({} if "fuse" in config["stages"] else {"fuse": False})}
     (draft / "config.yaml").write_text(
         yaml.safe_dump(repeatable, sort_keys=False, allow_unicode=True), encoding="utf-8"
     )
     kept = keep_run_files(repeatable | {"wandb": wandb}, draft)
-    write_manifest(
-        draft, "run", {"config": kept, "folds": len(experiment.partitions) - 1, "notices": notices}
-    )
+    write_manifest(draft, "run", {"config": kept, "folds": len(experiment.partitions) - 1, "notices": notices})
 
 
 def _job_key(experiment: Experiment) -> str:
@@ -179,17 +167,13 @@ def _open_draft(draft: Path, key: str, overwrite: bool) -> Path:
 
 def _inherited(run: Path, keeps_data: bool) -> Layer:
     config = find_run_files(read_manifest(run, "run")["config"], run.resolve())
-    priors = {
-        name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]
-    }
+    priors = {name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]}
     if not keeps_data:
         return Layer({"priors": priors})
     settings = {key: value for key, value in config.items() if key not in {*_DATA_KEYS, "columns"}}
     split = {"train_split": "train"} if config["triples"] else {}
     return Layer(
-        settings
-        | split
-        | {"data": run / "collection", "priors": priors, "wandb": config["wandb"] | {"name": None}}
+        settings | split | {"data": run / "collection", "priors": priors, "wandb": config["wandb"] | {"name": None}}
     )
 
 
@@ -204,9 +188,7 @@ def _of_fold(spec: dict[str, Any], number: int, experiment: Experiment) -> dict[
     trained_on = read_manifest(folder, "pipeline")["partition"]
     seen = set(trained_on["train"]["queries"]) if trained_on["train"] != trained_on["dev"] else set()
     if seen & set(experiment.partitions[number].test.queries.ids):
-        raise PriorlabError(
-            f"{spec['path']} was trained on queries that this run would test on; keep its splits"
-        )
+        raise PriorlabError(f"{spec['path']} was trained on queries that this run would test on; keep its splits")
     return spec | {"path": str(folder / "priors" / Path(spec["path"]).name)}
 
 

@@ -24,9 +24,7 @@ class Checkpoint:
         """The hub's commit; None for a folder."""
         if self.is_folder:
             if not (Path(self.name) / "config.json").is_file():
-                raise PriorlabError(
-                    f"{self.name} has no config.json; give a folder written by save_pretrained"
-                )
+                raise PriorlabError(f"{self.name} has no config.json; give a folder written by save_pretrained")
             return None
         try:
             config = huggingface_hub.hf_hub_download(self.name, "config.json", revision=self._asked_revision)
@@ -73,9 +71,7 @@ class Checkpoint:
         return tokenizer
 
     def max_tokens(self, tokenizer: Any, wanted: int) -> int:
-        return min(
-            wanted, tokenizer.model_max_length, getattr(self.config, "max_position_embeddings", wanted)
-        )
+        return min(wanted, tokenizer.model_max_length, getattr(self.config, "max_position_embeddings", wanted))
 
     def require_kind(self, fits: bool, kind: str, example: str) -> None:
         if not fits:
@@ -88,12 +84,8 @@ class Checkpoint:
     def load(self, auto_class: Any, unused: tuple[str, ...] = (), **options: Any) -> Any:
         """The frozen model. Only weights whose names hold a word of `unused` may be absent."""
         with self.loading():
-            model, report = auto_class.from_pretrained(
-                self.name, output_loading_info=True, **self.options, **options
-            )
-        if missing := sorted(
-            key for key in report["missing_keys"] if not any(word in key for word in unused)
-        ):
+            model, report = auto_class.from_pretrained(self.name, output_loading_info=True, **self.options, **options)
+        if missing := sorted(key for key in report["missing_keys"] if not any(word in key for word in unused)):
             raise PriorlabError(
                 f"{self.name} lacks {len(missing)} of the weights of a {type(model).__name__} ({some(missing)}), "
                 "which would be random; use a checkpoint that was trained and saved as that kind of model"

@@ -38,18 +38,14 @@ class SentenceEncoder:
         from sentence_transformers import SentenceTransformer
 
         checkpoint = self.checkpoint
-        has_head = checkpoint.has_architecture(
-            "ForSequenceClassification", "ForMaskedLM", "ForConditionalGeneration"
-        )
+        has_head = checkpoint.has_architecture("ForSequenceClassification", "ForMaskedLM", "ForConditionalGeneration")
         checkpoint.require_kind(not has_head, "a sentence encoder", DEFAULT_ENCODER)
         checkpoint.tokenizer()
         with checkpoint.loading():
             model = SentenceTransformer(checkpoint.name, device=str(self.device), **checkpoint.options)
         checkpoint.load(type(model.transformers_model), unused=("pooler",))  # which says what was missing
         if model.similarity_fn_name not in ("cosine", "dot"):
-            raise PriorlabError(
-                f"{checkpoint.name} compares by {model.similarity_fn_name}; use a cosine or dot model"
-            )
+            raise PriorlabError(f"{checkpoint.name} compares by {model.similarity_fn_name}; use a cosine or dot model")
         return model.to(self.dtype).eval().requires_grad_(False)
 
     def encode(self, texts: list[str], side: Side) -> np.ndarray:

@@ -27,15 +27,10 @@ class FastT5:
         self.bias = self._cast(first_attention.compute_bias(max_tokens, max_tokens))
         self.encoder = [self._encoder_block(*block.layer) for block in model.encoder.block]
         self.decoder = [
-            self._decoder_block(*block.layer, model.encoder.final_layer_norm.weight)
-            for block in model.decoder.block
+            self._decoder_block(*block.layer, model.encoder.final_layer_norm.weight) for block in model.decoder.block
         ]
         scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        self.head = (
-            (model.lm_head.weight[targets] * model.decoder.final_layer_norm.weight * scale)
-            .detach()
-            .to(device)
-        )
+        self.head = (model.lm_head.weight[targets] * model.decoder.final_layer_norm.weight * scale).detach().to(device)
 
     def __call__(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         """[texts, 2] float32. The residual stream stays in fp32, since T5's grows very large."""
@@ -58,25 +53,15 @@ class FastT5:
     def _normed(self, states: Tensor) -> Tensor:
         norm = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
         factor = norm.square_().div_(states.shape[-1]).add_(self.epsilon).rsqrt_()
-        return (
-            states.to(self.dtype).mul_(factor.to(self.dtype))
-            if self.dtype != states.dtype
-            else states * factor
-        )
+        return states.to(self.dtype).mul_(factor.to(self.dtype)) if self.dtype != states.dtype else states * factor
 
     def _linear(self, weight: Tensor, relu: bool = False) -> Layer:
         weight = self._cast(weight)
-        if (
-            self.device.type == "cpu"
-            and self.dtype == torch.bfloat16
-            and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-        ):
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
             # oneDNN would otherwise lay the weights out again on every call.
             packed, after = torch.ops.mkldnn._reorder_linear_weight(weight, 1024), "relu" if relu else "none"
             return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, None, after, [], "")
-        return lambda inputs: (
-            functional.linear(inputs, weight).relu_() if relu else functional.linear(inputs, weight)
-        )
+        return lambda inputs: functional.linear(inputs, weight).relu_() if relu else functional.linear(inputs, weight)
 
     def _feed_forward(self, layer: Any) -> Layer:
         dense, gain = layer.DenseReluDense, layer.layer_norm.weight
@@ -108,23 +93,15 @@ class FastT5:
         self, attending: Any, crossing: Any, feeding: Any, passage_gain: Tensor
     ) -> Callable[[Tensor, Tensor, Tensor], None]:
         own, cross = attending.SelfAttention, crossing.EncDecAttention
-        echo = self._linear(
-            own.o.weight @ own.v.weight * attending.layer_norm.weight
-        )  # it attends only to itself
+        echo = self._linear(own.o.weight @ own.v.weight * attending.layer_norm.weight)  # it attends only to itself
         ask, merge = self._linear(cross.q.weight * crossing.layer_norm.weight), self._linear(cross.o.weight)
-        keys, values = (
-            self._cast(p.weight * passage_gain).unflatten(0, (self.heads, -1)) for p in (cross.k, cross.v)
-        )
+        keys, values = (self._cast(p.weight * passage_gain).unflatten(0, (self.heads, -1)) for p in (cross.k, cross.v))
         feed_forward = self._feed_forward(feeding)
 
         def decode(token: Tensor, passage: Tensor, padding: Tensor) -> None:
             token += echo(self._normed(token))
-            query = (
-                ask(self._normed(token)).unflatten(-1, (self.heads, -1)).transpose(0, 1)
-            )  # [heads, texts, d_kv]
-            attention = torch.baddbmm(
-                padding, (query @ keys).transpose(0, 1), passage.transpose(1, 2)
-            ).softmax(-1)
+            query = ask(self._normed(token)).unflatten(-1, (self.heads, -1)).transpose(0, 1)  # [heads, texts, d_kv]
+            attention = torch.baddbmm(padding, (query @ keys).transpose(0, 1), passage.transpose(1, 2)).softmax(-1)
             attended = (attention @ passage).transpose(0, 1) @ values.transpose(1, 2)
             token += merge(attended.transpose(0, 1).flatten(1))
             token += feed_forward(self._normed(token))

@@ -38,13 +38,9 @@ class HiddenStates:
 
         depth = self.checkpoint.config.num_hidden_layers
         if not all(-depth - 1 <= layer <= depth for layer in self.layers):
-            raise PriorlabError(
-                f"{self.checkpoint.name} has {depth} layers; layers {self.layers} are out of range"
-            )
+            raise PriorlabError(f"{self.checkpoint.name} has {depth} layers; layers {self.layers} are out of range")
         self.tokenizer = self.checkpoint.tokenizer()
-        return self.checkpoint.load(AutoModelForTextEncoding, unused=("pooler",), dtype=self.dtype).to(
-            self.device
-        )
+        return self.checkpoint.load(AutoModelForTextEncoding, unused=("pooler",), dtype=self.dtype).to(self.device)
 
     @torch.inference_mode()
     def encode(self, texts: list[str]) -> np.ndarray:
@@ -69,13 +65,6 @@ class HiddenStates:
         def compute(new: list[str]) -> list[bytes]:
             return [vector.tobytes() for vector in self.encode(new)]
 
-        key = [
-            "states",
-            self.checkpoint.fingerprint,
-            self.layers,
-            self.prompt,
-            self.max_tokens,
-            str(self.dtype),
-        ]
+        key = ["states", self.checkpoint.fingerprint, self.layers, self.prompt, self.max_tokens, str(self.dtype)]
         stored = memoised(key, texts, compute, "Encoding each document")
         return np.frombuffer(bytearray().join(stored), np.float32).reshape(len(texts), -1)

@@ -87,9 +87,7 @@ def _write_store(store: ScoreStore, to: str, out: Path, as_of: str | None) -> Ex
     else:
         with atomic_file(out) as draft, draft.open("wb") as file:
             metadata = {"priorlab.version": "1", "priorlab.scale": store.scale, "priorlab.as_of": as_of or ""}
-            pl.DataFrame({"id": store.ids, "prior": np.asarray(store.scores)}).write_parquet(
-                file, metadata=metadata
-            )
+            pl.DataFrame({"id": store.ids, "prior": np.asarray(store.scores)}).write_parquet(file, metadata=metadata)
     return Export(len(store.ids), len(store.ids), as_of)
 
 
@@ -99,7 +97,8 @@ def _engine_scale(likelihood: dict[str, Any]) -> float:
     advice = "For an exact λ, fit it on the engine: priorlab train --from RUN --likelihood opensearch ..."
     if likelihood["type"] != "bm25":
         notice(
-            f"the prior is in the units of {likelihood['type']}; the query's match clause must score as that does. {advice}"
+            f"the prior is in the units of {likelihood['type']}; "
+            f"the query's match clause must score as that does. {advice}"
         )
         return 1.0
     notice(f"λ was fitted to priorlab's BM25, whose scores are close to OpenSearch's but not equal. {advice}")

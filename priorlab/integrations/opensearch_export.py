@@ -45,10 +45,7 @@ class Feature:
         return np.where(np.isfinite(self.prior), rounded.clip(np.finfo(np.float32).tiny), np.nan)
 
     def mapping(self, with_documents: bool) -> dict[str, Any]:
-        documents = {
-            self.text_field: {"type": "text", "analyzer": "english"},
-            self.date_field: {"type": "date"},
-        }
+        documents = {self.text_field: {"type": "text", "analyzer": "english"}, self.date_field: {"type": "date"}}
         return {"properties": {self.name: {"type": "rank_feature"}} | (documents if with_documents else {})}
 
     def query(self, text: str, time: float = np.inf) -> dict[str, Any]:
@@ -85,9 +82,9 @@ def write_bulk(
     with (folder / "bulk.ndjson").open("w", encoding="utf-8", newline="\n") as file:
         for doc, update in feature.updates(corpus, rows, values, with_documents):
             file.write(f"{json.dumps({'update': {'_id': doc}})}\n{json.dumps(update)}\n")
-    pl.DataFrame(
-        {"id": corpus.ids, "value": values, "text_key": corpus.text_keys * with_documents}
-    ).write_parquet(folder / "values.parquet")
+    pl.DataFrame({"id": corpus.ids, "value": values, "text_key": corpus.text_keys * with_documents}).write_parquet(
+        folder / "values.parquet"
+    )
     return len(rows), floor
 
 
@@ -108,33 +105,25 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
         for part in progress(slices(len(corpus), _CHUNK), "Sending"):
             updates = list(feature.updates(corpus, np.arange(part.start, part.stop), values, with_documents))
             fields = list(updates[0][1]["doc"])
-            held = client.mget(
-                body={"ids": [doc for doc, _ in updates]}, index=index, _source_includes=fields
-            )["docs"]
+            held = client.mget(body={"ids": [doc for doc, _ in updates]}, index=index, _source_includes=fields)["docs"]
             actions = [
                 {"_op_type": "update", "_index": index, "_id": doc, **update}
                 for (doc, update), old in zip(updates, held, strict=True)
-                if not old.get("found")
-                or {name: old.get("_source", {}).get(name) for name in fields} != update["doc"]
+                if not old.get("found") or {name: old.get("_source", {}).get(name) for name in fields} != update["doc"]
             ]
             results = streaming_bulk(
-                client,
-                actions,
-                max_retries=_RETRIES,
-                initial_backoff=_FIRST_WAIT,
-                raise_on_error=False,
-                yield_ok=False,
+                client, actions, max_retries=_RETRIES, initial_backoff=_FIRST_WAIT, raise_on_error=False, yield_ok=False
             )
             failures += [result["update"] for _, result in results]
             sent += len(actions)
         client.indices.refresh(index=index)
     if failures:
         reasons = dict.fromkeys(
-            f"{f['status']} {f['error'].get('type') if isinstance(f['error'], dict) else f['error']}"
-            for f in failures
+            f"{f['status']} {f['error'].get('type') if isinstance(f['error'], dict) else f['error']}" for f in failures
         )
         raise PriorlabError(
-            f"{len(failures):,} of {sent:,} updates failed ({', '.join(islice(reasons, 3))}), for {some(f['_id'] for f in failures)}. "
+            f"{len(failures):,} of {sent:,} updates failed ({', '.join(islice(reasons, 3))}), "
+            f"for {some(f['_id'] for f in failures)}. "
             "The others are in place, and the same command sends only what is left. --documents adds missing documents"
         )
     return sent, floor
@@ -143,9 +132,7 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
 def _prepare(client: Any, feature: Feature, index: str, with_documents: bool) -> float:
     if not client.indices.exists(index=index):
         if not with_documents:
-            raise PriorlabError(
-                f"there is no index '{index}'; pass --documents to create it with the corpus's text"
-            )
+            raise PriorlabError(f"there is no index '{index}'; pass --documents to create it with the corpus's text")
         client.indices.create(index=index, body={"mappings": feature.mapping(True)})
     meta = next(iter(client.indices.get_mapping(index=index).values()))["mappings"].get("_meta", {})
     key = f"priorlab_floor_{feature.name}"

@@ -34,16 +34,12 @@ class OpenSearch(Likelihood):
             mapped = self.client.indices.get_field_mapping(index=self.index, fields=needed)
         for field in needed:
             if not any(field in index["mappings"] for index in mapped.values()):
-                raise PriorlabError(
-                    f"the index '{self.index}' has no field '{field}'; set text_field and date_field"
-                )
+                raise PriorlabError(f"the index '{self.index}' has no field '{field}'; set text_field and date_field")
 
     @property
     def fingerprint(self) -> Any:
         with talking_to(self.url):
-            indexes = self.client.indices.stats(index=self.index, metric="docs,refresh", level="shards")[
-                "indices"
-            ]
+            indexes = self.client.indices.stats(index=self.index, metric="docs,refresh", level="shards")["indices"]
         shards = [
             (index["uuid"], copy)
             for index in indexes.values()
@@ -52,21 +48,15 @@ class OpenSearch(Likelihood):
         ]
         return [
             self.spec(),
-            sorted(
-                [uuid, s["seq_no"]["max_seq_no"], s["docs"]["count"], s["docs"]["deleted"]]
-                for uuid, s in shards
-            ),
+            sorted([uuid, s["seq_no"]["max_seq_no"], s["docs"]["count"], s["docs"]["deleted"]] for uuid, s in shards),
         ]
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         if boost:
-            raise PriorlabError(
-                "to search OpenSearch's whole index with priors, send them there: priorlab export"
-            )
+            raise PriorlabError("to search OpenSearch's whole index with priors, send them there: priorlab export")
         asked = zip(queries.texts, queries.context.times, strict=True)
         bodies = [
-            {"query": match_query(text, self.text_field, self.date_field, at), "size": depth}
-            for text, at in asked
+            {"query": match_query(text, self.text_field, self.date_field, at), "size": depth} for text, at in asked
         ]
         lists = [hits for part in slices(len(bodies), 16) for hits in self._search(bodies[part])]
         ids = pl.Series([hit["_id"] for hits in lists for hit in hits], dtype=pl.String)

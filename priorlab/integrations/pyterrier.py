@@ -28,9 +28,7 @@ class PosteriorTransformer(pt.Transformer):
             return results.assign(rank=results.get("rank", 0))
         given = [name for name in ("query", "time", "user") if name in results]
         asked = results.drop_duplicates("qid")[["qid", *given]].astype({"qid": str})
-        known = self.run.collection.queries.table.select(
-            "id", query="text", time=pl.from_epoch("time"), user="user"
-        )
+        known = self.run.collection.queries.table.select("id", query="text", time=pl.from_epoch("time"), user="user")
         asked = asked.merge(known.drop(given).rename({"id": "qid"}).to_pandas(), "left", "qid")
         ranked = self.run.rerank(results[_RESULT], asked).select(
             qid="query", docno="doc", score="score", rank=pl.col("rank") - 1
@@ -49,11 +47,7 @@ def as_transformer(run: Run | str | Path) -> PosteriorTransformer:
 def as_likelihood(transformer: Any, data: Any) -> RunFile:
     """Runs the transformer once, on the judged queries of `data`: a Collection or a source."""
     collection = data if isinstance(data, Collection) else load_collection(data)
-    queries = (
-        collection.queries.with_ids(collection.qrels["query"])
-        if len(collection.qrels)
-        else collection.queries
-    )
+    queries = collection.queries.with_ids(collection.qrels["query"]) if len(collection.qrels) else collection.queries
     queries.require_text("a transformer")
     results = transformer(pl.DataFrame({"qid": queries.ids, "query": queries.texts}).to_pandas())
     if not set(_RESULT) <= set(results.columns):

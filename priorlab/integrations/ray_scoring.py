@@ -36,9 +36,7 @@ class _Worker:
         return batch
 
 
-def score_on_ray(
-    job: ScoreJob, collection: Path, parts: list[np.ndarray], workers: int, address: str | None
-) -> None:
+def score_on_ray(job: ScoreJob, collection: Path, parts: list[np.ndarray], workers: int, address: str | None) -> None:
     """Ray restarts a worker that dies, and gives its part out again."""
     job.prior.save(job.folder / "prior")
     np.save(job.folder / "rows.npy", np.concatenate(parts))

@@ -53,9 +53,7 @@ def score(
         check_replaceable(out, overwrite, "store.json")
         return _written(replace(read_scores(path), scale=scale or "unknown"), out)
     if scale:
-        raise PriorlabError(
-            "--scale describes imported scores; for QualT5, use --prior.output log-probability"
-        )
+        raise PriorlabError("--scale describes imported scores; for QualT5, use --prior.output log-probability")
     if path and (has_manifest(path, "run") or unfinished(path).exists()):
         names = list(read_manifest(path, "run")["config"]["priors"])
         if len(names) != 1:
@@ -70,9 +68,7 @@ def score(
         loaded.prepare(np.zeros(0, int), Context.single()[:0])
     with sole_writer(out):
         if isinstance(loaded, TextPrior):
-            return _score_texts(
-                loaded, collection, out, workers or (2 if ray_address else 0), ray_address, overwrite
-            )
+            return _score_texts(loaded, collection, out, workers or (2 if ray_address else 0), ray_address, overwrite)
         check_replaceable(out, overwrite, "store.json")
         context = Context.single(np.inf if as_of is None else parse_moment(as_of))
         scores = PriorSet({"prior": loaded}, collection.evidence).corpus_scores("prior", context)
@@ -83,11 +79,7 @@ def score(
 
 def _opened(prior: Any) -> Prior:
     if isinstance(prior, str | Path):
-        prior = (
-            load_prior(prior)
-            if has_manifest(Path(prior), "prior")
-            else {"type": "qualt5", "model": str(prior)}
-        )
+        prior = load_prior(prior) if has_manifest(Path(prior), "prior") else {"type": "qualt5", "model": str(prior)}
     loaded = open_prior(prior)
     if loaded.uses_user or loaded.is_trainable:
         raise PriorlabError(

@@ -86,9 +86,7 @@ class Likelihood(Component):
 
         key = [self.fingerprint, self.corpus.fingerprint, queries.fingerprint, depth]
         folder = cached_folder("candidates", key, write)
-        rows, scores = (
-            np.memmap(folder / n, t, "c", shape=shape) for n, t in (("rows", "i4"), ("scores", "f8"))
-        )
+        rows, scores = (np.memmap(folder / n, t, "c", shape=shape) for n, t in (("rows", "i4"), ("scores", "f8")))
         width = max(1, int((rows.max(0) >= 0).sum()))
         return Candidates(np.asarray(rows)[:, :width], np.asarray(scores)[:, :width])
 

@@ -61,9 +61,7 @@ class BM25(Likelihood):
         return self.spec()
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
-        return self._index()[0].search(
-            self._weigh(queries), queries.context.times, depth, boost, self.match_all
-        )
+        return self._index()[0].search(self._weigh(queries), queries.context.times, depth, boost, self.match_all)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
         return self._index()[0].score(self._weigh(queries), rows)
@@ -74,9 +72,7 @@ class BM25(Likelihood):
     def _tokenize(self, texts: list[str]) -> Any:
         stemmer = Stemmer.Stemmer(self.stemmer) if self.stemmer else None
         stopwords = self.stopwords or []
-        return bm25s.tokenize(
-            texts, stopwords=stopwords, stemmer=stemmer, show_progress=False, allow_empty=True
-        )
+        return bm25s.tokenize(texts, stopwords=stopwords, stemmer=stemmer, show_progress=False, allow_empty=True)
 
     def _index(self) -> tuple[Postings, np.ndarray]:
         """The postings, and [2, terms]: the terms' keys in order, and their numbers."""
@@ -97,15 +93,11 @@ class BM25(Likelihood):
             for number, texts in enumerate(batches):
                 ids, local = self._tokenize(texts)
                 numbers = np.zeros(len(local), np.int32)
-                numbers[list(local.values())] = [
-                    vocabulary.setdefault(term, len(vocabulary)) for term in local
-                ]
+                numbers[list(local.values())] = [vocabulary.setdefault(term, len(vocabulary)) for term in local]
                 sizes = np.fromiter(map(len, ids), np.int32)
                 lengths[number * _BATCH :][: len(texts)] = sizes
                 places = np.repeat(np.arange(len(ids)), sizes), numbers[np.fromiter(chain(*ids), np.int32)]
-                yield sparse.csr_array(
-                    (np.ones(sizes.sum(), np.float32), places), (len(ids), len(vocabulary) + 1)
-                )
+                yield sparse.csr_array((np.ones(sizes.sum(), np.float32), places), (len(ids), len(vocabulary) + 1))
             mean_length = float(lengths.mean(dtype=float))
 
         def saturation(rows: np.ndarray, frequency: np.ndarray) -> np.ndarray:

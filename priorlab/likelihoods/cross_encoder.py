@@ -37,9 +37,7 @@ class CrossEncoder(NeuralLikelihood):
         from transformers import AutoModelForSequenceClassification
 
         config = self.checkpoint.config
-        classifies = self.checkpoint.has_architecture("ForSequenceClassification") or hasattr(
-            config, "auto_map"
-        )
+        classifies = self.checkpoint.has_architecture("ForSequenceClassification") or hasattr(config, "auto_map")
         kind = "a sequence classifier with one or two labels"
         self.checkpoint.require_kind(classifies and config.num_labels <= 2, kind, DEFAULT_MODEL)
         self.tokenizer = self.checkpoint.tokenizer()

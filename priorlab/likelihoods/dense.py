@@ -52,9 +52,7 @@ class Dense(NeuralLikelihood):
         faiss = require("faiss", "faiss-cpu")
         super().check(queries)
         try:
-            faiss.index_factory(
-                self.model.get_embedding_dimension(), self.factory, faiss.METRIC_INNER_PRODUCT
-            )
+            faiss.index_factory(self.model.get_embedding_dimension(), self.factory, faiss.METRIC_INNER_PRODUCT)
         except RuntimeError as error:
             raise PriorlabError(f"'{self.factory}' is not a FAISS index for this model: {error}") from None
 
@@ -64,9 +62,7 @@ class Dense(NeuralLikelihood):
         return [sides, self.factory, self.search_parameters]
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
-        return self._index().search(
-            self.encoder.cached(queries.texts, "query"), queries.context.times, depth, boost
-        )
+        return self._index().search(self.encoder.cached(queries.texts, "query"), queries.context.times, depth, boost)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
         vectors, scores = self.encoder.cached(queries.texts, "query"), np.zeros(rows.shape)
@@ -89,9 +85,7 @@ class Dense(NeuralLikelihood):
             )
             if self.factory != EXACT:
                 folder = cached_folder(
-                    "indexes",
-                    [key, self.factory],
-                    lambda draft: index.write_approximate(draft / "index", self.factory),
+                    "indexes", [key, self.factory], lambda draft: index.write_approximate(draft / "index", self.factory)
                 )
                 index.open_approximate(folder / "index", self.search_parameters)
             self._opened = index

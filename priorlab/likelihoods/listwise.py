@@ -19,9 +19,7 @@ from priorlab.storage.cache import memoised
 
 DEFAULT_MODEL = "castorini/rank_zephyr_7b_v1_full"
 # RankZephyr's input format: it was trained on these words.
-_SYSTEM = (
-    "You are RankLLM, an intelligent assistant that can rank passages based on their relevancy to the query"
-)
+_SYSTEM = "You are RankLLM, an intelligent assistant that can rank passages based on their relevancy to the query"
 _REQUEST = (
     "I will provide you with {count} passages, each indicated by a numerical identifier []. "
     "Rank the passages based on their relevance to the search query: {query}.\n\n{passages}\n"
@@ -73,9 +71,7 @@ class Listwise(NeuralLikelihood):
     def model(self) -> Any:
         from transformers import AutoModelForCausalLM
 
-        chats = self.checkpoint.has_architecture("ForCausalLM", "LMHeadModel") and bool(
-            self.tokenizer.chat_template
-        )
+        chats = self.checkpoint.has_architecture("ForCausalLM", "LMHeadModel") and bool(self.tokenizer.chat_template)
         self.checkpoint.require_kind(chats, "a language model with a chat template", DEFAULT_MODEL)
         return self.checkpoint.load(AutoModelForCausalLM, dtype=self.dtype).to(self.device)
 
@@ -109,9 +105,7 @@ class Listwise(NeuralLikelihood):
         pieces = [self._tokens(passage) for passage in passages]
         limit = min(room, max(1, *map(len, pieces)))
         while limit > 0:
-            listing = "".join(
-                f"[{n}] {self.tokenizer.decode(piece[:limit])}\n" for n, piece in enumerate(pieces, 1)
-            )
+            listing = "".join(f"[{n}] {self.tokenizer.decode(piece[:limit])}\n" for n, piece in enumerate(pieces, 1))
             request = _REQUEST.format(count=len(passages), query=query, passages=listing)
             messages = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": request}]
             ids = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)[
@@ -124,9 +118,7 @@ class Listwise(NeuralLikelihood):
 
     def _tokens(self, text: str) -> list[int]:
         """Of the text with nothing left in it that reads as an identifier or as a turn of the chat."""
-        text = re.sub(r"\[(\d+)\]", r"(\1)", " ".join(clipped(text, self.context).split())).replace(
-            "<|", "< |"
-        )
+        text = re.sub(r"\[(\d+)\]", r"(\1)", " ".join(clipped(text, self.context).split())).replace("<|", "< |")
         for token in self.tokenizer.added_tokens_decoder.values():
             if token.special:
                 text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
@@ -147,7 +139,5 @@ class Listwise(NeuralLikelihood):
                 max_new_tokens=self._reply_tokens(len(passages)),
                 pad_token_id=self.tokenizer.eos_token_id,
             )
-            replies.append(
-                self.tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True).encode()
-            )
+            replies.append(self.tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True).encode())
         return replies

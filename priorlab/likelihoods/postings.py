@@ -29,21 +29,12 @@ def write_postings(
         sparse.save_npz(spills[-1], batch, compressed=False)
     starts = np.concatenate([[0], np.cumsum(counts)])
     np.save(folder / "starts.npy", starts)
-    rows, weights = (
-        _reserved(folder / name, dtype, starts[-1]) for name, dtype in (("rows", "i4"), ("weights", "f4"))
-    )
+    rows, weights = (_reserved(folder / name, dtype, starts[-1]) for name, dtype in (("rows", "i4"), ("weights", "f4")))
     ends, first = starts[:-1].copy(), 0
     for spill in spills:
         entries = sparse.load_npz(spill).tocoo()
         documents = entries.row.astype(np.int32) + first
-        _append(
-            entries.col,
-            documents,
-            weigh(documents, entries.data),
-            ends,
-            np.asarray(rows),
-            np.asarray(weights),
-        )
+        _append(entries.col, documents, weigh(documents, entries.data), ends, np.asarray(rows), np.asarray(weights))
         first += entries.shape[0]
         spill.unlink()
     rows.flush()
@@ -104,13 +95,7 @@ def _append(
 
 @numba.njit(cache=True, nogil=True)
 def _search(
-    index: tuple,
-    asked: tuple,
-    limits: tuple,
-    boost: np.ndarray,
-    highest: float,
-    top: np.ndarray,
-    scores: np.ndarray,
+    index: tuple, asked: tuple, limits: tuple, boost: np.ndarray, highest: float, top: np.ndarray, scores: np.ndarray
 ) -> None:
     """Term at a time, block by block. `top`, `scores` and `totals` form a heap with the worst at its root."""
     starts, rows, weights = index

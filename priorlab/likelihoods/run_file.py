@@ -22,9 +22,7 @@ def stored_run(lines: pl.DataFrame) -> Path:
     """A file in the cache for a run that so far exists only in memory."""
     lines = lines.with_columns(pl.col("query").cast(pl.String))
     key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy())
-    return (
-        cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
-    )
+    return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
 
 
 class RunFile(Likelihood):
@@ -66,9 +64,7 @@ class RunFile(Likelihood):
         by_key = np.argsort(keys)
         place = find(keys[by_key], np.arange(len(rows))[:, None] << 32 | rows.clip(0))
         if missing := int(((place < 0) & (rows >= 0)).sum()):
-            notice(
-                f"{self.path.name} has no score for {missing:,} candidates; they go last, in their old order"
-            )
+            notice(f"{self.path.name} has no score for {missing:,} candidates; they go last, in their old order")
         step = float(scores.std()) if len(scores) and scores.std() else 1.0
         last = scores.min(initial=0) - step * (1 + np.arange(rows.shape[1]) / rows.shape[1])
         return np.where(place >= 0, np.append(scores[by_key], 0)[place], last)

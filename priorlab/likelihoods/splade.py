@@ -52,9 +52,7 @@ class Splade(NeuralLikelihood):
 
         checkpoint = self.checkpoint
         # sentence-transformers would give any other model an untrained sparse layer.
-        checkpoint.require_kind(
-            checkpoint.has_architecture("ForMaskedLM"), "a masked language model", DEFAULT_MODEL
-        )
+        checkpoint.require_kind(checkpoint.has_architecture("ForMaskedLM"), "a masked language model", DEFAULT_MODEL)
         checkpoint.load(AutoModelForMaskedLM)
         limit = checkpoint.max_tokens(checkpoint.tokenizer(), self.max_tokens)
         with checkpoint.loading():
@@ -105,9 +103,7 @@ class Splade(NeuralLikelihood):
             ).coalesce()
             (text, terms), weights = vectors.indices().numpy(), vectors.values().float().numpy()
             entries = np.rec.fromarrays([terms, weights], dtype=_ENTRY)
-            return [
-                part.tobytes() for part in np.split(entries, np.searchsorted(text, np.arange(1, len(new))))
-            ]
+            return [part.tobytes() for part in np.split(entries, np.searchsorted(text, np.arange(1, len(new))))]
 
         stored = memoised([self._vectors_key, side], texts, compute, f"Encoding each {side}")
         entries = np.frombuffer(b"".join(stored), _ENTRY)

@@ -49,9 +49,7 @@ class VectorIndex:
                 index.add(self.vectors[part, :-1])
             self.faiss.write_index(index, str(path))
         except RuntimeError as error:
-            raise PriorlabError(
-                f"FAISS cannot build '{factory}' for {len(self.rows):,} documents: {error}"
-            ) from None
+            raise PriorlabError(f"FAISS cannot build '{factory}' for {len(self.rows):,} documents: {error}") from None
 
     def open_approximate(self, path: Path, parameters: str) -> None:
         self.approximate = self.faiss.read_index(str(path))
@@ -65,16 +63,12 @@ class VectorIndex:
         """In float64 and one document at a time, so that equal vectors tie exactly."""
         scores = np.empty(rows.shape)
         for query, listed in enumerate(rows):
-            scores[query] = np.einsum(
-                "dk,k->d", self.vectors[self.places[listed], :-1], queries[query], dtype=float
-            )
+            scores[query] = np.einsum("dk,k->d", self.vectors[self.places[listed], :-1], queries[query], dtype=float)
         return scores
 
     def search(self, queries: np.ndarray, times: np.ndarray, depth: int, boost: Boost | None) -> Candidates:
         if boost and boost is not self._boost and not self.approximate:
-            self.vectors[:, -1] = np.nan_to_num(
-                boost.values[self.rows] - boost.highest, nan=_REMOVED, neginf=_REMOVED
-            )
+            self.vectors[:, -1] = np.nan_to_num(boost.values[self.rows] - boost.highest, nan=_REMOVED, neginf=_REMOVED)
             self._boost = boost
         visible = np.searchsorted(self.dates, times)
         parts = []
@@ -82,9 +76,7 @@ class VectorIndex:
             waiting, fetch = np.flatnonzero(visible == count), depth + 8
             while len(waiting):  # fetch more until nothing left out could tie with the last one kept
                 found, is_settled = self._attempt(queries[waiting], int(count), depth, fetch, boost)
-                parts.append(
-                    (waiting[is_settled], Candidates(found.rows[is_settled], found.scores[is_settled]))
-                )
+                parts.append((waiting[is_settled], Candidates(found.rows[is_settled], found.scores[is_settled])))
                 waiting, fetch = waiting[~is_settled], 4 * fetch
         return gather_queries(len(queries), parts)
 

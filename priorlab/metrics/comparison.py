@@ -21,9 +21,7 @@ class Comparison:
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
-        return {
-            system: {m: float(v.mean()) for m, v in values.items()} for system, values in self.values.items()
-        }
+        return {system: {m: float(v.mean()) for m, v in values.items()} for system, values in self.values.items()}
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
@@ -50,9 +48,7 @@ class Comparison:
         for system, means in self.means.items():
             margins = {metric: float(half_width(values)) for metric, values in self.values[system].items()}
             result[system] = means | {
-                "intervals": {
-                    m: [_number(means[m] - margins[m]), _number(means[m] + margins[m])] for m in means
-                },
+                "intervals": {m: [_number(means[m] - margins[m]), _number(means[m] + margins[m])] for m in means},
                 "differences": {
                     metric: {key: _number(value) for key, value in asdict(difference).items()}
                     for metric, difference in self.differences.get(system, {}).items()
@@ -87,9 +83,7 @@ class Comparison:
 def difference_cells(difference: Difference) -> dict[str, Any]:
     return {
         "gain": difference.mean,
-        "95% interval": ""
-        if np.isnan(difference.low)
-        else f"{difference.low:+.4f} to {difference.high:+.4f}",
+        "95% interval": "" if np.isnan(difference.low) else f"{difference.low:+.4f} to {difference.high:+.4f}",
         "p": difference.p,
         "win/tie/loss": f"{difference.wins}/{difference.ties}/{difference.losses}",
     }

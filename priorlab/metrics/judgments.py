@@ -25,9 +25,7 @@ class Judgments:
     def of(cls, qrels: pl.DataFrame, queries: Queries, corpus: Corpus) -> "Judgments":
         query = queries.positions_of(qrels["query"])
         asked = query >= 0
-        return cls(
-            len(queries), query[asked], corpus.rows_of(qrels["doc"])[asked], qrels["grade"].to_numpy()[asked]
-        )
+        return cls(len(queries), query[asked], corpus.rows_of(qrels["doc"])[asked], qrels["grade"].to_numpy()[asked])
 
     def grades_of(self, rows: np.ndarray) -> np.ndarray:
         """The grade of each candidate in [queries, depth], in `measures`' coding."""

@@ -31,9 +31,7 @@ class Measure:
         except (ValueError, NameError, AssertionError, TypeError):
             raise problem from None
         allowed = {"cutoff"} if parsed.NAME in ("nDCG", "Judged") else {"cutoff", "rel"}
-        is_valid = all(
-            key in allowed and type(value) is int and value > 0 for key, value in parsed.params.items()
-        )
+        is_valid = all(key in allowed and type(value) is int and value > 0 for key, value in parsed.params.items())
         if (
             parsed.NAME not in _FORMULAS
             or not is_valid

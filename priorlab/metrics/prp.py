@@ -31,9 +31,7 @@ def expected_cost(probabilities: ArrayLike, c_fp: float, c_fn: float) -> np.ndar
 
 def envelope_gap(probabilities: ArrayLike) -> np.ndarray:
     """The expected relevant documents that this order gives up, against the best one."""
-    return expected_relevant(-np.sort(-np.asarray(probabilities, float), -1)) - expected_relevant(
-        probabilities
-    )
+    return expected_relevant(-np.sort(-np.asarray(probabilities, float), -1)) - expected_relevant(probabilities)
 
 
 def best_cutoff(probabilities: ArrayLike, c_fp: float, c_fn: float) -> np.ndarray:

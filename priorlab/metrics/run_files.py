@@ -48,9 +48,7 @@ def compare(
     query_ids = judged["query"].unique().sort()
     judged = judged.with_columns(query=positions_in(query_ids, judged["query"]))
     values = {
-        name: _evaluate(
-            _numbered(read_run(run, source.reading), query_ids, name), judged, len(query_ids), measures
-        )
+        name: _evaluate(_numbered(read_run(run, source.reading), query_ids, name), judged, len(query_ids), measures)
         for name, run in named.items()
     }
     return Comparison(query_ids.to_list(), values, test, correction)
@@ -71,9 +69,7 @@ def _numbered(run: pl.DataFrame, query_ids: pl.Series, name: str) -> pl.DataFram
     return run.with_columns(query=by_code[run["query"].to_physical().to_numpy()])
 
 
-def _evaluate(
-    run: pl.DataFrame, judged: pl.DataFrame, count: int, measures: list[Measure]
-) -> dict[str, np.ndarray]:
+def _evaluate(run: pl.DataFrame, judged: pl.DataFrame, count: int, measures: list[Measure]) -> dict[str, np.ndarray]:
     """A few queries at a time, so that memory holds little beside the run."""
     values = {measure.name: np.zeros(count) for measure in measures}
     query = run["query"].to_numpy()

@@ -27,9 +27,7 @@ class Difference:
     losses: int
 
 
-def paired(
-    system: np.ndarray, baseline: np.ndarray, test: Test = "t", groups: np.ndarray | None = None
-) -> Difference:
+def paired(system: np.ndarray, baseline: np.ndarray, test: Test = "t", groups: np.ndarray | None = None) -> Difference:
     """With `groups`, such as users, the unit of every figure is a group's mean difference."""
     differences = system - baseline
     if groups is not None:

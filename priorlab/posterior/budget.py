@@ -28,10 +28,7 @@ class Budget(Deciding):
     """
 
     def __init__(
-        self,
-        tokens: Annotated[int, Field(gt=0, le=10**7)],
-        tokenizer: str,
-        floors: dict[str, float] | None = None,
+        self, tokens: Annotated[int, Field(gt=0, le=10**7)], tokenizer: str, floors: dict[str, float] | None = None
     ) -> None:
         self.tokens, self.tokenizer_name, self.floors = tokens, tokenizer, floors or {}
 
@@ -53,9 +50,7 @@ class Budget(Deciding):
     def without_priors(self) -> Stage:
         return self.like(floors=None)
 
-    def report(
-        self, before: Candidates, after: Candidates, request: Request, judgments: Judgments
-    ) -> list[Table]:
+    def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         sizes, admitted = self._sizes(before, request), self._admitted(before, request)
         skipping, room = np.zeros(admitted.shape, bool), np.full(len(sizes), self.tokens)
         for column in range(before.depth):
@@ -64,9 +59,7 @@ class Budget(Deciding):
         noted = before.noting(**{TOKENS: sizes})
         choices = {
             "most expected relevance": after,
-            "rank order, until one does not fit": noted.keep(
-                admitted & ((sizes * admitted).cumsum(1) <= self.tokens)
-            ),
+            "rank order, until one does not fit": noted.keep(admitted & ((sizes * admitted).cumsum(1) <= self.tokens)),
             "rank order, skipping those that do not": noted.keep(skipping),
         }
         rows = [
@@ -75,17 +68,13 @@ class Budget(Deciding):
                 "passages": float(chosen.valid.sum(1).mean()),
                 "tokens": float((chosen.extras[TOKENS] * chosen.valid).sum(1).mean()),
                 "expected relevant": float(probabilities(chosen).sum(1).mean()),
-                "really relevant": float(
-                    (judgments.grades_of(chosen.rows) >= self.fitted["level"]).sum(1).mean()
-                ),
+                "really relevant": float((judgments.grades_of(chosen.rows) >= self.fitted["level"]).sum(1).mean()),
             }
             for name, chosen in choices.items()
         ]
         return [
             Table(
-                f"Context of {self.tokens:,} tokens",
-                rows,
-                [f"Means over queries, counted by {self.tokenizer_name}."],
+                f"Context of {self.tokens:,} tokens", rows, [f"Means over queries, counted by {self.tokenizer_name}."]
             )
         ]
 

@@ -47,9 +47,7 @@ class Calibrate(Stage):
         counted, relevant = self._labels(top, judgments)
         relevant = relevant[counted]
         if relevant.all() or not relevant.any():
-            raise PriorlabError(
-                "calibration needs both relevant and irrelevant candidates among the dev queries'"
-            )
+            raise PriorlabError("calibration needs both relevant and irrelevant candidates among the dev queries'")
         trials = []
         for temperature in np.multiply(_TEMPERATURES, spread(top.scores, top.valid)):
             inputs = _normalised(top, temperature)[counted]
@@ -58,12 +56,7 @@ class Calibrate(Stage):
             if slope < 0:  # the order always comes from the score
                 slope, intercept = 0.0, float(np.log(relevant.mean() / (1 - relevant.mean())))
             trials.append(
-                (
-                    calibration.log_loss(expit(slope * inputs + intercept), relevant),
-                    temperature,
-                    slope,
-                    intercept,
-                )
+                (calibration.log_loss(expit(slope * inputs + intercept), relevant), temperature, slope, intercept)
             )
         _, temperature, slope, intercept = min(trials)
         self.fitted = {"temperature": temperature, "slope": slope, "intercept": intercept}
@@ -80,9 +73,7 @@ class Calibrate(Stage):
             probability = expit(fitted["slope"] * inputs + fitted["intercept"])
         return top.noting(**{PROBABILITY: np.where(top.valid, probability.clip(_SURE, 1 - _SURE), 0)})
 
-    def report(
-        self, before: Candidates, after: Candidates, request: Request, judgments: Judgments
-    ) -> list[Table]:
+    def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         counted, relevant = self._labels(after, judgments)
         probability = after.extras[PROBABILITY]
         if not counted[:, :10].any():
@@ -95,9 +86,7 @@ class Calibrate(Stage):
         }
         quality = [{"top": k, **_quality(*pairs)} for k, pairs in tops.items()]
         bins = zip(*(part.tolist() for part in calibration.reliability(*tops[min(tops)])), strict=True)
-        reliability = [
-            {"candidates": n, "predicted": predicted, "observed": seen} for n, predicted, seen in bins
-        ]
+        reliability = [{"candidates": n, "predicted": predicted, "observed": seen} for n, predicted, seen in bins]
         curves = {
             "expected relevant": prp.expected_relevant(probability),
             "really relevant": prp.expected_relevant(relevant),
@@ -105,20 +94,14 @@ class Calibrate(Stage):
             "expected recall": prp.expected_recall(probability),
         }
         cutoffs = [k for k in (1, 3, 5, 10, 20, 50) if k < after.depth] + [after.depth]
-        expected = [
-            {"cutoff": k} | {name: float(c[:, k - 1].mean()) for name, c in curves.items()} for k in cutoffs
-        ]
+        expected = [{"cutoff": k} | {name: float(c[:, k - 1].mean()) for name, c in curves.items()} for k in cutoffs]
         return [
             Table(
-                "Calibration",
-                quality,
-                [note, "The base rate gives every candidate this split's own relevant share."],
+                "Calibration", quality, [note, "The base rate gives every candidate this split's own relevant share."]
             ),
             Table(RELIABILITY, reliability, [f"Over each query's top {min(tops)}."]),
             Table(
-                "Expectations at each cutoff",
-                expected,
-                [f"Means over queries. Recall is of the top {after.depth}."],
+                "Expectations at each cutoff", expected, [f"Means over queries. Recall is of the top {after.depth}."]
             ),
         ]
 

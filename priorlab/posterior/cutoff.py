@@ -21,9 +21,7 @@ class Cutoff(Deciding):
         lengths = prp.best_cutoff(probabilities(ranking), self.c_fp, self.c_fn)
         return ranking.keep(np.arange(ranking.depth) < lengths[:, None])
 
-    def report(
-        self, before: Candidates, after: Candidates, request: Request, judgments: Judgments
-    ) -> list[Table]:
+    def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         probability = probabilities(before)
         relevant = judgments.grades_of(before.rows) >= self.fitted["level"]
         gaps = np.pad(prp.envelope_gap(probability), ((0, 0), (1, 0)))
@@ -33,19 +31,12 @@ class Cutoff(Deciding):
         for policy, lengths in policies.items():
             returned = np.arange(before.depth) < lengths[:, None]
             costs = [
-                np.where(returned, self.c_fp * (1 - p), self.c_fn * p).sum(1).mean()
-                for p in (probability, relevant)
+                np.where(returned, self.c_fp * (1 - p), self.c_fn * p).sum(1).mean() for p in (probability, relevant)
             ]
             gap = np.take_along_axis(gaps, lengths[:, None], 1).mean()
             figures = map(float, (lengths.mean(), *costs, gap))
             rows.append(
                 {"policy": policy}
-                | dict(
-                    zip(("results", "expected cost", "real cost", "gap to envelope"), figures, strict=True)
-                )
+                | dict(zip(("results", "expected cost", "real cost", "gap to envelope"), figures, strict=True))
             )
-        return [
-            Table(
-                "Cutoff", rows, [f"Means over queries, with c_fp = {self.c_fp:g} and c_fn = {self.c_fn:g}."]
-            )
-        ]
+        return [Table("Cutoff", rows, [f"Means over queries, with c_fp = {self.c_fp:g} and c_fn = {self.c_fn:g}."])]

@@ -21,10 +21,7 @@ class Diversify(Stage):
     """
 
     def __init__(
-        self,
-        strength: Annotated[float, Field(ge=0, lt=1)] = 0.3,
-        depth: PositiveInt = 100,
-        model: str | None = None,
+        self, strength: Annotated[float, Field(ge=0, lt=1)] = 0.3, depth: PositiveInt = 100, model: str | None = None
     ) -> None:
         self.strength, self.depth = strength, depth
         self.encoder = SentenceEncoder(Checkpoint(model)) if model else None

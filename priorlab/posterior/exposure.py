@@ -53,16 +53,12 @@ class Exposure(Additive):
             )
 
         now, offset = share_at(0), 0.0
-        if not {"exactly": now == self.share, "at_least": now >= self.share, "at_most": now <= self.share}[
-            self.bound
-        ]:
+        if not {"exactly": now == self.share, "at_least": now >= self.share, "at_most": now <= self.share}[self.bound]:
             high = 2 * float(np.ptp(few.scores[few.valid])) or 1.0 if few.valid.any() else 1.0
             low, least, most = -high, share_at(-high), share_at(high)
             for _ in range(50):
                 middle = (low + high) / 2
-                is_short = (
-                    share_at(middle) < self.share if now < self.share else share_at(middle) <= self.share
-                )
+                is_short = share_at(middle) < self.share if now < self.share else share_at(middle) <= self.share
                 low, high = (middle, high) if is_short else (low, middle)
             offset = min((high, low), key=lambda trial: abs(share_at(trial) - self.share))
             if not least <= self.share <= most or abs(share_at(offset) - self.share) > max(
@@ -84,19 +80,13 @@ class Exposure(Additive):
     def without_priors(self) -> None:
         return None
 
-    def report(
-        self, before: Candidates, after: Candidates, request: Request, judgments: Judgments
-    ) -> list[Table]:
+    def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         measure, rows = Measure.parse(f"nDCG@{self.k}"), []
         for name, ranking in (("before", before), ("after", after)):
             top = ranking.top(self.k)
             share = self._members.scores("group", top.rows, request.context).sum() / max(1, top.valid.sum())
             rows.append(
-                {
-                    "policy": name,
-                    "share": float(share),
-                    measure.name: float(judgments.evaluate(top, measure).mean()),
-                }
+                {"policy": name, "share": float(share), measure.name: float(judgments.evaluate(top, measure).mean())}
             )
         note = (
             f"Target: {self.bound.replace('_', ' ')} {self.share:.1%} of the top {self.k}. An offset of "

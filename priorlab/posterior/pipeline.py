@@ -115,9 +115,7 @@ class Pipeline:
     def depends_on(self, priors: PriorSet, additive: list[Additive]) -> tuple[bool, bool]:
         """Whether the boost changes with the time, and with the user."""
         pruning = [priors[prune.name(priors)] for prune in self.corpus_prunes]
-        needs = [stage.depends_on(priors) for stage in additive] + [
-            (p.uses_time, p.uses_user) for p in pruning
-        ]
+        needs = [stage.depends_on(priors) for stage in additive] + [(p.uses_time, p.uses_user) for p in pruning]
         return any(time for time, _ in needs), any(user for _, user in needs)
 
     @property
@@ -125,9 +123,7 @@ class Pipeline:
         return {name: stage for name, stage in self.later.items() if isinstance(stage, Rerank)}
 
     def state(self) -> dict[str, Any]:
-        return {
-            name: {"spec": s.spec(), "fitted": getattr(s, "fitted", {})} for name, s in self.stages.items()
-        }
+        return {name: {"spec": s.spec(), "fitted": getattr(s, "fitted", {})} for name, s in self.stages.items()}
 
     @classmethod
     def restore(cls, likelihood: Any, state: Mapping[str, Any]) -> "Pipeline":
@@ -147,10 +143,7 @@ class Pipeline:
         if (times == times[0]).all() and len(set(users)) == 1:
             return [(np.arange(count), Context.single(times[0], users[0]))]
         groups = (
-            pl.DataFrame({"time": times, "user": list(users)})
-            .with_row_index()
-            .group_by("time", "user")
-            .agg("index")
+            pl.DataFrame({"time": times, "user": list(users)}).with_row_index().group_by("time", "user").agg("index")
         )
         return [(np.array(index), Context.single(time, user)) for time, user, index in groups.iter_rows()]
 

@@ -26,19 +26,14 @@ class Prune(Stage):
     """
 
     def __init__(
-        self,
-        prior: str | None = None,
-        share: Annotated[float, Field(ge=0, lt=1)] = 0.2,
-        floor: float | None = None,
+        self, prior: str | None = None, share: Annotated[float, Field(ge=0, lt=1)] = 0.2, floor: float | None = None
     ) -> None:
         self.prior, self.share, self.floor = prior, share, floor
         self.needs_dev = floor is None
 
     def name(self, priors: PriorSet) -> str:
         if self.prior is None and len(priors.names) != 1:
-            raise SettingError(
-                ("prior",), f"say which prior prunes: {', '.join(priors.names) or 'there is none'}"
-            )
+            raise SettingError(("prior",), f"say which prior prunes: {', '.join(priors.names) or 'there is none'}")
         return self.prior or priors.names[0]
 
     def check(self, request: Request, earlier: list[Stage]) -> None:

@@ -37,9 +37,9 @@ class Rerank(Stage):
             raise PriorlabError(
                 f"{self.likelihood.spec()['type']} gave a score that is not finite; try precision: fp32"
             )
-        return Candidates(
-            top.rows, top.scores, extras={EARLIER: np.where(top.valid, top.scores, 0)}
-        ).rescored(scores, {})
+        return Candidates(top.rows, top.scores, extras={EARLIER: np.where(top.valid, top.scores, 0)}).rescored(
+            scores, {}
+        )
 
     def calls(self, ranking: Candidates) -> float:
         """Model calls a query."""

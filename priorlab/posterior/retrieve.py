@@ -37,9 +37,7 @@ class Retrieve(Stage):
             found = likelihood.retrieve(request.queries, fetch, boost)
         if fetch == depth:
             return found
-        found = found.keep(
-            np.array([~np.isin(rows, own) for rows, own in zip(found.rows, excluded, strict=True)])
-        )
+        found = found.keep(np.array([~np.isin(rows, own) for rows, own in zip(found.rows, excluded, strict=True)]))
         return boost.select(found, depth) if boost else found.top(depth)
 
     def without_priors(self) -> Stage:
@@ -52,10 +50,7 @@ class Retrieve(Stage):
         own = evidence.corpus.rows_of(request.queries.ids)[:, None]
         return [
             np.concatenate(
-                [
-                    itself[(itself >= 0) & self.exclude_self],
-                    evidence.history(user if self.exclude_seen else "", time),
-                ]
+                [itself[(itself >= 0) & self.exclude_self], evidence.history(user if self.exclude_seen else "", time)]
             )
             for itself, user, time in zip(own, context.users, context.times, strict=True)
         ]

@@ -61,9 +61,7 @@ class Stage(Component):
         """Its counterpart, not yet fitted, in the pipeline that the posterior is compared with."""
         return self.like()
 
-    def report(
-        self, before: Candidates, after: Candidates, request: Request, judgments: Judgments
-    ) -> list[Table]:
+    def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         return []
 
     def like(self, **changes: Any) -> Any:

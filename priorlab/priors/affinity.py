@@ -24,9 +24,7 @@ class Affinity(Prior):
 
     uses_time = uses_user = True
 
-    def __init__(
-        self, ranks: tuple[PositiveInt, ...] = (4, 16, 64), snapshot_days: PositiveFloat = 90
-    ) -> None:
+    def __init__(self, ranks: tuple[PositiveInt, ...] = (4, 16, 64), snapshot_days: PositiveFloat = 90) -> None:
         super().__init__()
         self.ranks, self.snapshot_days = ranks, snapshot_days
         self.weights = nn.Parameter(torch.zeros(len(ranks)))
@@ -43,28 +41,19 @@ class Affinity(Prior):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         if not len(self._liked):
-            raise PriorlabError(
-                "affinity needs interactions that have a user; see --columns.interactions.user"
-            )
+            raise PriorlabError("affinity needs interactions that have a user; see --columns.interactions.user")
 
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
-        likeness, lengths = (
-            np.zeros((len(rows), len(self.ranks)), np.float32),
-            np.zeros(len(rows), np.float32),
-        )
+        likeness, lengths = (np.zeros((len(rows), len(self.ranks)), np.float32), np.zeros(len(rows), np.float32))
         known = np.searchsorted(self._times, snapshot_times(context.times, self.snapshot_days))
         for request in context.runs():
-            history = self.evidence.history(
-                context.users[request.start], context.times[request.start], liked=True
-            )
+            history = self.evidence.history(context.users[request.start], context.times[request.start], liked=True)
             if len(history) and known[request.start]:
                 factors = self._factors(int(known[request.start]))
                 taste, documents = factors[history].sum(0, dtype=float), factors[rows[request]]
                 for column, rank in enumerate(self.ranks):
                     direction = taste[:rank] / max(float(np.linalg.norm(taste[:rank])), 1e-9)
-                    likeness[request, column] = np.arcsinh(
-                        np.einsum("dk,k->d", documents[:, :rank], direction)
-                    )
+                    likeness[request, column] = np.arcsinh(np.einsum("dk,k->d", documents[:, :rank], direction))
                 lengths[request] = len(history)
         return likeness, lengths
 
@@ -90,12 +79,8 @@ class Affinity(Prior):
             pairs = self._liked.head(count).select("user", "doc").unique()
             rows, column = np.unique(pairs["doc"].to_numpy(), return_inverse=True)
             user = pairs["user"].rank("dense").to_numpy() - 1
-            matrix = sparse.csr_array(
-                (np.bincount(user)[user] ** -0.5, (user, column))
-            )  # every user counts alike
-            _, strengths, directions = randomized_svd(
-                matrix, min(max(self.ranks), *matrix.shape), random_state=0
-            )
+            matrix = sparse.csr_array((np.bincount(user)[user] ** -0.5, (user, column)))  # every user counts alike
+            _, strengths, directions = randomized_svd(matrix, min(max(self.ranks), *matrix.shape), random_state=0)
             factors = np.zeros((len(self.corpus), max(self.ranks)), np.float32)
             factors[rows, : len(strengths)] = directions.T * (strengths > 1e-8) * np.sqrt(len(rows))
             return factors

@@ -83,9 +83,7 @@ class Prior(nn.Module, Component):
             tensors = [as_tensor(array) if [*self.parameters()] else torch.tensor(array) for array in arrays]
             values = self(*tensors).cpu().numpy()
             if values.shape != rows[part].shape:
-                raise PriorlabError(
-                    f"{type(self).__name__} must give one number a row, not shape {values.shape}"
-                )
+                raise PriorlabError(f"{type(self).__name__} must give one number a row, not shape {values.shape}")
             scores[part] = values
         return scores
 
@@ -95,9 +93,7 @@ class Prior(nn.Module, Component):
             write_manifest(draft, "prior", {"spec": self.spec()})
 
     def write_state(self, folder: Path) -> None:
-        state = {
-            name: tensor.detach().cpu().clone().contiguous() for name, tensor in self.state_dict().items()
-        }
+        state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in self.state_dict().items()}
         save_file(state, folder / "weights.safetensors")
 
     def read_state(self, folder: Path) -> None:

@@ -39,10 +39,7 @@ def check_prior(prior: Any, data: Any = "demo") -> None:
     halves = [prior.scores(part[::-1].copy(), context[: len(part)])[::-1] for part in np.array_split(rows, 2)]
     require(np.concatenate(halves), "a document's score must not depend on the others in its batch")
     if not prior.uses_time:
-        require(
-            prior.scores(rows, replace(context, times=np.zeros(len(rows)))),
-            "it reads the time, so set uses_time",
-        )
+        require(prior.scores(rows, replace(context, times=np.zeros(len(rows)))), "it reads the time, so set uses_time")
     if not prior.uses_user:
         require(
             prior.scores(rows, replace(context, users=np.full(len(rows), "?", object))),
@@ -52,16 +49,11 @@ def check_prior(prior: Any, data: Any = "demo") -> None:
         prior.save(Path(scratch) / "prior")
         loaded = load_prior(Path(scratch) / "prior")
         loaded.bind(evidence)
-        require(
-            loaded.scores(rows, context), "what it learns must be a parameter or a buffer, or it is not saved"
-        )
+        require(loaded.scores(rows, context), "what it learns must be a parameter or a buffer, or it is not saved")
         if np.isfinite(context.times[0]):
             earlier = pl.col("time") < context.times[0]
-            tables = {
-                name: getattr(evidence, name).filter(earlier) for name in ("link_table", "interaction_table")
-            }
+            tables = {name: getattr(evidence, name).filter(earlier) for name in ("link_table", "interaction_table")}
             loaded.bind(replace(evidence, **tables))
             require(
-                loaded.scores(rows, context),
-                "it must read only links and interactions from before the context's time",
+                loaded.scores(rows, context), "it must read only links and interactions from before the context's time"
             )

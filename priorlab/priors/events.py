@@ -17,12 +17,7 @@ class Events:
     """Running totals in time order, so that a later event cannot touch an earlier sum, even by rounding."""
 
     def __init__(
-        self,
-        count: int,
-        rows: np.ndarray,
-        times: np.ndarray,
-        values: np.ndarray,
-        half_lives: tuple[float, ...] = (),
+        self, count: int, rows: np.ndarray, times: np.ndarray, values: np.ndarray, half_lives: tuple[float, ...] = ()
     ) -> None:
         by_time = np.lexsort((times, rows))
         self.times = times[by_time].astype(float)
@@ -32,9 +27,7 @@ class Events:
 
     def before(self, rows: np.ndarray, times: np.ndarray, now: float) -> np.ndarray:
         """[rows, 1 + half-lives]: the plain sum, then the decayed ones. Undated events count in the first only."""
-        return _sums(
-            self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), np.array(times), now
-        )
+        return _sums(self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), np.array(times), now)
 
 
 def cached_array(kind: str, key: Any, compute: Callable[[], np.ndarray]) -> np.ndarray:

@@ -25,9 +25,7 @@ class Field(Prior):
     ) -> None:
         super().__init__()
         self.column, self.kind = plain_name(column), kind
-        self.head = {"number": Curve(segments), "category": Categories(self.column, deviation), "raw": None}[
-            kind
-        ]
+        self.head = {"number": Curve(segments), "category": Categories(self.column, deviation), "raw": None}[kind]
         self.scale = "unknown" if kind == "raw" else self.scale
 
     def bind(self, evidence: Evidence) -> None:
@@ -50,11 +48,7 @@ class Field(Prior):
         if isinstance(self.head, Categories):
             return self.head.place(rows)
         numbers = self._numbers[rows]
-        return (
-            self.head.place(numbers)
-            if isinstance(self.head, Curve)
-            else np.nan_to_num(numbers, nan=self._mean)
-        )
+        return self.head.place(numbers) if isinstance(self.head, Curve) else np.nan_to_num(numbers, nan=self._mean)
 
     def forward(self, *features: Tensor) -> Tensor:
         return features[0] if self.head is None else self.head(*features)

@@ -29,12 +29,7 @@ class Group(Prior):
         super().__init__()
         if not (column or younger_than_days or popular_from) or bool(column) != bool(values):
             raise SettingError((), "a group takes column with values, younger_than_days, or popular_from")
-        self.column, self.wanted, self.days, self.popular_from = (
-            column,
-            values or [],
-            younger_than_days,
-            popular_from,
-        )
+        self.column, self.wanted, self.days, self.popular_from = (column, values or [], younger_than_days, popular_from)
         self.uses_time = bool(younger_than_days or popular_from)
 
     def bind(self, evidence: Evidence) -> None:
@@ -44,9 +39,7 @@ class Group(Prior):
             pairs = self.corpus.categories(self.column)
             self._listed[pairs.filter(pl.col("value").is_in(self.wanted))["row"].to_numpy()] = True
         if self.popular_from:
-            events = pl.concat(
-                [evidence.links.select(doc="target", time="time"), evidence.interactions["doc", "time"]]
-            )
+            events = pl.concat([evidence.links.select(doc="target", time="time"), evidence.interactions["doc", "time"]])
             self._events = Events(
                 len(self.corpus), events["doc"].to_numpy(), events["time"].to_numpy(), np.ones(len(events))
             )

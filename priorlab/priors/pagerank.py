@@ -29,9 +29,7 @@ def pagerank(count: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
 class PageRankSnapshots:
     def __init__(self, count: int, links: pl.DataFrame, every_days: float) -> None:
         links = links.sort("time", "source", "target")
-        self.source, self.target, self.times = (
-            links[name].to_numpy() for name in ("source", "target", "time")
-        )
+        self.source, self.target, self.times = (links[name].to_numpy() for name in ("source", "target", "time"))
         self.count, self.every_days = count, every_days
         self._key = digest(count, self.source, self.target)
 

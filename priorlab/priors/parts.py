@@ -116,9 +116,7 @@ class Categories(nn.Module):
 
     def forward(self, slots: Tensor) -> Tensor:
         count = (slots >= 0).sum(-1)
-        return torch.where(
-            count > 0, self.offsets(slots.clamp(min=0)).sum(-1) / count.clamp(min=1), self.if_missing
-        )
+        return torch.where(count > 0, self.offsets(slots.clamp(min=0)).sum(-1) / count.clamp(min=1), self.if_missing)
 
     def penalty(self) -> Tensor:
         return self.offsets.penalty() + self.if_missing.square() / 2

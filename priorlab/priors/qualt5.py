@@ -58,8 +58,7 @@ class QualT5(TextPrior):
             from peft import LoraConfig, get_peft_model
 
             self.t5 = get_peft_model(
-                self.t5,
-                LoraConfig(r=self.lora_rank, lora_alpha=2 * self.lora_rank, target_modules="all-linear"),
+                self.t5, LoraConfig(r=self.lora_rank, lora_alpha=2 * self.lora_rank, target_modules="all-linear")
             )
         elif self.tune == "full":
             self.t5.requires_grad_(True)
@@ -87,9 +86,7 @@ class QualT5(TextPrior):
         texts = self.corpus.texts(rows.cpu().numpy())
         if self.training:
             budget = tokens_per_batch(rows.device) // 3  # padding costs three passes here
-            logits = map_batches(
-                self._plain, self._tokens(texts), self.tokenizer.pad_token_id, rows.device, budget
-            )
+            logits = map_batches(self._plain, self._tokens(texts), self.tokenizer.pad_token_id, rows.device, budget)
         else:
             logits = self._logits(texts).to(rows.device)
         return (logits[:, 0] - logits[:, 1])[place]
@@ -147,8 +144,6 @@ class QualT5(TextPrior):
         if not texts:
             return torch.zeros(0, 2)
         device = self.device if self.t5.device.type == "cpu" else self.t5.device
-        fast = self._fast = self._fast or FastT5(
-            self._merged(), self.targets, self.dtype, device, self.max_tokens
-        )
+        fast = self._fast = self._fast or FastT5(self._merged(), self.targets, self.dtype, device, self.max_tokens)
         tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
         return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, tokens_per_batch(device))

@@ -32,9 +32,7 @@ def read_scores(path: Path, reading: Reading | None = None, column: str | None =
     require_cells(frame, reader.origin, "doc", "score")
     require_unique(frame, reader.origin, ["doc"], "document id '{doc}' is already on line {first}")
     scores = numbers(frame, "score", reader.origin).to_numpy()
-    return ScoreStore(
-        frame["doc"], scores, np.zeros(len(frame), np.int64), {"imported": path.name}, "unknown"
-    )
+    return ScoreStore(frame["doc"], scores, np.zeros(len(frame), np.int64), {"imported": path.name}, "unknown")
 
 
 class Stored(Prior):
@@ -51,12 +49,7 @@ class Stored(Prior):
         reading: dict | None = None,
     ) -> None:
         super().__init__()
-        self.path, self.policy, self.column, self.reading = (
-            path,
-            missing,
-            column,
-            Reading.parse(reading or {}),
-        )
+        self.path, self.policy, self.column, self.reading = (path, missing, column, Reading.parse(reading or {}))
         self.scale = "unknown"
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("values", torch.zeros(0, dtype=torch.float64))
@@ -69,12 +62,8 @@ class Stored(Prior):
         self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(store.scores[by_key].astype(float))
         place = find(keys[by_key], self.corpus.keys)
         then = store.text_keys[by_key][place]
-        if stale := int(
-            ((place >= 0) & (then != 0) & (then != self.corpus.text_keys) & (self.corpus.words > 0)).sum()
-        ):
-            notice(
-                f"{self.path.name}: the text of {stale:,} documents has changed; `priorlab score` updates them"
-            )
+        if stale := int(((place >= 0) & (then != 0) & (then != self.corpus.text_keys) & (self.corpus.words > 0)).sum()):
+            notice(f"{self.path.name}: the text of {stale:,} documents has changed; `priorlab score` updates them")
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         place, values = self._places(rows), self.values.cpu().numpy()
@@ -82,16 +71,8 @@ class Stored(Prior):
             return values[place]
         if self.policy == "error":
             lacking = some(self.corpus.ids.gather(rows[place < 0]))
-            raise PriorlabError(
-                f"{self.path} has no score for {lacking}; set missing to mean, lowest or a number"
-            )
-        default = (
-            values.mean()
-            if self.policy == "mean"
-            else values.min()
-            if self.policy == "lowest"
-            else self.policy
-        )
+            raise PriorlabError(f"{self.path} has no score for {lacking}; set missing to mean, lowest or a number")
+        default = values.mean() if self.policy == "mean" else values.min() if self.policy == "lowest" else self.policy
         return np.where(place >= 0, values[place], float(default))
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:

@@ -46,9 +46,7 @@ class Student(TextPrior):
                 ("teacher",), "must be a trained text prior, such as {type: saved, path: RUN/priors/NAME}"
             )
         teacher.bind(self.evidence)
-        rows = np.sort(
-            np.argsort(self.corpus.keys)[: self.sample]
-        )  # keys are hashes, so this is a fair sample
+        rows = np.sort(np.argsort(self.corpus.keys)[: self.sample])  # keys are hashes, so this is a fair sample
         self.distil(self.corpus.texts(rows), teacher.scores(rows, Context.single().repeated(len(rows))))
 
     def distil(self, texts: list[str], targets: np.ndarray) -> None:
@@ -85,11 +83,7 @@ def _hashed(text: np.ndarray, ends: np.ndarray, bits: int) -> tuple[np.ndarray, 
     Saved students depend on every detail of this.
     """
     room = 3 * len(text) + (2 * _OPENING + 2) * len(ends)
-    values, slots, pointers = (
-        np.empty(room, np.float32),
-        np.empty(room, np.int32),
-        np.zeros(len(ends), np.int64),
-    )
+    values, slots, pointers = (np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(ends), np.int64))
     shift, used, one = np.uint64(64 - bits), 0, np.uint64(1)
     whole = np.empty(2 * _OPENING + 2, np.uint64)  # features of the whole text, which length does not dilute
     for document in range(len(ends) - 1):

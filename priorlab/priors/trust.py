@@ -41,13 +41,7 @@ class Trust(Prior):
         count, links, votes = len(self.corpus), evidence.links, evidence.interactions
         voted, voted_at = votes["doc"].to_numpy(), votes["time"].to_numpy()
         self._events = (
-            Events(
-                count,
-                links["target"].to_numpy(),
-                links["time"].to_numpy(),
-                np.ones(len(links)),
-                self.half_lives,
-            ),
+            Events(count, links["target"].to_numpy(), links["time"].to_numpy(), np.ones(len(links)), self.half_lives),
             Events(count, voted, voted_at, votes["value"].to_numpy(), self.half_lives),
             Events(count, voted, voted_at, np.ones(len(votes))),
         )
@@ -57,9 +51,7 @@ class Trust(Prior):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         if self.missing(np.arange(len(self.corpus)))[0].all():
-            raise PriorlabError(
-                "trust needs links, interactions, or a source or author field; the data has none"
-            )
+            raise PriorlabError("trust needs links, interactions, or a source or author field; the data has none")
         for reputation in self.categories:
             reputation.span(rows)
 
@@ -85,10 +77,6 @@ class Trust(Prior):
 
     def describe(self, weight: float) -> str:
         weights = weight * self.weights.detach().numpy()
-        strongest = [
-            f"{self.signals[i]} {weights[i]:+.2f}" for i in np.argsort(-abs(weights))[:3] if weights[i]
-        ]
-        known = [
-            f"{len(r.offsets.keys):,} {r.field} reputations" for r in self.categories if len(r.offsets.keys)
-        ]
+        strongest = [f"{self.signals[i]} {weights[i]:+.2f}" for i in np.argsort(-abs(weights))[:3] if weights[i]]
+        known = [f"{len(r.offsets.keys):,} {r.field} reputations" for r in self.categories if len(r.offsets.keys)]
         return "; ".join(filter(None, [", ".join(strongest), *known])).rstrip() + "."

@@ -32,25 +32,21 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         require_format(file_format)
     run = opened(run)
     if not run.is_as_saved:
-        raise PriorlabError(
-            "a report describes a run as it was saved; load it without adjustments or other data"
-        )
+        raise PriorlabError("a report describes a run as it was saved; load it without adjustments or other data")
     with collect_notices() as notices:
         results = evaluate_parts(run.shares(split), run.collection, run.config.evaluation, split)
     sections = {"Results": result_findings(results), "What was learned": learned_findings(run)}
     folders = {title: findings_folder(run, job, split) for title, job in _ANALYSES.items()}
-    sections |= {
-        title: Findings.read(folder) for title, folder in folders.items() if has_manifest(folder, "findings")
-    }
+    sections |= {title: Findings.read(folder) for title, folder in folders.items() if has_manifest(folder, "findings")}
     images = {
         name: image
         for findings in sections.values()
         for name, image in _write_files(findings, run.folder, plots).items()
     }
     loader = jinja2.PackageLoader("priorlab", "report")
-    template = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    ).get_template("page.html")
+    template = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
+        "page.html"
+    )
     metric, difference = next(iter(results.comparison.differences["posterior"].items()))
     shown = run.config.model_dump(
         mode="json", include={"priors", "stages", "training", "evaluation", "seed", "likelihood"}
@@ -81,9 +77,7 @@ def _write_files(findings: Findings, folder: Path, formats: Sequence[str]) -> di
     for name, table in findings.tables.items():
         write_table(table, folder / "tables", name, with_text=name not in findings.charts)
     for name, chart in findings.charts.items():
-        drawn = {
-            file_format: draw(findings.tables[name], chart, file_format) for file_format in {"svg", *formats}
-        }
+        drawn = {file_format: draw(findings.tables[name], chart, file_format) for file_format in {"svg", *formats}}
         images[name] = base64.b64encode(drawn["svg"]).decode()
         for file_format in formats:
             with atomic_file(folder / "plots" / f"{name}.{file_format}") as draft:

@@ -63,20 +63,14 @@ def _series(axes: Any, table: Table, chart: Chart) -> None:
             [row for row in table.rows if row.get(chart.series or "") == label],
             _COLOURS[number % len(_COLOURS)],
         )
-        x, y, margin = (
-            np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, "margin")
-        )
+        x, y, margin = (np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, "margin"))
         if chart.kind == "bars":
             axes.bar(x, y, np.ptp(x) / len(x), color=colour)
             continue
         style = (
-            {"drawstyle": "steps-post", "linewidth": 0.8}
-            if chart.kind == "steps"
-            else {"marker": "." * (len(x) < 15)}
+            {"drawstyle": "steps-post", "linewidth": 0.8} if chart.kind == "steps" else {"marker": "." * (len(x) < 15)}
         )
-        axes.plot(
-            x, y, color=colour, label=label if isinstance(label, str) else f"{chart.series} {label}", **style
-        )
+        axes.plot(x, y, color=colour, label=label if isinstance(label, str) else f"{chart.series} {label}", **style)
         if margin.any():
             axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
     if chart.mark is not None:

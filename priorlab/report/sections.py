@@ -35,12 +35,8 @@ def result_findings(results: Results) -> Findings:
     for number, table in enumerate(results.tables):
         if table.title == RELIABILITY:
             lines = [{"line": "observed", **row} for row in table.rows]
-            lines += [
-                {"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])
-            ]
-            findings.add(
-                "reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line")
-            )
+            lines += [{"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])]
+            findings.add("reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line"))
         else:
             findings.add(f"results-{number}" if number else "results", table)
     return findings
@@ -59,9 +55,7 @@ def learned_findings(run: Run) -> Findings:
                 {"age in days": age / DAY, y: value - values[0]}
                 for age, value in zip(ages.tolist(), values.tolist(), strict=True)
             ]
-            findings.add(
-                f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y)
-            )
+            findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y))
     if (run.folder / CURVES).is_file():
         epochs = [json.loads(line) for line in (run.folder / CURVES).read_text(encoding="utf-8").splitlines()]
         rows = [epoch for epoch in epochs if not epoch["heads"].startswith("fold ")]
@@ -77,8 +71,7 @@ def examples(run: Run, results: Results) -> list[Example]:
     """The queries most helped and most hurt, with their rankings before and after."""
     before, after = (next(iter(values.values())) for values in results.comparison.values.values())
     grades = {
-        system: results.judgments.grades_of(ranking.rows[:, :_SHOWN])
-        for system, ranking in results.rankings.items()
+        system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()
     }
     shares, found = run.shares(results.split), []
     for query in most_moved(after - before, 6) + most_moved(before - after, 4) or range(min(3, len(before))):
@@ -94,9 +87,7 @@ def examples(run: Run, results: Results) -> list[Example]:
     return found
 
 
-def _ranking_table(
-    run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates
-) -> Table:
+def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates) -> Table:
     corpus, rows = run.collection.corpus, []
     was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
     for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
@@ -105,7 +96,5 @@ def _ranking_table(
             cells |= {"grade": int(grades[column]) if np.isfinite(grades[column]) else None}
             terms = {"score": ranking.scores, **ranking.shares}
             described = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
-            rows.append(
-                cells | described | {name: float(values[0, column]) for name, values in terms.items()}
-            )
+            rows.append(cells | described | {name: float(values[0, column]) for name, values in terms.items()})
     return Table("Without priors" if system == LIKELIHOOD else "With priors", rows)

@@ -49,9 +49,7 @@ def as_latex(table: Table) -> str:
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
     ]
-    return "\n".join(
-        [*lines, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    )
+    return "\n".join([*lines, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
 def write_table(table: Table, folder: Path, name: str, with_text: bool = True) -> None:

@@ -19,19 +19,14 @@ def show(*items: Table | str) -> None:
             console.print(_plain(item), soft_wrap=True)
         elif item.rows:
             console.print(
-                Text("\n") + _plain(item.title, "bold"),
-                _grid(item),
-                *(_plain(n, "dim") for n in item.notes),
-                sep="\n",
+                Text("\n") + _plain(item.title, "bold"), _grid(item), *(_plain(n, "dim") for n in item.notes), sep="\n"
             )
 
 
 def _grid(table: Table) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in table.columns:
-        grid.add_column(
-            _plain(column), justify="right" if table.is_numeric(column) else "left", overflow="fold"
-        )
+        grid.add_column(_plain(column), justify="right" if table.is_numeric(column) else "left", overflow="fold")
     for cells in table.cells():
         grid.add_row(*map(_plain, cells))
     return grid

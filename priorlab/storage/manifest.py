@@ -7,16 +7,7 @@ from typing import Any
 from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import atomic_file, unfinished
 
-VERSIONS = {
-    "run": 1,
-    "collection": 1,
-    "prior": 1,
-    "pipeline": 1,
-    "store": 1,
-    "results": 1,
-    "findings": 1,
-    "export": 1,
-}
+VERSIONS = {"run": 1, "collection": 1, "prior": 1, "pipeline": 1, "store": 1, "results": 1, "findings": 1, "export": 1}
 
 
 def has_manifest(folder: Path, kind: str) -> bool:

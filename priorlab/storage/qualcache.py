@@ -28,9 +28,7 @@ def read_qualcache(folder: Path, scale: str = "unknown") -> ScoreStore:
     if len(ids) != len(scores):
         raise PriorlabError(f"{folder} has {len(ids):,} ids and {len(scores):,} scores")
     if not np.isfinite(scores).all():
-        raise PriorlabError(
-            f"{folder}: document '{ids[int(np.isfinite(scores).argmin())]}' has no finite score"
-        )
+        raise PriorlabError(f"{folder}: document '{ids[int(np.isfinite(scores).argmin())]}' has no finite score")
     if ids.is_duplicated().any():
         raise PriorlabError(f"{folder}: document '{ids.filter(ids.is_duplicated())[0]}' is there twice")
     return ScoreStore(ids, scores, np.zeros(len(ids), np.int64), {"imported": folder.name}, scale)

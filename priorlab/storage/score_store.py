@@ -27,9 +27,7 @@ class ScoreStore:
         manifest = read_manifest(folder, "store")
         try:
             ids = pl.read_ipc(folder / "ids.arrow")["id"]
-            scores, keys = (
-                np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("scores", "text_keys")
-            )
+            scores, keys = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("scores", "text_keys"))
         except (ValueError, OSError, EOFError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         if not len(ids) == len(scores) == len(keys) == manifest["count"]:

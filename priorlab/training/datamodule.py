@@ -55,9 +55,7 @@ def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list
         present = rows[chunk] >= 0
         arrays = prior.arrays(rows[chunk][present], context[chunk][np.nonzero(present)[0]])
         kinds = [np.float32 if array.dtype.kind == "f" else array.dtype for array in arrays]
-        stored = stored or [
-            allocate((*rows.shape, *a.shape[1:]), kind) for a, kind in zip(arrays, kinds, strict=True)
-        ]
+        stored = stored or [allocate((*rows.shape, *a.shape[1:]), kind) for a, kind in zip(arrays, kinds, strict=True)]
         for whole, array in zip(stored, arrays, strict=True):
             whole[chunk][present] = array
     return stored
@@ -78,9 +76,7 @@ class CandidateData(LightningDataModule):
     def __init__(self, train: Examples, dev: Examples, settings: Training, seed: int) -> None:
         super().__init__()
         self.train, self.dev, self.settings, self.seed = train, dev, settings, seed
-        is_pointwise = (
-            settings.loss == "pointwise"
-        )  # which also learns from queries with no relevant candidate
+        is_pointwise = settings.loss == "pointwise"  # which also learns from queries with no relevant candidate
         self.queries = np.flatnonzero(train.lists.valid.any(1)) if is_pointwise else train.lists.informative()
         self.batch_size = settings.batch_size or int(np.clip(len(self.queries) // 25, 4, 32))
         self.epochs_done = 0
@@ -91,10 +87,7 @@ class CandidateData(LightningDataModule):
         # Short epochs go on through one shuffle, so that every query is met before any is met twice.
         steps = np.arange(self.epochs_done * count, (self.epochs_done + 1) * count)
         rounds, places = np.divmod(steps, len(self.queries))
-        shuffles = {
-            r: np.random.default_rng([self.seed, r, 1]).permutation(self.queries)
-            for r in set(rounds.tolist())
-        }
+        shuffles = {r: np.random.default_rng([self.seed, r, 1]).permutation(self.queries) for r in set(rounds.tolist())}
         shuffled = np.array([shuffles[r][place] for r, place in zip(rounds.tolist(), places, strict=True)])
 
         def make(part: slice) -> dict[str, Any]:

@@ -33,14 +33,10 @@ class Epochs(Callback):
     @property
     def is_finished(self) -> bool:
         settings = self.data.settings
-        return len(self.history) >= settings.epochs or (
-            bool(self.history) and self._stale() >= settings.patience
-        )
+        return len(self.history) >= settings.epochs or (bool(self.history) and self._stale() >= settings.patience)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        torch.manual_seed(
-            self.data.seed * 1000 + len(self.history)
-        )  # so that dropout resumes as it would have run
+        torch.manual_seed(self.data.seed * 1000 + len(self.history))  # so that dropout resumes as it would have run
         pl_module.train()
         self.bar.start()
         self._task = self.bar.add_task(f"Epoch {len(self.history) + 1}", total=trainer.num_training_batches)
@@ -52,18 +48,14 @@ class Epochs(Callback):
         self.bar.remove_task(self._task)
         loss, score = pl_module.mean_loss.compute(), pl_module.metric.compute()
         if not torch.isfinite(loss):
-            raise PriorlabError(
-                "the loss is not finite: a feature is NaN, or training.learning_rate is too high"
-            )
+            raise PriorlabError("the loss is not finite: a feature is NaN, or training.learning_rate is too high")
         self.history.append(
             {"epoch": len(self.history) + 1, "loss": float(loss), self.data.settings.metric: float(score)}
         )
         pl_module.mean_loss.reset()
         pl_module.metric.reset()
         if self.history[-1][self.data.settings.metric] >= max(self._scores()):
-            self.best = {
-                name: p.detach().cpu().clone() for name, p in pl_module.named_parameters() if p.requires_grad
-            }
+            self.best = {name: p.detach().cpu().clone() for name, p in pl_module.named_parameters() if p.requires_grad}
         self.data.epochs_done = len(self.history)
         trainer.should_stop = self.is_finished
         self.log_epoch(self.history[-1])

@@ -38,13 +38,7 @@ class Labelled:
 
 
 def fit_heads(
-    priors: PriorSet,
-    train: Labelled,
-    dev: Labelled,
-    settings: Training,
-    seed: int,
-    folder: Path,
-    log: LogEpoch,
+    priors: PriorSet, train: Labelled, dev: Labelled, settings: Training, seed: int, folder: Path, log: LogEpoch
 ) -> None:
     """Afterwards every prior is frozen. `folder` holds the checkpoints that a second call resumes from."""
     torch.manual_seed(seed)
@@ -62,14 +56,7 @@ def fit_heads(
     groups = [trainable] * bool(trainable) if settings.joint else [[name] for name in trainable]
     for number, names in enumerate(groups):
         _fit(
-            priors,
-            names,
-            frozen * settings.joint,
-            (train, dev),
-            settings,
-            seed,
-            folder / f"{number}.safetensors",
-            log,
+            priors, names, frozen * settings.joint, (train, dev), settings, seed, folder / f"{number}.safetensors", log
         )
     for name in trainable:
         priors[name].cpu().eval().requires_grad_(False)
@@ -95,14 +82,10 @@ def _fit(
         return
     base_rate = np.clip(np.count_nonzero(train.lists.gains) / train.lists.valid.sum(), 1e-6, 1 - 1e-6)
     heads, offsets = {name: priors[name] for name in names}, Composer(frozen, train.lists.spreads)
-    module = PriorModule(
-        heads, offsets, settings, len(data.queries), float(np.log(base_rate / (1 - base_rate)))
-    )
+    module = PriorModule(heads, offsets, settings, len(data.queries), float(np.log(base_rate / (1 - base_rate))))
     epochs = Epochs(data, lambda figures: log("+".join(names), figures))
     if resumes := checkpoint.is_file():
-        epochs.load_state_dict(
-            SafetensorsCheckpoints().load_checkpoint(checkpoint)["callbacks"][epochs.state_key]
-        )
+        epochs.load_state_dict(SafetensorsCheckpoints().load_checkpoint(checkpoint)["callbacks"][epochs.state_key])
         for figures in epochs.history:
             log("+".join(names), figures)
     if not epochs.is_finished:
@@ -119,9 +102,7 @@ def _fit(
             accelerator=accelerator,
             devices=settings.devices,
             num_nodes=settings.nodes,
-            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
-            if is_shared
-            else "auto",
+            strategy=DDPStrategy(find_unused_parameters=True, broadcast_buffers=False) if is_shared else "auto",
             max_epochs=settings.epochs,
             reload_dataloaders_every_n_epochs=1,
             callbacks=[epochs, SaveEachEpoch(checkpoint)],
@@ -131,12 +112,7 @@ def _fit(
 
 
 def _examples(
-    split: Labelled,
-    priors: PriorSet,
-    names: list[str],
-    frozen: list[str],
-    settings: Training,
-    spreads: Sequence[float],
+    split: Labelled, priors: PriorSet, names: list[str], frozen: list[str], settings: Training, spreads: Sequence[float]
 ) -> Examples:
     rows, grades = split.ranking.rows, split.judgments.grades_of(split.ranking.rows)
     columns = [split.ranking.scores, *(split.request.prior(name, rows) for name in frozen)]

@@ -17,27 +17,19 @@ class Lists:
 
     @classmethod
     def of(
-        cls,
-        columns: Sequence[np.ndarray],
-        grades: np.ndarray,
-        skip_unjudged: bool,
-        spreads: Sequence[float] = (),
+        cls, columns: Sequence[np.ndarray], grades: np.ndarray, skip_unjudged: bool, spreads: Sequence[float] = ()
     ) -> "Lists":
         """`grades` are in `measures`' coding. The spreads are measured here unless they are given."""
         present = by_chunks(grades.shape, lambda chunk: grades[chunk] != -np.inf)
         spreads = list(spreads) or [spread(column, present) for column in columns]
 
         def standardised(chunk: slice) -> np.ndarray:
-            parts = [
-                centred(column[chunk], present[chunk]) / s for column, s in zip(columns, spreads, strict=True)
-            ]
+            parts = [centred(column[chunk], present[chunk]) / s for column, s in zip(columns, spreads, strict=True)]
             # Rounded, so that rescaling a column leaves no trace in its last bits.
             return np.stack(parts, -1).round(5).astype(np.float32)
 
         gains = by_chunks(grades.shape, lambda chunk: np.fmax(grades[chunk], 0))
-        valid = (
-            by_chunks(grades.shape, lambda chunk: np.isfinite(grades[chunk])) if skip_unjudged else present
-        )
+        valid = by_chunks(grades.shape, lambda chunk: np.isfinite(grades[chunk])) if skip_unjudged else present
         return cls(by_chunks(grades.shape, standardised), gains, valid, spreads)
 
     def informative(self) -> np.ndarray:

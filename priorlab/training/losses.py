@@ -41,9 +41,5 @@ def pointwise(logits: Tensor, gains: Tensor, valid: Tensor) -> Tensor:
 
 
 def loss_named(name: str, focus: float) -> Loss:
-    losses: dict[str, Loss] = {
-        "listwise": partial(listwise, focus=focus),
-        "pairwise": pairwise,
-        "pointwise": pointwise,
-    }
+    losses: dict[str, Loss] = {"listwise": partial(listwise, focus=focus), "pairwise": pairwise, "pointwise": pointwise}
     return losses[name]

@@ -24,21 +24,11 @@ class PriorModule(LightningModule):
     """
 
     def __init__(
-        self,
-        priors: Mapping[str, Prior],
-        offsets: Composer,
-        settings: Training,
-        queries: int,
-        base_log_odds: float,
+        self, priors: Mapping[str, Prior], offsets: Composer, settings: Training, queries: int, base_log_odds: float
     ) -> None:
         super().__init__()
         self.names, self.priors = list(priors), list(priors.values())
-        self.heads, self.offsets, self.settings, self.queries = (
-            nn.ModuleList(self.priors),
-            offsets,
-            settings,
-            queries,
-        )
+        self.heads, self.offsets, self.settings, self.queries = (nn.ModuleList(self.priors), offsets, settings, queries)
         needs_bias = settings.loss == "pointwise" and not any(prior.has_intercept for prior in self.priors)
         self.bias = nn.Parameter(torch.tensor(base_log_odds * needs_bias), requires_grad=needs_bias)
         self.metric, self.mean_loss = RankingMetric(settings.metric), MeanMetric()
@@ -46,17 +36,11 @@ class PriorModule(LightningModule):
     def forward(self, batch: Mapping[str, Any]) -> Tensor:
         """[queries, depth] log-odds."""
         logits = self.offsets(batch["columns"]) * self.settings.residual + self.bias
-        own = sum(
-            prior(*batch["features"][name]) for name, prior in zip(self.names, self.priors, strict=True)
-        )
-        return logits + torch.zeros_like(logits).masked_scatter(
-            batch["present"], torch.as_tensor(own).float()
-        )
+        own = sum(prior(*batch["features"][name]) for name, prior in zip(self.names, self.priors, strict=True))
+        return logits + torch.zeros_like(logits).masked_scatter(batch["present"], torch.as_tensor(own).float())
 
     def training_step(self, batch: Mapping[str, Any]) -> Tensor:
-        losses = loss_named(self.settings.loss, self.settings.focus)(
-            self(batch), batch["gains"], batch["valid"]
-        )
+        losses = loss_named(self.settings.loss, self.settings.focus)(self(batch), batch["gains"], batch["valid"])
         self.mean_loss.update(losses.detach())
         # DDP averages over processes, which makes this the whole batch's mean however unevenly it was shared.
         share = losses.sum() * self.trainer.world_size / batch["size"]

@@ -27,12 +27,8 @@ LossName = Literal["listwise", "pairwise", "pointwise"]
 
 class Training(Settings):
     loss: LossName = "listwise"
-    focus: Annotated[float, Field(ge=0, le=0.9)] = (
-        FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
-    )
-    residual: bool = (
-        True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
-    )
+    focus: Annotated[float, Field(ge=0, le=0.9)] = FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
+    residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
     joint: bool = True
     unjudged: Literal["irrelevant", "skip"] = "irrelevant"
     epochs: PositiveInt = 30

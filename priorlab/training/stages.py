@@ -12,9 +12,7 @@ from priorlab.training.lists import Lists
 from priorlab.training.weights import learn_weights
 
 
-def fit_stages(
-    pipeline: Pipeline, request: Request, judgments: Judgments, skip_unjudged: bool, seed: int
-) -> None:
+def fit_stages(pipeline: Pipeline, request: Request, judgments: Judgments, skip_unjudged: bool, seed: int) -> None:
     request, stages = pipeline.anchored(request), list(pipeline.later.items())
     to_fit = [place for place, (_, stage) in enumerate(stages) if stage.needs_dev or isinstance(stage, Fuse)]
     if not to_fit:
@@ -44,7 +42,9 @@ def fit_fusion(
     if stage.gamma is not None:
         composer = Composer(names, [1.0] * (1 + len(names)))
         composer.set_weights(dict.fromkeys(names, stage.gamma))
-        verdict = f"Raw fusion, s + {stage.gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
+        verdict = (
+            f"Raw fusion, s + {stage.gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
+        )
         stage.adopt(composer, verdict=verdict, incoming_spread=spread(ranking.scores, ranking.valid))
         return
     columns = [ranking.scores, *stage.columns(ranking, request).values()]

@@ -8,9 +8,7 @@ from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 
 
-def teacher_judgments(
-    teacher: Likelihood, queries: Queries, ranking: Candidates, temperature: float
-) -> Judgments:
+def teacher_judgments(teacher: Likelihood, queries: Queries, ranking: Candidates, temperature: float) -> Judgments:
     """The teacher's favourite has grade 1, and a gain's share is the teacher's softmax."""
     scores = np.where(ranking.valid, teacher.score(queries, ranking.rows), -np.inf)
     query, column = np.nonzero(ranking.valid)

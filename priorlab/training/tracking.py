@@ -48,9 +48,7 @@ class Tracker:
 
 
 @contextmanager
-def tracking(
-    folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path
-) -> Iterator[Tracker]:
+def tracking(folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path) -> Iterator[Tracker]:
     """Logs to `folder/JOB.log`. W&B keeps its files under `home/wandb`, and its run is always finished."""
     with ExitStack() as stack:
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,13 +79,7 @@ def _wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: Path)
         quiet = wandb.Settings(silent=True, console="off", init_timeout=30, sagemaker_disable=True)
         names = settings.model_dump()
         return wandb.init(
-            **names,
-            job_type=job,
-            config=dict(config),
-            dir=home,
-            mode=mode,
-            reinit="create_new",
-            settings=quiet,
+            **names, job_type=job, config=dict(config), dir=home, mode=mode, reinit="create_new", settings=quiet
         )
 
     try:

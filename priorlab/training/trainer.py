@@ -36,9 +36,7 @@ class SafetensorsCheckpoints(CheckpointIO):
         with atomic_file(Path(path)) as draft:
             save_file(tensors, draft, header)
 
-    def load_checkpoint(
-        self, path: Any, map_location: Any = None, weights_only: bool | None = None
-    ) -> dict[str, Any]:
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         def unpacked(value: Any) -> Any:
             if isinstance(value, dict):
                 return (

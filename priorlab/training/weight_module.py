@@ -29,10 +29,7 @@ class BoundedLBFGS(torch.optim.Optimizer):
     def step(self, closure: Callable[[], Any]) -> None:  # type: ignore[override]
         # Each value is a positive part less a negative one, which makes |value| smooth.
         limits = np.array(
-            [
-                (-LARGEST if low is None else low, LARGEST if high is None else high)
-                for low, high in self.bounds
-            ]
+            [(-LARGEST if low is None else low, LARGEST if high is None else high) for low, high in self.bounds]
         )
         start = self.parameter.detach().numpy().clip(*limits.T)
         parts_limits = np.concatenate([limits.clip(0), (-limits[:, ::-1]).clip(0)])
@@ -48,9 +45,7 @@ class BoundedLBFGS(torch.optim.Optimizer):
             initial = np.concatenate([start.clip(0), (-start).clip(0)])
             options = {"ftol": 1e-7, "gtol": 1e-4}
             self._assign(
-                minimize(
-                    objective, initial, jac=True, method="L-BFGS-B", bounds=parts_limits, options=options
-                ).x
+                minimize(objective, initial, jac=True, method="L-BFGS-B", bounds=parts_limits, options=options).x
             )
 
     def _assign(self, parts: np.ndarray) -> None:

@@ -33,17 +33,12 @@ def learn_weights(
     composer.set_weights(fixed)
     is_free = [name not in fixed for name in names]
     if len(queries) < _FEWEST_QUERIES:
-        reason = (
-            f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
-        )
+        reason = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
         return Fit(composer, reason * any(is_free))
     held: Bounds = [(LEAST_SCALE, None), *((fixed.get(name, 0.0),) * 2 for name in names)]  # type: ignore[list-item]
     free = [
         held[0],
-        *(
-            (None if n in signed else 0.0, None) if n not in fixed else b
-            for n, b in zip(names, held[1:], strict=True)
-        ),
+        *((None if n in signed else 0.0, None) if n not in fixed else b for n, b in zip(names, held[1:], strict=True)),
     ]
     penalty = _best_penalty(composer, lists, queries, held, free, seed) if any(is_free) else None
     module = WeightModule(composer, lists, free if penalty else held, (penalty or 0) / np.sqrt(len(queries)))
@@ -51,9 +46,7 @@ def learn_weights(
         trainer.fit(module, iter([torch.from_numpy(queries)]))
     learned = [weight for weight, free in zip(composer.weights.values(), is_free, strict=True) if free]
     does_no_good = bool(learned) and not any(learned)
-    return Fit(
-        composer, "The priors do not beat the likelihood in cross-validation on dev: λ is 0." * does_no_good
-    )
+    return Fit(composer, "The priors do not beat the likelihood in cross-validation on dev: λ is 0." * does_no_good)
 
 
 def _best_penalty(

@@ -10,13 +10,9 @@ from tests.support import demo_frames, planted, raw_fields
 def test_an_ablation_agrees_with_evaluate_and_its_control_gains_nothing(small_run):
     findings, means = priorlab.ablate(small_run, points=6), small_run.evaluate().means
     curve = {
-        row["prior strength"]: row["nDCG@10"]
-        for row in findings.tables["curve-all"].rows
-        if "oracle" in row["split"]
+        row["prior strength"]: row["nDCG@10"] for row in findings.tables["curve-all"].rows if "oracle" in row["split"]
     }
-    assert (curve[0], curve[1]) == pytest.approx(
-        (means["likelihood"]["nDCG@10"], means["posterior"]["nDCG@10"])
-    )
+    assert (curve[0], curve[1]) == pytest.approx((means["likelihood"]["nDCG@10"], means["posterior"]["nDCG@10"]))
     alone = {row["priors"]: row for row in findings.tables["alone"].rows}
     assert alone["control: shuffled"]["gain"] == 0 < alone["trust"]["gain"]
     assert findings.tables["left-out"].rows[0]["nDCG@10"] == pytest.approx(curve[1], abs=0.005)
@@ -27,11 +23,7 @@ def test_an_ablation_agrees_with_evaluate_and_its_control_gains_nothing(small_ru
 
 def test_a_gamma_curve_is_the_papers_raw_sum(train):
     frames, lines = planted({"good": 1.0}, queries=200)
-    settings = {
-        "data": priorlab.collection_from_frames(**frames),
-        "likelihood": lines,
-        "priors": raw_fields("good"),
-    }
+    settings = {"data": priorlab.collection_from_frames(**frames), "likelihood": lines, "priors": raw_fields("good")}
     rows = priorlab.ablate(train(**settings), gamma=True, span=(0, 3), points=2).tables["curve-good"].rows
     raw = train(**settings, stages={"fuse": {"gamma": 3}}).evaluate().means["posterior"]["nDCG@10"]
     assert (rows[-1]["γ"], rows[-1]["nDCG@10"]) == pytest.approx((3, raw))
@@ -42,16 +34,7 @@ def test_a_sound_run_raises_no_warning(small_run, small):
     assert findings.warnings == []
     profiles = {row["prior"]: row for row in findings.tables["profiles"].rows}
     assert profiles["trust"]["AUC"] > 0.6 and profiles["length"]["coverage"] == 1
-    assert {
-        "overlap",
-        "errors",
-        "groups",
-        "queries",
-        "seen",
-        "exposure",
-        "gini",
-        "drift",
-    } <= findings.tables.keys()
+    assert {"overlap", "errors", "groups", "queries", "seen", "exposure", "gini", "drift"} <= findings.tables.keys()
 
 
 def test_a_prior_that_is_only_length_is_caught(train):
@@ -96,20 +79,11 @@ def test_the_papers_table_agrees_with_single_runs(train, tmp_path, cli):
         f"rerankers: {{again: {{type: run_file, path: {tmp_path}/run.csv}}}}\n"
     )
     assert (
-        cli(
-            "table",
-            "--config",
-            tmp_path / "study.yaml",
-            "--data",
-            collection.folder,
-            "--out",
-            tmp_path / "out",
-        )[0]
+        cli("table", "--config", tmp_path / "study.yaml", "--data", collection.folder, "--out", tmp_path / "out")[0]
         == 0
     )
     rows = {
-        row["pipeline"]: row
-        for row in pl.read_csv(tmp_path / "out/tables/table-1.csv", infer_schema=False).to_dicts()
+        row["pipeline"]: row for row in pl.read_csv(tmp_path / "out/tables/table-1.csv", infer_schema=False).to_dicts()
     }
     means = train(collection, likelihood=lines, priors=raw_fields("good")).evaluate().means
     assert rows["baseline"]["test first stage"] == f"{means['likelihood']['nDCG@10']:.4f}"

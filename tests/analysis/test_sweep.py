@@ -16,9 +16,7 @@ metrics = st.sampled_from(["nDCG@3", "nDCG@10", "AP", "RR@5", "P(rel=2)@2", "Jud
 def case(seed, depth, with_ties, measure):
     """A sweep, and a function that sorts every list afresh."""
     random = np.random.default_rng(seed)
-    base, term = (
-        random.integers(-3, 4, (2, 4, depth)) * 1.0 if with_ties else random.normal(size=(2, 4, depth))
-    )
+    base, term = random.integers(-3, 4, (2, 4, depth)) * 1.0 if with_ties else random.normal(size=(2, 4, depth))
     valid = np.arange(depth) < np.array([[depth], [depth], [random.integers(depth)], [0]])
     rows = np.where(valid, random.permuted(np.tile(np.arange(depth), (4, 1)), axis=1), -1).astype(np.int32)
     judged = np.nonzero(random.random((4, depth)) < 0.5)

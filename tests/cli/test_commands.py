@@ -40,10 +40,7 @@ def test_a_mistake_exits_2_and_leaves_nothing(cli, tmp_path, arguments, message)
     [
         ("seed: 1\ntraining:\n  epoch: 3\n", "line 3: training.epoch: unknown key; did you mean 'epochs'?"),
         ("priors:\n  trust:\n    half_life: 3\n", "line 3: priors.trust.half_life: unknown key"),
-        (
-            "stages:\n  rerank:\n    likelihood: {type: bm25, k: 1}\n",
-            "line 3: stages.rerank.likelihood.k: unknown key",
-        ),
+        ("stages:\n  rerank:\n    likelihood: {type: bm25, k: 1}\n", "line 3: stages.rerank.likelihood.k: unknown key"),
         ("seed: 1\nseed: 2\n", "line 2: 'seed' is set twice"),
         ("seed: 1\n  x: [\n", "line 2: not valid YAML"),
         ("a: &a [*a]\n", "passes the limit"),
@@ -51,9 +48,7 @@ def test_a_mistake_exits_2_and_leaves_nothing(cli, tmp_path, arguments, message)
 )
 def test_a_mistake_in_a_config_names_its_line(cli, tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text)
-    status, _, errors = cli(
-        "train", "--data", "demo", "--config", tmp_path / "mine.yaml", "--out", tmp_path / "run"
-    )
+    status, _, errors = cli("train", "--data", "demo", "--config", tmp_path / "mine.yaml", "--out", tmp_path / "run")
     assert status == 2 and "mine.yaml" in errors and message in errors
 
 
@@ -62,10 +57,7 @@ def test_nothing_is_overwritten_unasked(cli, small, tmp_path):
     assert [cli(*arguments, tmp_path / "run", *extra)[0] for extra in ([], [], ["--overwrite"])] == [0, 2, 0]
     (tmp_path / "thesis").mkdir()
     (tmp_path / "thesis/draft.tex").touch()
-    assert (
-        cli(*arguments, tmp_path / "thesis", "--overwrite")[0] == 2
-        and (tmp_path / "thesis/draft.tex").exists()
-    )
+    assert cli(*arguments, tmp_path / "thesis", "--overwrite")[0] == 2 and (tmp_path / "thesis/draft.tex").exists()
     assert cli("evaluate", tmp_path / "run", "--split", "absent")[0] == 2
 
 
@@ -80,9 +72,7 @@ def test_a_csv_export_with_its_own_names_from_inspect_to_search(cli, small_run, 
     assert "documents 400 400 2020-01" in shown and "test 41 123" in shown and "trust yes" in shown
     assert cli("train", *files, "--training.epochs", 3, "--out", tmp_path / "run")[0] == 0
     lines = cli("search", tmp_path / "run", "violin repair", "--json", "--explain")[1].splitlines()
-    assert (
-        list(map(json.loads, lines)) == small_run.search("violin repair", explain=True, text=True).to_dicts()
-    )
+    assert list(map(json.loads, lines)) == small_run.search("violin repair", explain=True, text=True).to_dicts()
     assert "[bold]" in cli("search", tmp_path / "run", "-k", 2, "[bold]violin")[1]
 
 
@@ -98,9 +88,7 @@ def test_help_and_compare_import_no_torch(tmp_path):
 
 @pytest.mark.parametrize("script", ["train", "evaluate"])
 def test_the_top_level_scripts(script):
-    shown = subprocess.run(
-        [sys.executable, ROOT / f"{script}.py", "--help"], capture_output=True, text=True
-    ).stdout
+    shown = subprocess.run([sys.executable, ROOT / f"{script}.py", "--help"], capture_output=True, text=True).stdout
     assert shown.startswith(f"usage: priorlab {script}")
 
 

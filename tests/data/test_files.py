@@ -46,9 +46,7 @@ def load(tmp_path, text, name="corpus.csv", part="corpus", **settings):
         ("title.csv", "Export of 3 May,,\n\n" + CLEAN),
         (
             "zone.csv",
-            CLEAN.replace("2020-03-01", "2020-03-01T02:00:00+02:00").replace(
-                "2021-01-01", "2021-01-01 00:00Z"
-            ),
+            CLEAN.replace("2020-03-01", "2020-03-01T02:00:00+02:00").replace("2021-01-01", "2021-01-01 00:00Z"),
         ),
         ("epoch.csv", CLEAN.replace("2020-03-01", "1583020800").replace("2021-01-01", "2021")),
         ("words.csv", CLEAN.replace("2020-03-01", "1 March 2020")),
@@ -62,9 +60,7 @@ def test_a_file_as_users_save_it_gives_the_clean_result(tmp_path, name, text):
 
 
 def test_parquet_and_frames_and_own_column_names(tmp_path):
-    frame = pl.DataFrame(
-        {"sku": EXPECTED[0], "blurb": EXPECTED[1], "added": ["2020-03-01", "2021-01-01", None]}
-    )
+    frame = pl.DataFrame({"sku": EXPECTED[0], "blurb": EXPECTED[1], "added": ["2020-03-01", "2021-01-01", None]})
     frame = frame.with_columns(pl.col("added").str.to_date())
     columns = {"corpus": {"id": "SKU", "text": "blurb", "date": "added"}}
     frame.write_parquet(tmp_path / "export.parquet")
@@ -101,12 +97,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, opti
 @pytest.mark.parametrize(
     ("part", "name", "text", "message"),
     [
-        (
-            "corpus",
-            "c.csv",
-            "id,text\n1,a\n2,b\n1,c\n",
-            "c.csv, line 4: document id '1' is already on line 2",
-        ),
+        ("corpus", "c.csv", "id,text\n1,a\n2,b\n1,c\n", "c.csv, line 4: document id '1' is already on line 2"),
         ("corpus", "c.csv", "id,text\n1,a\n2,b,c\n", "c.csv, line 3: expected 2 columns"),
         ("corpus", "c.csv", "sku,text\n1,a\n", "--columns.corpus.id"),
         ("corpus", "c.jsonl", '{"id": 1}\n{"id": 2\n', "c.jsonl, line 2"),
@@ -145,6 +136,4 @@ def test_a_score_that_is_not_finite_is_refused(tmp_path, score):
 
 def test_no_query_in_common_shows_ids_from_each_side():
     with pytest.raises(PriorlabError, match=r"'1\.X' against '1'"):
-        priorlab.compare(
-            [{"qid": "1.X", "doc": "a", "grade": 1}], {"r": [{"qid": "1", "doc": "a", "score": 1}]}
-        )
+        priorlab.compare([{"qid": "1.X", "doc": "a", "grade": 1}], {"r": [{"qid": "1", "doc": "a", "score": 1}]})

@@ -17,10 +17,7 @@ def as_part(name):
 
 
 SAMPLES = {
-    "corpus.csv": (
-        as_part("corpus"),
-        'id,text,date,author\n1,"a, b",2020-01-02T03:04:05+01:00,x\n2,c,13/02/2021,y\n',
-    ),
+    "corpus.csv": (as_part("corpus"), 'id,text,date,author\n1,"a, b",2020-01-02T03:04:05+01:00,x\n2,c,13/02/2021,y\n'),
     "corpus.jsonl": (
         as_part("corpus"),
         '{"_id": "1", "text": "a", "metadata": {"date": 2020, "k": [1]}}\n{"_id": 2}\n',
@@ -35,7 +32,8 @@ SAMPLES = {
     "scores.csv": (read_scores, "id,score\na,0.5\nb,-1\n"),
     "config.yaml": (
         lambda path: resolve([read_layer(path)]),
-        "likelihood: bm25\npriors:\n  a: {type: field, column: x}\nstages: {fuse: {gamma: 1}}\ntraining:\n  epochs: 2\n",
+        "likelihood: bm25\npriors:\n  a: {type: field, column: x}\nstages: "
+        "{fuse: {gamma: 1}}\ntraining:\n  epochs: 2\n",
     ),
 }
 PIECES = [

@@ -16,10 +16,7 @@ def test_ir_datasets_gives_the_folders_collection(real_data):
     downloads.mkdir(parents=True, exist_ok=True)
     shutil.copy(real_data / "nfcorpus.zip", downloads / "a89dba18a62ef92f7d323ec890a0d38d")
     assert ir_datasets.util.home_path() == downloads.parent
-    named, folder = (
-        priorlab.load_collection("irds:beir/nfcorpus"),
-        priorlab.load_collection(real_data / "nfcorpus"),
-    )
+    named, folder = (priorlab.load_collection("irds:beir/nfcorpus"), priorlab.load_collection(real_data / "nfcorpus"))
     assert named.qrels.equals(folder.qrels)
     assert named.queries.texts == folder.queries.texts
     assert np.array_equal(named.corpus.text_keys, folder.corpus.text_keys)
@@ -36,10 +33,7 @@ def test_a_hugging_face_dataset_in_mtebs_layout(tmp_path, small):
         frames[name].write_ndjson(tmp_path / f"{name}.jsonl")
     frames["qrels"].filter(split="dev").drop("split").write_ndjson(tmp_path / "qrels.jsonl")
     configs = {"corpus": "corpus", "queries": "queries", "qrels": "validation"}
-    entries = [
-        f"- config_name: {n}\n  data_files:\n  - split: {s}\n    path: {n}.jsonl\n"
-        for n, s in configs.items()
-    ]
+    entries = [f"- config_name: {n}\n  data_files:\n  - split: {s}\n    path: {n}.jsonl\n" for n, s in configs.items()]
     (tmp_path / "README.md").write_text(f"---\nconfigs:\n{''.join(entries)}---\n")
     loaded = priorlab.load_collection(f"hf:{tmp_path}")
     assert loaded.corpus.fingerprint == small.corpus.fingerprint

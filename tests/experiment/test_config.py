@@ -30,15 +30,9 @@ def test_every_shipped_config_builds_and_opens_with_its_command(name):
 @pytest.mark.parametrize(
     ("layers", "order"),
     [
-        (
-            ["rerank", "rag", {"stages": {"retrieve": {"depth": 5}}}],
-            "retrieve fuse rerank fuse-again calibrate budget",
-        ),
+        (["rerank", "rag", {"stages": {"retrieve": {"depth": 5}}}], "retrieve fuse rerank fuse-again calibrate budget"),
         ([{"stages": {"prune": None, "retrieve": None}}], "prune retrieve fuse"),
-        (
-            ["rag", {"stages": {"diversify": None, "budget": None}}],
-            "retrieve fuse calibrate diversify budget",
-        ),
+        (["rag", {"stages": {"diversify": None, "budget": None}}], "retrieve fuse calibrate diversify budget"),
         ([{"stages": {"rerank": None, "late": "fuse"}}], "retrieve rerank late"),
         ([{"stages": {"fuse": False}}], "retrieve"),
     ],

@@ -46,8 +46,7 @@ def test_later_links_and_interactions_do_not_change_a_ranking(train):
 
     def answers(moment):
         return [
-            own.search("violin repair", 50, time=moment, user="u1")
-            for own in (run, priorlab.load(run.folder, past))
+            own.search("violin repair", 50, time=moment, user="u1") for own in (run, priorlab.load(run.folder, past))
         ]
 
     assert pl.DataFrame.equals(*answers(time))
@@ -56,9 +55,7 @@ def test_later_links_and_interactions_do_not_change_a_ranking(train):
 
 def test_dev_is_carved_from_the_latest_training_queries(train):
     frames = demo_frames()
-    frames["qrels"] = frames["qrels"].with_columns(
-        pl.col("split").replace({"dev": "a", "train": "a", "test": "b"})
-    )
+    frames["qrels"] = frames["qrels"].with_columns(pl.col("split").replace({"dev": "a", "train": "a", "test": "b"}))
     collection = priorlab.collection_from_frames(**frames)
     with pytest.raises(PriorlabError, match="--train-split"):
         train(collection)
@@ -85,15 +82,12 @@ def test_shuffling_any_input_changes_no_figure_even_for_a_constant_scorer(train)
     frames = demo_frames()
     others = frames["queries"].select(qid="id").join(frames["corpus"].head(15).select(doc="id"), how="cross")
     lines = (
-        pl.concat([frames["qrels"].select("qid", "doc"), others])
-        .unique(maintain_order=True)
-        .with_columns(score=1.0)
+        pl.concat([frames["qrels"].select("qid", "doc"), others]).unique(maintain_order=True).with_columns(score=1.0)
     )
     figures = []
     for mix in (lambda frame: frame, lambda frame: frame.sample(fraction=1, shuffle=True, seed=1)):
         run = train(
-            priorlab.collection_from_frames(**{name: mix(f) for name, f in frames.items()}),
-            likelihood=mix(lines),
+            priorlab.collection_from_frames(**{name: mix(f) for name, f in frames.items()}), likelihood=mix(lines)
         )
         figures.append((run.evaluate().means, run.weights, (run.folder / "curves.jsonl").read_text()))
     assert figures[0] == figures[1]

@@ -19,9 +19,7 @@ def test_the_demo_gains_and_its_files_agree_with_ir_measures(demo_run, demo):
     qrels = [ir_measures.Qrel(q, d, int(g)) for q, d, g in demo.judged("test").rows()]
     stored = json.loads((folder / "results.json").read_text())
     for system in ("likelihood", "posterior"):
-        oracle = (ir_measures.nDCG @ 10).calc_aggregate(
-            qrels, ir_measures.read_trec_run(str(folder / f"{system}.run"))
-        )
+        oracle = (ir_measures.nDCG @ 10).calc_aggregate(qrels, ir_measures.read_trec_run(str(folder / f"{system}.run")))
         assert stored[system]["nDCG@10"] == pytest.approx(oracle, abs=1e-6)
 
 
@@ -43,9 +41,7 @@ def test_a_moved_run_gives_the_same_scores_without_its_inputs_or_the_cache(train
     frames, lines = planted({"good": 1.0}, queries=200)
     lines.write_csv(tmp_path / "run.csv")
     run = train(
-        priorlab.collection_from_frames(**frames),
-        likelihood=tmp_path / "run.csv",
-        priors={"field": {"column": "good"}},
+        priorlab.collection_from_frames(**frames), likelihood=tmp_path / "run.csv", priors={"field": {"column": "good"}}
     )
     before = run.evaluate().rankings["posterior"].scores
     (tmp_path / "run.csv").unlink()
@@ -59,23 +55,13 @@ def test_a_moved_run_gives_the_same_scores_without_its_inputs_or_the_cache(train
 
 
 def test_the_written_config_repeats_the_run(small_run, tmp_path):
-    assert (
-        priorlab.train(config=small_run.folder / "config.yaml", out=tmp_path / "again").weights
-        == small_run.weights
-    )
+    assert priorlab.train(config=small_run.folder / "config.yaml", out=tmp_path / "again").weights == small_run.weights
 
 
 def test_rerank_gives_evaluates_posterior(small_run, tmp_path, cli):
     small_run.evaluate()
     folder = small_run.folder / "eval/test"
-    arguments = [
-        "rerank",
-        small_run.folder,
-        "--run",
-        folder / "likelihood.run",
-        "--out",
-        tmp_path / "new.run.gz",
-    ]
+    arguments = ["rerank", small_run.folder, "--run", folder / "likelihood.run", "--out", tmp_path / "new.run.gz"]
     assert cli(*arguments)[0] == 0
     assert read_run(tmp_path / "new.run.gz").rows() == read_run(folder / "posterior.run").rows()
     assert cli(*arguments)[0] == 2
@@ -83,9 +69,7 @@ def test_rerank_gives_evaluates_posterior(small_run, tmp_path, cli):
 
 def test_rerank_takes_new_queries_and_unknown_documents_and_notices_another_scale(small_run, caplog):
     lines = [
-        {"qid": f"new{q}", "doc": doc, "score": 1e4 * n}
-        for q in range(12)
-        for n, doc in enumerate(["d1", "d2", "007"])
+        {"qid": f"new{q}", "doc": doc, "score": 1e4 * n} for q in range(12) for n, doc in enumerate(["d1", "d2", "007"])
     ]
     ranked = small_run.rerank(lines, [{"id": f"new{q}", "time": "2024-01-01"} for q in range(12)])
     assert ranked["doc"].head(3).to_list() == ["007", "d2", "d1"]
@@ -108,15 +92,9 @@ def test_whole_corpus_search_equals_fusing_every_match(train, small_run, as_of):
     shallow = train(from_run=small_run.folder, stages={"retrieve": {"depth": 12}})
     weights = shallow.model.posterior.fusions["fuse"].composer.gammas
     composer = small_run.model.posterior.fusions["fuse"].composer
-    deep = small_run.adjusted(
-        {name: g / composer.gamma_per_weight(name) for name, g in weights.items()}, as_of=as_of
-    )
+    deep = small_run.adjusted({name: g / composer.gamma_per_weight(name) for name, g in weights.items()}, as_of=as_of)
     lifted, expected = ranking_of(shallow.adjusted(whole_corpus=True, as_of=as_of)), ranking_of(deep)
-    assert (
-        lifted
-        == {query: docs[:12] for query, docs in expected.items()}
-        != ranking_of(shallow.adjusted(as_of=as_of))
-    )
+    assert lifted == {query: docs[:12] for query, docs in expected.items()} != ranking_of(shallow.adjusted(as_of=as_of))
 
 
 def test_a_query_that_is_a_document_is_excluded_before_the_cut(train):
@@ -140,9 +118,7 @@ def test_a_judged_document_outside_the_corpus_stays_in_the_ideal_list(train, sma
 
 def test_a_run_file_needs_no_corpus_and_its_later_candidates_are_counted(train, small, caplog):
     frames, lines = planted({"good": 2.0}, documents=60)
-    assert (
-        train(priorlab.collection_from_frames(qrels=frames["qrels"]), likelihood=lines).weights["offset"] > 1
-    )
+    assert train(priorlab.collection_from_frames(qrels=frames["qrels"]), likelihood=lines).weights["offset"] > 1
     newest = small.corpus.ids[int(small.corpus.dates.argmax())]
     train(small, likelihood=pl.DataFrame({"qid": ["q0", "q1"], "doc": newest, "score": 1.0}), priors=[])
     assert "2 candidates are not older than their query" in caplog.text
@@ -173,8 +149,7 @@ def personal():
         events += [{"user": f"u{user}", "doc": film} for film in films[:10]]
         queries.append({"id": f"q{user}", "text": "film", "user": f"u{user}"})
         qrels += [
-            {"qid": f"q{user}", "doc": f, "grade": 1, "split": ("train", "dev", "test")[user % 3]}
-            for f in films[10:]
+            {"qid": f"q{user}", "doc": f, "grade": 1, "split": ("train", "dev", "test")[user % 3]} for f in films[10:]
         ]
     return priorlab.collection_from_frames(corpus, queries, qrels, interactions=events)
 

@@ -28,9 +28,7 @@ def test_an_experiment_gives_priorlabs_own_figures(train, small):
     run = train(small, likelihood=priorlab.as_likelihood(retriever, small))
     results, posterior = run.evaluate(), priorlab.as_transformer(run)
     topics = pd.DataFrame({"qid": results.queries.ids, "query": results.queries.texts})
-    qrels = (
-        small.judged("test").to_pandas().set_axis(["qid", "docno", "label"], axis=1).astype({"label": int})
-    )
+    qrels = small.judged("test").to_pandas().set_axis(["qid", "docno", "label"], axis=1).astype({"label": int})
     reranker = pt.apply.doc_score(lambda row: -row["rank"] if row["query"] else 0)
     systems = [retriever, retriever >> posterior, retriever >> posterior >> reranker]
     table = pt.Experiment(systems, topics, qrels, [nDCG @ 10, AP], validate="ignore")

@@ -35,25 +35,16 @@ def finished_parts(folder):
 def test_only_new_or_edited_documents_are_scored_again(model, small, tmp_path, monkeypatch, train):
     first = priorlab.score(model, small, out=tmp_path / "store")
     corpus = demo_frames()["corpus"]
-    assert first.ids.equals(corpus["id"]) and (first.scale, first.model["spec"]["model"]) == (
-        "log-odds",
-        model,
-    )
+    assert first.ids.equals(corpus["id"]) and (first.scale, first.model["spec"]["model"]) == ("log-odds", model)
     np.testing.assert_allclose(first.scores, QualT5(model).score_texts(corpus["text"].to_list()), atol=0.02)
-    edited = pl.concat(
-        [pl.DataFrame({"id": ["new", "d0"], "text": ["fresh", "edited"]}), corpus[2:]["id", "text"]]
-    )
+    edited = pl.concat([pl.DataFrame({"id": ["new", "d0"], "text": ["fresh", "edited"]}), corpus[2:]["id", "text"]])
     scored, score_texts = [], QualT5.score_texts
-    monkeypatch.setattr(
-        QualT5, "score_texts", lambda self, texts: scored.extend(texts) or score_texts(self, texts)
-    )
+    monkeypatch.setattr(QualT5, "score_texts", lambda self, texts: scored.extend(texts) or score_texts(self, texts))
     second = priorlab.score(model, priorlab.collection_from_frames(edited), out=tmp_path / "store")
     assert scored == ["fresh", "edited"] and np.array_equal(second.scores[2:], first.scores[2:])
     assert isinstance(second.scores, np.memmap)
     with pytest.raises(PriorlabError, match="another model"):
-        priorlab.score(
-            {"type": "qualt5", "model": model, "output": "log-probability"}, small, out=tmp_path / "store"
-        )
+        priorlab.score({"type": "qualt5", "model": model, "output": "log-probability"}, small, out=tmp_path / "store")
     prior = train(small, priors={"stored": {"path": tmp_path / "store"}}).priors["stored"]
     assert prior.scores(small.corpus.rows_of(pl.Series(["d2"])), priorlab.Context.single()) == first.scores[2]
 
@@ -68,17 +59,7 @@ def test_a_killed_job_does_not_load_and_resumes(model, large, tmp_path, cli):
 
 
 def test_two_ray_workers_on_loopback_write_the_same_store_though_one_is_killed(model, large, tmp_path):
-    arguments = [
-        "score",
-        "--prior",
-        model,
-        "--data",
-        large[0].folder,
-        "--workers",
-        2,
-        "--out",
-        tmp_path / "store",
-    ]
+    arguments = ["score", "--prior", model, "--data", large[0].folder, "--workers", 2, "--out", tmp_path / "store"]
     driver = psutil.Popen(command(*arguments), cwd=ROOT, stderr=subprocess.DEVNULL)
     while not finished_parts(tmp_path):
         assert driver.poll() is None
@@ -87,14 +68,10 @@ def test_two_ray_workers_on_loopback_write_the_same_store_though_one_is_killed(m
     workers = [process for process in family if "MapWorker" in " ".join(process.cmdline())]
     workers[0].kill()
     assert len(workers) == 2 and len(finished_parts(tmp_path)) < 12
-    assert not any(
-        "dashboard.py" in " ".join(process.cmdline()) for process in family if process != workers[0]
-    )
+    assert not any("dashboard.py" in " ".join(process.cmdline()) for process in family if process != workers[0])
     ours = {process.pid for process in [driver, *family]}
     hosts = {
-        c.laddr.ip.removeprefix("::ffff:")
-        for c in psutil.net_connections()
-        if c.pid in ours and c.status == "LISTEN"
+        c.laddr.ip.removeprefix("::ffff:") for c in psutil.net_connections() if c.pid in ours and c.status == "LISTEN"
     }
     assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts), hosts
     assert driver.wait(300) == 0
@@ -109,19 +86,10 @@ def test_qualcache_out_and_in(small_run, tmp_path, cli):
         assert cli("export", source, "--to", "pyterrier", "--out", tmp_path / "cache", "--overwrite")[0] == 0
         assert np.array_equal(np.fromfile(tmp_path / "cache/quality.f4", "<f4"), store.scores)
     assert list(Lookup(str(tmp_path / "cache/docno.npids"))) == demo_frames()["corpus"]["id"].to_list()
-    meta = {
-        "type": "quality_score_cache",
-        "format": "numpy",
-        "package_hint": "pyterrier-quality",
-        "count": 400,
-    }
+    meta = {"type": "quality_score_cache", "format": "numpy", "package_hint": "pyterrier-quality", "count": 400}
     assert json.loads((tmp_path / "cache/pt_meta.json").read_text()) == meta
     back = priorlab.score(tmp_path / "cache", out=tmp_path / "back", scale="log-probability")
-    assert (
-        back.ids.equals(store.ids)
-        and np.array_equal(back.scores, store.scores)
-        and back.scale == "log-probability"
-    )
+    assert back.ids.equals(store.ids) and np.array_equal(back.scores, store.scores) and back.scale == "log-probability"
 
 
 def test_the_exported_table_is_what_the_posterior_adds(small_run, tmp_path):

@@ -20,15 +20,10 @@ def bound(collection, **settings):
 
 def test_scores_equal_bm25s(small, monkeypatch):
     monkeypatch.setattr(bm25, "_BATCH", 70)
-    texts, oracle = (
-        small.corpus.texts(np.arange(len(small.corpus))),
-        bm25s.BM25(k1=1.1, b=0.6, method="lucene"),
-    )
+    texts, oracle = (small.corpus.texts(np.arange(len(small.corpus))), bm25s.BM25(k1=1.1, b=0.6, method="lucene"))
     options = {"stemmer": Stemmer.Stemmer("english"), "show_progress": False, "return_ids": False}
     oracle.index(bm25s.tokenize(texts, **options), show_progress=False)
-    expected = np.array(
-        [oracle.get_scores(query) for query in bm25s.tokenize(small.queries.texts, **options)]
-    )
+    expected = np.array([oracle.get_scores(query) for query in bm25s.tokenize(small.queries.texts, **options)])
     likelihood = bound(small, k1=1.1, b=0.6)
     found = likelihood.retrieve(small.queries, 50)
     np.testing.assert_allclose(found.scores, np.take_along_axis(expected, found.rows, 1), rtol=1e-5)
@@ -49,11 +44,7 @@ def test_empty_documents_stopword_queries_and_a_depth_past_the_corpus():
     found = bound(collection).candidates(collection.queries, 10)
     assert found.rows.tolist() == [[1, 0], [-1, -1], [-1, -1]]
     assert found.scores[0, 0] == found.scores[0, 1] > 0
-    assert bound(collection, match_all=True).retrieve(collection.queries, 10).valid.sum(1).tolist() == [
-        3,
-        3,
-        3,
-    ]
+    assert bound(collection, match_all=True).retrieve(collection.queries, 10).valid.sum(1).tolist() == [3, 3, 3]
 
 
 @given(st.integers(0, 10**6), st.sampled_from([30, 40_000]), st.integers(1, 40), st.booleans())
@@ -84,7 +75,5 @@ def test_candidates_are_cached_by_settings_and_content(monkeypatch):
     monkeypatch.setattr(BM25, "retrieve", lambda *arguments: calls.append(1) or retrieve(*arguments))
     for text, k1 in (("cached once", 1), ("cached once", 1), ("cached once", 2), ("cached twice", 2)):
         collection = of_texts([text], ["cached"])
-        assert listed(bound(collection, k1=k1).candidates(collection.queries, 5)) == brute_force(
-            np.ones((1, 1)), 5
-        )
+        assert listed(bound(collection, k1=k1).candidates(collection.queries, 5)) == brute_force(np.ones((1, 1)), 5)
     assert len(calls) == 3

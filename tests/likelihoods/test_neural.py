@@ -14,10 +14,7 @@ from priorlab.likelihoods.splade import Splade
 from tests.support import CROSS_ENCODER, INSTRUCT, MASKED_LM, MINILM, TEXTS, brute_force, listed, of_texts
 
 ALL_ROWS = np.tile(np.arange(len(TEXTS)), (2, 1))
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 @pytest.fixture(scope="module")
@@ -46,18 +43,11 @@ def one_by_one(auto_class, name, inputs, pool):
     ],
 )
 def test_first_stages_equal_plain_transformers(collection, kind, name, auto_class, pool, device):
-    vectors = one_by_one(
-        getattr(transformers, auto_class), name, [[t] for t in collection.queries.texts + TEXTS], pool
-    )
-    expected, likelihood = (
-        vectors[:2] @ vectors[2:].T,
-        ready(kind(name, precision="fp32", device=device), collection),
-    )
+    vectors = one_by_one(getattr(transformers, auto_class), name, [[t] for t in collection.queries.texts + TEXTS], pool)
+    expected, likelihood = (vectors[:2] @ vectors[2:].T, ready(kind(name, precision="fp32", device=device), collection))
     np.testing.assert_allclose(likelihood.score(collection.queries, ALL_ROWS), expected, rtol=1e-4, atol=1e-5)
     found = likelihood.retrieve(collection.queries, 10)
-    np.testing.assert_allclose(
-        found.scores, np.take_along_axis(expected, found.rows, 1), rtol=1e-4, atol=1e-5
-    )
+    np.testing.assert_allclose(found.scores, np.take_along_axis(expected, found.rows, 1), rtol=1e-4, atol=1e-5)
     boost = np.array([-3, 0, 1, -1, -np.inf, 0]) * expected.std()  # rows 1 and 5 are the same text
     for depth in range(1, 6):
         assert listed(likelihood.retrieve(collection.queries, depth, Boost(boost))) == brute_force(
@@ -75,13 +65,11 @@ def test_dense_uses_each_sides_prompt(collection):
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_cross_encoder_gives_fp32_logits_and_runs_each_pair_once(collection, device):
     pairs = [(query, text) for query in collection.queries.texts for text in TEXTS]
-    expected = one_by_one(
-        transformers.AutoModelForSequenceClassification, CROSS_ENCODER, pairs, lambda x: x
-    ).reshape(2, -1)
+    expected = one_by_one(transformers.AutoModelForSequenceClassification, CROSS_ENCODER, pairs, lambda x: x).reshape(
+        2, -1
+    )
     for precision, tolerance in (("fp32", 1e-4), ("bf16", 0.3)):
-        scores = ready(CrossEncoder(precision=precision, device=device), collection).score(
-            collection.queries, ALL_ROWS
-        )
+        scores = ready(CrossEncoder(precision=precision, device=device), collection).score(collection.queries, ALL_ROWS)
         np.testing.assert_allclose(scores, expected, atol=tolerance)
         assert (torch.tensor(scores).bfloat16().double().numpy() != scores).all()
     second = CrossEncoder(precision="bf16", device=device)
@@ -90,8 +78,7 @@ def test_the_cross_encoder_gives_fp32_logits_and_runs_each_pair_once(collection,
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"),
-    [(Splade, MINILM), (CrossEncoder, MINILM), (Dense, CROSS_ENCODER), (Listwise, MASKED_LM)],
+    ("kind", "name"), [(Splade, MINILM), (CrossEncoder, MINILM), (Dense, CROSS_ENCODER), (Listwise, MASKED_LM)]
 )
 def test_a_checkpoint_of_the_wrong_kind_is_refused(collection, kind, name):
     with pytest.raises(PriorlabError, match="use a checkpoint such as"):
@@ -100,9 +87,7 @@ def test_a_checkpoint_of_the_wrong_kind_is_refused(collection, kind, name):
 
 def test_missing_weights_remote_code_and_absent_models_each_name_their_fix(collection, tmp_path):
     transformers.AutoModel.from_pretrained(MINILM).save_pretrained(tmp_path)
-    config = json.loads((tmp_path / "config.json").read_text()) | {
-        "architectures": ["BertForSequenceClassification"]
-    }
+    config = json.loads((tmp_path / "config.json").read_text()) | {"architectures": ["BertForSequenceClassification"]}
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(PriorlabError, match="tokenizer"):
         ready(CrossEncoder(str(tmp_path)), collection)
@@ -118,12 +103,7 @@ def test_missing_weights_remote_code_and_absent_models_each_name_their_fix(colle
 
 @pytest.mark.parametrize(
     ("count", "spans"),
-    [
-        (100, [(end - 20, end) for end in range(100, 10, -10)]),
-        (25, [(5, 25), (0, 15)]),
-        (10, [(0, 10)]),
-        (1, []),
-    ],
+    [(100, [(end - 20, end) for end in range(100, 10, -10)]), (25, [(5, 25), (0, 15)]), (10, [(0, 10)]), (1, [])],
 )
 def test_windows_go_bottom_up_and_reach_the_top(count, spans):
     assert [(window.start, window.stop) for window in windows(count, 20, 10)] == spans

@@ -36,9 +36,7 @@ def ours(qrels, run, metrics):
 def assert_equal_to_oracle(comparison, qrels, run):
     (values,) = comparison.values.values()
     for name, own in values.items():
-        oracle = {
-            m.query_id: m.value for m in ir_measures.iter_calc([ir_measures.parse_measure(name)], qrels, run)
-        }
+        oracle = {m.query_id: m.value for m in ir_measures.iter_calc([ir_measures.parse_measure(name)], qrels, run)}
         np.testing.assert_allclose(
             own, [oracle.get(query, 0) for query in comparison.query_ids], atol=1e-6, err_msg=name
         )
@@ -96,16 +94,10 @@ def test_generated_cases_with_ties_equal_ir_measures(grades, scores):
 
 @pytest.mark.parametrize("year", ["dl19", "dl20"])
 def test_every_trec_dl_run_equals_ir_measures(real_data, year):
-    qrels, runs = (
-        real_data / "trec-dl/qrels" / f"{year}.qrels",
-        sorted((real_data / "trec-dl/runs").iterdir()),
-    )
+    qrels, runs = (real_data / "trec-dl/qrels" / f"{year}.qrels", sorted((real_data / "trec-dl/runs").iterdir()))
     assert runs
     for run in runs:
-        judged, lines = (
-            list(ir_measures.read_trec_qrels(str(qrels))),
-            list(ir_measures.read_trec_run(str(run))),
-        )
+        judged, lines = (list(ir_measures.read_trec_qrels(str(qrels))), list(ir_measures.read_trec_run(str(run))))
         assert_equal_to_oracle(priorlab.compare(qrels, [run], TREC_EVAL), judged, lines)
 
 

@@ -15,9 +15,7 @@ costs = st.floats(0.1, 10)
 
 
 def test_the_worked_example():
-    assert prp.expected_relevant([0.82, 0.61, 0.55, 0.30, 0.12]) == pytest.approx(
-        [0.82, 1.43, 1.98, 2.28, 2.40]
-    )
+    assert prp.expected_relevant([0.82, 0.61, 0.55, 0.30, 0.12]) == pytest.approx([0.82, 1.43, 1.98, 2.28, 2.40])
     length_biased = [0.55, 0.30, 0.61, 0.82, 0.12]
     assert prp.expected_relevant(length_biased) == pytest.approx([0.55, 0.85, 1.46, 2.28, 2.40])
     assert prp.envelope_gap(length_biased) == pytest.approx([0.27, 0.58, 0.52, 0, 0])
@@ -44,10 +42,7 @@ def test_probability_odds_and_log_odds_order_alike(p):
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12)), min_size=1, max_size=8), st.integers(0, 40))
 def test_the_budgeted_choice_equals_brute_force(items, budget):
     values, sizes = np.array(items).T
-    chosen, subsets = (
-        prp.best_subset(values, sizes, budget),
-        np.array(list(product([0, 1], repeat=len(items)))),
-    )
+    chosen, subsets = (prp.best_subset(values, sizes, budget), np.array(list(product([0, 1], repeat=len(items)))))
     assert sizes[chosen].sum() <= budget
     assert values[chosen].sum() == pytest.approx((subsets @ values)[subsets @ sizes <= budget].max())
 

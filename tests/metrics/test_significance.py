@@ -16,8 +16,7 @@ def test_paired_tests_equal_scipys(count):
     flips = stats.permutation_test((system - baseline,), np.mean, permutation_type="samples", rng=0)
     assert paired(system, baseline, "randomisation").p == pytest.approx(flips.pvalue, abs=0.02)
     sides = [
-        stats.ttest_1samp(system - baseline, m, alternative=a).pvalue
-        for m, a in ((-0.05, "greater"), (0.05, "less"))
+        stats.ttest_1samp(system - baseline, m, alternative=a).pvalue for m, a in ((-0.05, "greater"), (0.05, "less"))
     ]
     assert equivalence(system, baseline, 0.05) == pytest.approx(max(sides))
 

@@ -20,15 +20,8 @@ def table(results, title):
 def test_a_staged_pipeline_reports_each_stage_and_changes_no_likelihood_weight(train, small):
     run = train(small, config="rerank", stages={"rerank": {"depth": 5, "likelihood": {"precision": "fp32"}}})
     stages = {row["stage"]: row for row in table(run.evaluate(), "each stage")}
-    assert (
-        list(stages) == ["retrieve", "fuse", "rerank", "fuse-again"]
-        and stages["rerank"]["calls a query"] == 5
-    )
-    assert (
-        stages["fuse-again"]["with priors"]
-        > stages["rerank"]["with priors"]
-        > stages["rerank"]["without priors"]
-    )
+    assert list(stages) == ["retrieve", "fuse", "rerank", "fuse-again"] and stages["rerank"]["calls a query"] == 5
+    assert stages["fuse-again"]["with priors"] > stages["rerank"]["with priors"] > stages["rerank"]["without priors"]
     used = run.model.posterior.rerankers["rerank"].likelihood.model.state_dict()
     published = AutoModelForSequenceClassification.from_pretrained(CROSS_ENCODER).state_dict()
     assert all(torch.equal(used[name], weights) for name, weights in published.items())
@@ -42,21 +35,15 @@ def test_the_papers_pipeline_drops_the_prior_after_re_ranking(train):
     frames, lines = planted({"good": 1.0}, queries=40)
     stages = {"fuse": {"gamma": 1}, "truncate": {"depth": 5}, "rerank": {"likelihood": {"type": "run_file"}}}
     stages["rerank"]["likelihood"]["path"] = likelihood_spec(lines)["path"]
-    run = train(
-        priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("good"), stages=stages
-    )
-    joined = run.rerank(lines, [{"id": "q0", "text": "any"}]).join(
-        lines.rename({"qid": "query"}), ["query", "doc"]
-    )
+    run = train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("good"), stages=stages)
+    joined = run.rerank(lines, [{"id": "q0", "text": "any"}]).join(lines.rename({"qid": "query"}), ["query", "doc"])
     assert len(joined) == 200 and (joined["score"] == joined["score_right"]).all()
 
 
 @pytest.mark.parametrize("stages", [{"prune": {"share": 0.5}, "retrieve": None}, {"prune": {"share": 0.5}}])
 def test_pruning_removes_the_lower_half(train, stages):
     frames, lines = planted({"good": 1.0}, queries=400)
-    run = train(
-        priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("good"), stages=stages
-    )
+    run = train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("good"), stages=stages)
     ranking, good = run.evaluate().rankings["posterior"], run.collection.corpus.numbers("good")
     assert good[ranking.rows[ranking.valid]].min() == pytest.approx(np.median(good), abs=0.05)
     assert ranking.valid.sum() == pytest.approx(100 * 15, rel=0.05)
@@ -82,10 +69,7 @@ def test_the_cutoff_returns_what_is_above_the_cost_ratio(train, demo_run):
 def test_a_budget_is_counted_by_the_users_tokenizer_and_gated(train, demo_run):
     budget = {"tokens": 60, "tokenizer": MINILM, "floors": {"trust": 1.0}}
     run = train(from_run=demo_run.folder, config="rag", stages={"budget": budget})
-    hits, tokenizer = (
-        run.search("violin repair", 100, text=True, explain=True),
-        AutoTokenizer.from_pretrained(MINILM),
-    )
+    hits, tokenizer = (run.search("violin repair", 100, text=True, explain=True), AutoTokenizer.from_pretrained(MINILM))
     assert 45 < sum(len(tokenizer.tokenize(text)) for text in hits["text"]) == hits["tokens"].sum() <= 60
     assert (hits["trust"] >= run.model.posterior.fusions["fuse"].composer.gammas["trust"]).all()
     best, *in_rank_order = (row["expected relevant"] for row in table(run.evaluate(), "Context of"))
@@ -101,9 +85,7 @@ def test_mmr_pushes_a_duplicate_down(model):
     request = Request(collection.queries, PriorSet({}, collection.evidence))
     assert Diversify(0, model=model).apply(ranking, request).rows.tolist() == [[5, 1, 0, 3]]
     diverse = Diversify(0.3, model=model).apply(ranking, request)
-    assert diverse.rows.tolist() == [[5, 0, 1, 3]] and diverse.extras["novelty"][0, 2] == pytest.approx(
-        0, abs=1e-6
-    )
+    assert diverse.rows.tolist() == [[5, 0, 1, 3]] and diverse.extras["novelty"][0, 2] == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,7 @@ def rich():
     frames, random = demo_frames(), np.random.default_rng(0)
     frames["corpus"] = frames["corpus"].with_columns(stars=pl.Series(random.normal(size=400)))
     frames["queries"] = frames["queries"].with_columns(user=pl.lit("u1"))
-    votes = frames["links"].select(
-        doc="target", time="time", user="u" + (pl.int_range(pl.len()) % 9).cast(str)
-    )
+    votes = frames["links"].select(doc="target", time="time", user="u" + (pl.int_range(pl.len()) % 9).cast(str))
     return priorlab.collection_from_frames(**frames, interactions=votes)
 
 
@@ -60,17 +58,12 @@ def test_conformance_catches_a_faulty_prior(prior, rule):
         priorlab.check_prior(prior)
 
 
-@given(
-    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(-2, 2)), min_size=1),
-    st.integers(0, 10),
-)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(-2, 2)), min_size=1), st.integers(0, 10))
 def test_event_sums_equal_brute_force(events, day):
     rows, days, values = np.array(events).T
     found = Events(4, rows, days * DAY, values, (2,)).before(np.arange(4), np.full(4, day * DAY), 0.0)
     for column, decay in enumerate((1, 0.5 ** ((day - days) / 2))):
-        np.testing.assert_allclose(
-            found[:, column], np.bincount(rows, values * decay * (days < day), 4), atol=1e-5
-        )
+        np.testing.assert_allclose(found[:, column], np.bincount(rows, values * decay * (days < day), 4), atol=1e-5)
 
 
 def test_pagerank_solves_its_linear_system():
@@ -105,13 +98,8 @@ def test_a_reputation_shrinks_on_little_evidence(train):
     """Both sources win every list that they are in: one in 100 lists, the other in 1."""
     corpus = [{"id": f"w{n}", "source": "often" if n else "once"} for n in range(101)]
     corpus += [{"id": f"l{n}", "source": "loser"} for n in range(101)]
-    run = pl.DataFrame(
-        [{"qid": f"q{n}", "doc": f"{kind}{n}", "score": 0.0} for n in range(101) for kind in "wl"]
-    )
-    qrels = [
-        {"qid": f"q{n}", "doc": f"w{n}", "grade": 1, "split": "dev" if n > 80 else "train"}
-        for n in range(101)
-    ]
+    run = pl.DataFrame([{"qid": f"q{n}", "doc": f"{kind}{n}", "score": 0.0} for n in range(101) for kind in "wl"])
+    qrels = [{"qid": f"q{n}", "doc": f"w{n}", "grade": 1, "split": "dev" if n > 80 else "train"} for n in range(101)]
     trained = train(
         priorlab.collection_from_frames(corpus, qrels=qrels),
         likelihood=run,
@@ -128,10 +116,7 @@ def test_stored_scores_have_a_named_policy_for_the_missing(train, small, tmp_pat
     run = train(small, priors={"stored": {"path": scores}})
     scores.unlink()
     rows = small.corpus.rows_of(pl.Series(["d1", "d3"]))
-    assert priorlab.load(run.folder).priors["stored"].scores(rows, Context.single().repeated(2)).tolist() == [
-        -2,
-        -3,
-    ]
+    assert priorlab.load(run.folder).priors["stored"].scores(rows, Context.single().repeated(2)).tolist() == [-2, -3]
     assert ranking_of(run) and "have no stored score, and get the mean score" in caplog.text
     scores.write_text("id,score\nd1,-2\n")
     with pytest.raises(PriorlabError, match="has no score for"):
@@ -140,20 +125,13 @@ def test_stored_scores_have_a_named_policy_for_the_missing(train, small, tmp_pat
 
 def test_affinity_grows_with_history_and_is_0_for_a_stranger():
     events = [
-        {"user": f"{side}{user}", "doc": f"{side}{doc}"}
-        for side in "ab"
-        for user in range(5)
-        for doc in range(20)
+        {"user": f"{side}{user}", "doc": f"{side}{doc}"} for side in "ab" for user in range(5) for doc in range(20)
     ]
     events += [{"user": "long", "doc": f"a{doc}"} for doc in range(15)] + [{"user": "short", "doc": "a0"}]
-    collection = priorlab.collection_from_frames(
-        [{"id": d} for d in {e["doc"] for e in events}], interactions=events
-    )
+    collection = priorlab.collection_from_frames([{"id": d} for d in {e["doc"] for e in events}], interactions=events)
     prior = open_prior({"type": "affinity", "ranks": [2]})
     prior.bind(collection.evidence)
     prior.weights.data = torch.ones(1)
     rows = collection.corpus.rows_of(pl.Series(["a19", "b19"]))
-    long, short, stranger = (
-        prior.scores(rows, Context.single(user=u).repeated(2)) for u in ("long", "short", "new")
-    )
+    long, short, stranger = (prior.scores(rows, Context.single(user=u).repeated(2)) for u in ("long", "short", "new"))
     assert long[0] > short[0] > abs(long[1]) and not stranger.any()

@@ -10,10 +10,7 @@ from priorlab.priors.qualt5 import QualT5
 from tests.support import CROSS_ENCODER, T5, TEXTS, demo_frames, tiny_t5
 
 ODD = ["", "word " * 100_000, "東京は日本の首都です。", "\x00 </s> <pad>"]
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 @torch.no_grad()
@@ -21,9 +18,7 @@ def plain_log_probabilities(name, texts, words=("true", "false")):
     model, tokenizer = T5ForConditionalGeneration.from_pretrained(name), AutoTokenizer.from_pretrained(name)
     targets, found = [tokenizer.encode(word)[0] for word in words], []
     for text in texts:
-        inputs = tokenizer(
-            f"Document: {text} Relevant:", truncation=True, max_length=512, return_tensors="pt"
-        )
+        inputs = tokenizer(f"Document: {text} Relevant:", truncation=True, max_length=512, return_tensors="pt")
         found.append(model(**inputs, decoder_input_ids=torch.zeros(1, 1, dtype=int)).logits[0, 0, targets])
     return torch.stack(found).log_softmax(1).numpy()
 
@@ -34,9 +29,7 @@ def marked():
     frames = demo_frames(120, 60)
     good = frames["corpus"]["id"].gather_every(3)
     frames["corpus"] = frames["corpus"].with_columns(
-        text=pl.when(pl.col("id").is_in(good.implode()))
-        .then(pl.lit("Excellent. "))
-        .otherwise(pl.lit("Spam! "))
+        text=pl.when(pl.col("id").is_in(good.implode())).then(pl.lit("Excellent. ")).otherwise(pl.lit("Spam! "))
         + pl.col("text")
     )
     judged = frames["qrels"].select("qid", "split").unique().join(good.alias("doc").to_frame(), how="cross")
@@ -50,15 +43,10 @@ def test_qualt5_equals_plain_transformers(name, device):
     true, false = plain_log_probabilities(name, texts).T
     exact = QualT5(name, precision="fp32", device=device)
     np.testing.assert_allclose(exact.score_texts(texts), true - false, atol=1e-4)
-    np.testing.assert_allclose(
-        [exact.score_texts([text])[0] for text in TEXTS], (true - false)[:6], atol=1e-4
-    )
+    np.testing.assert_allclose([exact.score_texts([text])[0] for text in TEXTS], (true - false)[:6], atol=1e-4)
     as_released = QualT5(name, output="log-probability", precision="fp32", device=device)
     np.testing.assert_allclose(as_released.score_texts(TEXTS), true[:6], atol=1e-4)
-    assert (
-        np.corrcoef(QualT5(name, precision="bf16", device=device).score_texts(texts), true - false)[0, 1]
-        > 0.99
-    )
+    assert np.corrcoef(QualT5(name, precision="bf16", device=device).score_texts(texts), true - false)[0, 1] > 0.99
 
 
 def test_a_checkpoints_own_target_words(tmp_path):
@@ -78,9 +66,7 @@ def test_an_untied_output_head_survives_saving(tmp_path):
 def test_qualt5_trains_and_loads_in_plain_transformers(train, marked, tmp_path, tune, configs):
     quality = {"model": tiny_t5(tmp_path / "t5"), "tune": tune, "learning_rate": 0.01, "precision": "fp32"}
     training = {"epochs": 4, "decay": 1, "batch_size": 2, "sample": 8}
-    run = train(
-        marked, config=configs, likelihood={"mined": 20}, priors={"quality": quality}, training=training
-    )
+    run = train(marked, config=configs, likelihood={"mined": 20}, priors={"quality": quality}, training=training)
     texts = ["Excellent. violin repair tips", "Spam! violin repair tips"]
     true, false = plain_log_probabilities(run.folder / "priors/quality", texts).T
     np.testing.assert_allclose(run.priors["quality"].score_texts(texts), true - false, atol=1e-4)
@@ -98,25 +84,9 @@ def test_an_embedding_prior_learns_and_transfers(train, marked, small):
 
 
 def test_a_teacher_stands_in_for_judgments(train):
-    topics = [
-        "violin",
-        "kayak",
-        "chess",
-        "pottery",
-        "espresso",
-        "telescope",
-        "camera",
-        "bicycle",
-        "garden",
-        "bread",
-    ]
-    forms = [
-        "A {} is best understood as follows: it is defined by its purpose and its use.",
-        "{0} {0} buy cheap login",
-    ]
-    corpus = [
-        {"id": f"{topic}{n}", "text": form.format(topic)} for topic in topics for n, form in enumerate(forms)
-    ]
+    topics = ["violin", "kayak", "chess", "pottery", "espresso", "telescope", "camera", "bicycle", "garden", "bread"]
+    forms = ["A {} is best understood as follows: it is defined by its purpose and its use.", "{0} {0} buy cheap login"]
+    corpus = [{"id": f"{topic}{n}", "text": form.format(topic)} for topic in topics for n, form in enumerate(forms)]
     queries = [
         {"id": f"{t}{n}", "text": f.format(t)}
         for t in topics

@@ -27,8 +27,7 @@ print((cached_folder("tests", "shared", write) / "value").read_text(), b"".join(
 
 def test_two_processes_share_one_cache():
     processes = [
-        subprocess.Popen([sys.executable, "-c", SHARER, name], stdout=subprocess.PIPE, text=True)
-        for name in "ab"
+        subprocess.Popen([sys.executable, "-c", SHARER, name], stdout=subprocess.PIPE, text=True) for name in "ab"
     ]
     first, second = sorted((process.communicate()[0].splitlines() for process in processes), key=len)
     assert second == ["wrote", *first] and len(first) == 1
@@ -66,12 +65,7 @@ def test_a_full_disk_is_one_message_and_the_same_command_then_finishes(small, sm
 
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     failed = subprocess.run(
-        command(*arguments),
-        cwd=ROOT,
-        env=environment,
-        preexec_fn=fill_the_disk,
-        capture_output=True,
-        text=True,
+        command(*arguments), cwd=ROOT, env=environment, preexec_fn=fill_the_disk, capture_output=True, text=True
     )
     assert failed.returncode == 2 and "Traceback" not in failed.stderr, failed.stderr
     assert not (tmp_path / "out").exists()

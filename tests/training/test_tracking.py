@@ -28,9 +28,7 @@ def read_runs(home):
     for folder in sorted((home / "wandb").glob("offline-run-*")):
         logged = list(records(folder))
         start = next(record.run for record in logged if record.HasField("run"))
-        history = {
-            i.key or ".".join(i.nested_key): json.loads(i.value_json) for r in logged for i in r.history.item
-        }
+        history = {i.key or ".".join(i.nested_key): json.loads(i.value_json) for r in logged for i in r.history.item}
         runs.append(
             {
                 "job": start.job_type,
@@ -38,8 +36,7 @@ def read_runs(home):
                 "config": {item.key: json.loads(item.value_json) for item in start.config.update},
                 "history": history,
                 "tables": {
-                    path.name.split("_")[0]: json.loads(path.read_text())
-                    for path in folder.rglob("*.table.json")
+                    path.name.split("_")[0]: json.loads(path.read_text()) for path in folder.rglob("*.table.json")
                 },
                 "artifacts": [record.artifact for record in logged if record.HasField("artifact")],
                 "exits": [record.exit.exit_code for record in logged if record.HasField("exit")],
@@ -68,11 +65,7 @@ def test_an_offline_run_holds_the_config_weights_tables_and_priors(train, small,
 
 def test_two_experiments_are_two_finished_runs_even_when_one_fails(train, small, tmp_path):
     with pytest.raises(priorlab.PriorlabError, match="cannot be met"):
-        train(
-            small,
-            wandb={"project": "tests"},
-            stages={"exposure": {"group": {"younger_than_days": 1}, "share": 1}},
-        )
+        train(small, wandb={"project": "tests"}, stages={"exposure": {"group": {"younger_than_days": 1}, "share": 1}})
     train(small, priors=["length"], wandb={"project": "tests"})
     assert sorted(logged["exits"] for logged in read_runs(tmp_path)) == [[0], [1]]
 
@@ -98,9 +91,6 @@ def test_the_sweep_files_command_runs_and_logs_its_metric(small, tmp_path, cli, 
     sweep = yaml.safe_load((ROOT / "sweeps/training.yaml").read_text())
     monkeypatch.chdir(tmp_path)
     words = sweep["command"][sweep["command"].index("train") : sweep["command"].index("${args}")]
-    drawn = [
-        f"--{name}={space.get('values', [space.get('max')])[-1]}"
-        for name, space in sweep["parameters"].items()
-    ]
+    drawn = [f"--{name}={space.get('values', [space.get('max')])[-1]}" for name, space in sweep["parameters"].items()]
     assert cli(*words, *drawn, "--data", small.folder, "--training.epochs=1")[0] == 0
     assert sweep["metric"]["name"] in read_runs(tmp_path / "runs")[0]["history"]

@@ -38,18 +38,13 @@ def test_a_prior_that_repeats_the_likelihood_gets_no_weight(train, world):
         name: collection.corpus.numbers(name)[collection.corpus.rows_of(lines["doc"])]
         for name in ("good", "fair", "bad")
     }
-    knowing = lines.with_columns(
-        pl.col("score") + fields["good"] + 0.5 * fields["fair"] - 0.7 * fields["bad"]
-    )
+    knowing = lines.with_columns(pl.col("score") + fields["good"] + 0.5 * fields["fair"] - 0.7 * fields["bad"])
     assert train(collection, likelihood=knowing, priors=raw_fields("good")).weights["good"] < 0.05
     # A trained head learns nothing from the residuals, and everything without the offset.
     heights = {}
     for residual in (True, False):
         run = train(
-            collection,
-            likelihood=knowing,
-            priors={"field": {"column": "good"}},
-            training={"residual": residual},
+            collection, likelihood=knowing, priors={"field": {"column": "good"}}, training={"residual": residual}
         )
         heights[residual] = run.model.priors.corpus_scores("field", priorlab.Context.single()).std()
     assert heights[True] < 0.25 < 0.6 < heights[False]
@@ -83,18 +78,14 @@ def test_raw_gamma_is_the_papers_sum(train, world):
 @pytest.mark.parametrize("loss", ["listwise", "pairwise", "pointwise"])
 @pytest.mark.parametrize("joint", [True, False])
 def test_every_loss_learns(train, small, loss, joint):
-    means = (
-        train(small, priors=["trust", "freshness"], training={"loss": loss, "joint": joint}).evaluate().means
-    )
+    means = train(small, priors=["trust", "freshness"], training={"loss": loss, "joint": joint}).evaluate().means
     assert means["posterior"]["nDCG@10"] > means["likelihood"]["nDCG@10"] + 0.1
 
 
 def test_losses_equal_their_definitions_and_ignore_padding():
     logits, gains = torch.tensor([[1.0, 0.0, 2.0, 50.0]]), torch.tensor([[2.0, 0.0, 1.0, 0.0]])
     valid, real = torch.tensor([[True, True, True, False]]), logits[:, :3]
-    assert losses.listwise(logits, gains, valid, 0) == pytest.approx(
-        functional.cross_entropy(real, gains[:, :3] / 3)
-    )
+    assert losses.listwise(logits, gains, valid, 0) == pytest.approx(functional.cross_entropy(real, gains[:, :3] / 3))
     assert losses.pairwise(logits, gains, valid) == pytest.approx(
         functional.softplus(torch.tensor([-1.0, 1, -2])).mean()
     )

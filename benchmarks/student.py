@@ -1,0 +1,58 @@
+"""A student against its teacher: speed, agreement, and the gain that it keeps on TREC DL.
+
+It is distilled on msmarco-train's passages, and measured on trec-dl's.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
+
+import priorlab
+from benchmarks.support import collections, fastest, report, timed
+
+
+def gain(prior: Path, folder: Path, **fuse: float) -> float:
+    """BM25's mean gain in nDCG@10, with λ fitted on one year and tested on the other."""
+    gains = []
+    for dev, test in (("dl19", "dl20"), ("dl20", "dl19")):
+        settings = {"likelihood": "runs/bm25.run.gz", "dev_split": dev, "test_split": test, "stages": {"fuse": fuse}}
+        priors = {"quality": {"type": "saved", "path": prior}}
+        run = priorlab.train(data=collections() / "trec-dl", priors=priors, out=folder, overwrite=True, **settings)
+        gains.append(run.evaluate().comparison.differences["posterior"]["nDCG@10"].mean)
+    return float(np.mean(gains))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("teacher", type=Path, help="a saved text prior: RUN/priors/NAME")
+    teacher_folder = parser.parse_args().teacher.resolve()
+    with tempfile.TemporaryDirectory() as scratch:
+        student = {"student": {"teacher": {"type": "saved", "path": teacher_folder}}}
+        taught = priorlab.train(
+            data=collections() / "msmarco-train", likelihood="judged", priors=student, out=f"{scratch}/student"
+        )
+        corpus = priorlab.load_collection(collections() / "trec-dl").corpus
+        texts = corpus.texts(np.flatnonzero(corpus.words)[::40])
+        folders = {"teacher": teacher_folder, "student": taught.folder / "priors/student"}
+        priors = {name: priorlab.load_prior(folder) for name, folder in folders.items()}
+        scores = {name: prior.score_texts(texts) for name, prior in priors.items()}
+        seconds = {"teacher": timed(partial(priors["teacher"].score_texts, texts))[0]}
+        seconds |= fastest({"student": partial(priors["student"].score_texts, texts)})
+        rows = [
+            {
+                "prior": name,
+                "passages a second": len(texts) / seconds[name],
+                "speed-up": seconds["teacher"] / seconds[name],
+            }
+            | {"Spearman": float(spearmanr(scores[name], scores["teacher"]).statistic)}
+            | {
+                "gain, learned λ": gain(folder, Path(scratch) / "run"),
+                "gain, γ = 1": gain(folder, Path(scratch) / "run", gamma=1),
+            }
+            for name, folder in folders.items()
+        ]
+    report("Student and teacher", rows)
