@@ -23,7 +23,7 @@ _AGES = {"under a day": 1, "under a month": 30, "under a year": 365, "under 3 ye
 def add_gains(findings: Findings, results: Results, fields: Sequence[str]) -> None:
     metric = next(iter(results.means["posterior"]))
     before, after = (values[metric] for values in results.comparison.values.values())
-    rows = []
+    rows: list[dict[str, Any]] = []
     for by, labels in _query_groups(results.queries, fields).items():
         names, counts = np.unique(labels, return_counts=True)
         for name in sorted(names[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]]):

@@ -1,6 +1,7 @@
 """Audits of each prior by itself, over a fair sample of the corpus."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -95,11 +96,13 @@ def add_profiles(findings: Findings, priors: PriorSet, context: Context, relevan
     )
     findings.add("profiles", Table("Each prior by itself", summary, [note]))
     findings.add("extremes", Table("Top and bottom documents", extremes))
-    pairs = [{"prior": a, "with": b, "ρ": rank_correlation(scores[a], scores[b])} for a, b in combinations(names, 2)]
+    pairs: list[dict[str, Any]] = [
+        {"prior": a, "with": b, "ρ": rank_correlation(scores[a], scores[b])} for a, b in combinations(names, 2)
+    ]
     findings.add("correlations", Table("Priors against each other", pairs))
     findings.warnings += [
         f"{p['prior']} and {p['with']} say much the same (ρ = {p['ρ']:+.2f})." for p in pairs if abs(p["ρ"]) >= ALIKE
-    ]  # type: ignore[arg-type]
+    ]
 
 
 def add_drift(

@@ -22,7 +22,8 @@ def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: 
     names, settings = tuple(trials[0].dev.columns), run.config.evaluation
     pairs = [(_with_controls(trial.dev, run), _with_controls(trial.test, run)) for trial in trials]
     groups = [units(test.request.queries, settings) for _, test in pairs]
-    users = None if any(group is None for group in groups) else np.concatenate(groups)  # type: ignore[arg-type]
+    known = [group for group in groups if group is not None]
+    users = np.concatenate(known) if len(known) == len(groups) else None
 
     @cache
     def values(chosen: tuple[str, ...]) -> np.ndarray:

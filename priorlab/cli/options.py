@@ -75,7 +75,7 @@ def all_settings(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dict[str, Any]]:
     """The arguments that are left, and the settings that the others stood for."""
-    left, settings, words = [], {}, iter(arguments)
+    left, settings, words = [], dict[str, Any](), iter(arguments)
     for word in words:
         flag, has_value, value = word.partition("=")
         if not flag.startswith("--") or flag in known or flag == "--":

@@ -102,7 +102,7 @@ def merged(base: Any, overlay: Any, name: str = "") -> Any:
     if "type" in overlay and overlay["type"] != base.get("type", name):
         base = {}
     # A new key goes before the next one that the overlay shares with the base, or else last: stages are ordered.
-    order, waiting = list(base), []
+    order, waiting = list(base), list[str]()
     for key in overlay:
         if key in base:
             place = order.index(key)

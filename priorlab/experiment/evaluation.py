@@ -176,7 +176,7 @@ def _stage_rows(
         row = {"stage": name, "without priors": float(without.mean()), "with priors": float(with_priors.mean())}
         row["p"] = paired(with_priors, without, like.test, like.users).p
         if reranker := model.posterior.rerankers.get(name):
-            gains = (f"{row[side] - rows[-1][side]:+.4f}" for side in ("without priors", "with priors"))  # type: ignore[operator]
+            gains = (f"{row[side] - rows[-1][side]:+.4f}" for side in ("without priors", "with priors"))
             row |= {"re-ranking gain (without, with)": ", ".join(gains), "calls a query": reranker.calls(incoming)}
         rows.append(row)
         incoming = ranking

@@ -27,7 +27,7 @@ class FastT5:
         self.bias = self._cast(first_attention.compute_bias(max_tokens, max_tokens))
         self.encoder = [self._encoder_block(*block.layer) for block in model.encoder.block]
         self.decoder = [
-            self._decoder_block(*block.layer, model.encoder.final_layer_norm.weight) for block in model.decoder.block
+            self._decoder_block(model.encoder.final_layer_norm.weight, *block.layer) for block in model.decoder.block
         ]
         scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
         self.head = (model.lm_head.weight[targets] * model.decoder.final_layer_norm.weight * scale).detach().to(device)
@@ -90,7 +90,7 @@ class FastT5:
         return encode
 
     def _decoder_block(
-        self, attending: Any, crossing: Any, feeding: Any, passage_gain: Tensor
+        self, passage_gain: Tensor, attending: Any, crossing: Any, feeding: Any
     ) -> Callable[[Tensor, Tensor, Tensor], None]:
         own, cross = attending.SelfAttention, crossing.EncDecAttention
         echo = self._linear(own.o.weight @ own.v.weight * attending.layer_norm.weight)  # it attends only to itself

@@ -19,7 +19,7 @@ from priorlab.integrations.opensearch_client import connect, match_query, talkin
 from priorlab.storage.manifest import read_manifest, write_manifest
 
 _CHUNK = 1000
-_RETRIES, _FIRST_WAIT = 6, 0.5  # after a 429
+_RETRIES, _FIRST_WAIT = 6, 1  # after a 429; the wait is in seconds, and doubles
 
 
 @dataclass(frozen=True)

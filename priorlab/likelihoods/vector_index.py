@@ -39,6 +39,7 @@ class VectorIndex:
         self.vectors = np.asarray(np.memmap(folder / "vectors", np.float32, "c")).reshape(len(self.rows), -1)
         self.gpu = self.faiss.StandardGpuResources() if use_gpu and self.faiss.get_num_gpus() else None
         self.approximate: Any = None
+        self._on_gpu: Any = None
         self._boost: Boost | None = None
 
     def write_approximate(self, path: Path, factory: str) -> None:

@@ -22,7 +22,7 @@ def check_prior(prior: Any, data: Any = "demo") -> None:
     evidence, asked = collection.evidence, collection.queries.context
     prior = open_prior(prior.spec() if hasattr(prior, "spec") else prior)
     rows = np.arange(0, len(collection.corpus), max(1, len(collection.corpus) // 64))
-    context = (asked[[len(asked) // 2]] if len(asked) else Context.single()).repeated(len(rows))
+    context = (asked[len(asked) // 2 :] if len(asked) else Context.single()).repeated(len(rows))
     prior.bind(evidence)
     prior.prepare(rows, context)
     random = torch.Generator().manual_seed(0)

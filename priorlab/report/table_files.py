@@ -28,7 +28,7 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
 def as_csv(table: Table) -> str:
     """With every digit."""
     text = io.StringIO()
-    rows = [table.columns, *([row.get(column) for column in table.columns] for row in table.rows)]
+    rows: list[list[Any]] = [table.columns, *([row.get(column) for column in table.columns] for row in table.rows)]
     csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
     return text.getvalue()
 

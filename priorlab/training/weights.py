@@ -35,7 +35,7 @@ def learn_weights(
     if len(queries) < _FEWEST_QUERIES:
         reason = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
         return Fit(composer, reason * any(is_free))
-    held: Bounds = [(LEAST_SCALE, None), *((fixed.get(name, 0.0),) * 2 for name in names)]  # type: ignore[list-item]
+    held: Bounds = [(LEAST_SCALE, None), *((fixed.get(name, 0.0),) * 2 for name in names)]
     free = [
         held[0],
         *((None if n in signed else 0.0, None) if n not in fixed else b for n, b in zip(names, held[1:], strict=True)),
