@@ -84,11 +84,7 @@ class QualT5(TextPrior):
         if not len(rows):
             return torch.zeros(0, device=rows.device)
         texts = self.corpus.texts(rows.cpu().numpy())
-        if self.training:
-            budget = tokens_per_batch(rows.device) // 3  # padding costs three passes here
-            logits = map_batches(self._plain, self._tokens(texts), self.tokenizer.pad_token_id, rows.device, budget)
-        else:
-            logits = self._logits(texts).to(rows.device)
+        logits = self._trainable_logits(texts, rows.device) if self.training else self._logits(texts).to(rows.device)
         return (logits[:, 0] - logits[:, 1])[place]
 
     def score_texts(self, texts: list[str]) -> np.ndarray:
@@ -124,19 +120,26 @@ class QualT5(TextPrior):
         prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
         return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
 
-    def _plain(self, batch: Batch) -> Tensor:
-        config, device = self.t5.config, batch["input_ids"].device
-        start = torch.full((len(batch["input_ids"]), 1), config.decoder_start_token_id, device=device)
+    def _trainable_logits(self, texts: list[str], device: torch.device) -> Tensor:
+        # The vocabulary's tables are each read once: every read costs a gradient as large as the table.
+        tokens, config, pad_id = self._tokens(texts), self.t5.config, self.tokenizer.pad_token_id
+        used = torch.tensor(sorted({pad_id, config.decoder_start_token_id}.union(*tokens["input_ids"])), device=device)
+        words = self.t5.encoder.embed_tokens(used)
+        start = self.t5.decoder.embed_tokens(torch.tensor([[config.decoder_start_token_id]], device=device))
+
+        def decoded(batch: Batch) -> Tensor:
+            mask, inputs = (
+                batch["attention_mask"],
+                functional.embedding(torch.searchsorted(used, batch["input_ids"]), words),
+            )
+            passage = self.t5.encoder(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
+            attending = {"encoder_hidden_states": passage, "encoder_attention_mask": mask, "use_cache": False}
+            return self.t5.decoder(inputs_embeds=start.expand(len(mask), 1, -1), **attending).last_hidden_state[:, 0]
+
         with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
-            passage = self.t5.encoder(**batch).last_hidden_state
-            token = self.t5.decoder(
-                input_ids=start,
-                encoder_hidden_states=passage,
-                encoder_attention_mask=batch["attention_mask"],
-                use_cache=False,
-            ).last_hidden_state[:, 0]
+            states = map_batches(decoded, tokens, pad_id, device, tokens_per_batch(device) // 2)
         scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        return scale * token.float() @ self.t5.lm_head.weight[self.targets].T
+        return scale * states.float() @ self.t5.lm_head.weight[self.targets].T
 
     @torch.no_grad()
     def _logits(self, texts: list[str]) -> Tensor:
