@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,16 +18,19 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
 )
+# Set on import, since libraries read these as they load.
+CACHES = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+for name in [
+    "PRIORLAB_CACHE",
+    "WANDB_CACHE_DIR",
+    "WANDB_DATA_DIR",
+    "WANDB_CONFIG_DIR",
+    "IR_DATASETS_HOME",
+    "HF_DATASETS_CACHE",
+]:
+    os.environ[name] = f"{CACHES.name}/{name}"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    root = tmp_path_factory.mktemp("cache")
-    os.environ["PRIORLAB_CACHE"] = str(root)
-    for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR", "IR_DATASETS_HOME", "HF_DATASETS_CACHE"):
-        os.environ[name] = str(root / name)
 
 
 @pytest.fixture(scope="session")
@@ -38,12 +42,12 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def demo(own_cache):
+def demo():
     return priorlab.load_collection("demo")
 
 
 @pytest.fixture(scope="session")
-def small(own_cache):
+def small():
     return priorlab.collection_from_frames(**demo_frames())
 
 

@@ -70,11 +70,13 @@ def _dispatch(arguments: Sequence[str]) -> None:
         command = commands.add_parser(name, help=about.splitlines()[0], description=about, allow_abbrev=False)
         command.set_defaults(run_command=module.run, takes_settings=False)
         module.add_arguments(command)
+    if not arguments or arguments[0] not in commands.choices:
+        parser.parse_args(arguments[:1])  # which exits, with help or an error
+    chosen, rest = commands.choices[arguments[0]], arguments[1:]
     # Settings are taken out first: argparse would read their values as positional arguments.
-    chosen = commands.choices.get(arguments[0]) if arguments else None
-    settings: dict = {}
-    if chosen and chosen.get_default("takes_settings"):
-        arguments, settings = overrides(arguments, set(chosen._option_string_actions))
-    options = parser.parse_args(arguments)
+    rest, settings = (
+        overrides(rest, set(chosen._option_string_actions)) if chosen.get_default("takes_settings") else (rest, {})
+    )
+    options = chosen.parse_intermixed_args(rest)
     options.settings = settings
     options.run_command(options)

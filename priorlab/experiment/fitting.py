@@ -16,6 +16,7 @@ from priorlab.data.trec import require_trec_ids
 from priorlab.experiment.config import Config
 from priorlab.experiment.model import Model, beside_data
 from priorlab.experiment.recipe import recipe, unused_fields
+from priorlab.experiment.reuse import training_queries
 from priorlab.experiment.splits import Part, Partition, partitions
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
@@ -49,7 +50,8 @@ class Experiment:
         require_trec_ids(collection.qrels["query"].unique(), "query")
         if config.recipe or (config.recipe is None and not config.priors):
             priors = _open_priors(_from_recipe(collection, config), config.seed) | priors
-        parts = partitions(collection, config, any(prior.is_trainable for prior in priors.values()))
+        was_trained_here = any(training_queries(spec, source) for spec in config.priors.values())
+        parts = partitions(collection, config, was_trained_here or any(p.is_trainable for p in priors.values()))
         used = collection.queries.with_ids(pl.concat([part.queries.ids for part in vars(parts[0]).values()]))
         pipeline.bind(collection)
         pipeline.likelihood.check(used)

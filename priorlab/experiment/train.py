@@ -16,17 +16,16 @@ from priorlab.experiment.config import Config
 from priorlab.experiment.config_files import Layer, located, read_layer
 from priorlab.experiment.evaluation import evaluate_parts, weights_table
 from priorlab.experiment.fitting import Experiment
-from priorlab.experiment.model import Model, find_run_files, keep_run_files, map_run_files, model_folder
+from priorlab.experiment.model import Model, keep_run_files, map_run_files, model_folder
 from priorlab.experiment.resolve import resolve
+from priorlab.experiment.reuse import DATA_KEYS, for_partition, inherited
 from priorlab.experiment.run import Run
-from priorlab.priors.base import is_saved
 from priorlab.storage.atomic import check_replaceable, link_folder, publish, sole_writer, unfinished
 from priorlab.storage.digest import digest, file_digest
-from priorlab.storage.manifest import has_manifest, read_manifest, write_manifest
+from priorlab.storage.manifest import write_manifest
 from priorlab.training.tracking import CURVES, Tracker, tracking
 
 Configs = str | Path | Sequence[str | Path]
-_DATA_KEYS = {"data", "corpus", "queries", "qrels", "links", "interactions", "triples"}
 _CHECKPOINTS = "checkpoints"
 
 
@@ -51,7 +50,7 @@ def train_with(
     layers = [read_layer(name) for name in ([config] if isinstance(config, str | Path) else config)] + [Layer(settings)]
     if from_run:
         layers.insert(
-            0, _inherited(Path(from_run), keeps_data=not any(_DATA_KEYS & layer.values.keys() for layer in layers))
+            0, inherited(Path(from_run), keeps_data=not any(DATA_KEYS & layer.values.keys() for layer in layers))
         )
     with located(layers), collect_notices() as notices:
         resolved = resolve(layers)
@@ -101,7 +100,10 @@ def _fit_all_priors(experiment: Experiment, draft: Path, work: Path, tracker: Tr
         if done.exists():
             continue
         log.info("Fitting the priors%s.", f" of fold {number}" * bool(number))
-        specs = {name: _of_fold(spec, number, experiment) for name, spec in experiment.config.priors.items()}
+        specs = {
+            name: for_partition(spec, experiment.source, number, partition)
+            for name, spec in experiment.config.priors.items()
+        }
         log_epoch = partial(_log_epoch, tracker, label)
         priors = experiment.fit_priors(partition, specs, work / str(number), log_epoch)
         if tracker:
@@ -163,33 +165,6 @@ def _open_draft(draft: Path, key: str, overwrite: bool) -> Path:
         shutil.rmtree(draft)
     work.mkdir(parents=True)
     return work
-
-
-def _inherited(run: Path, keeps_data: bool) -> Layer:
-    config = find_run_files(read_manifest(run, "run")["config"], run.resolve())
-    priors = {name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]}
-    if not keeps_data:
-        return Layer({"priors": priors})
-    settings = {key: value for key, value in config.items() if key not in {*_DATA_KEYS, "columns"}}
-    split = {"train_split": "train"} if config["triples"] else {}
-    return Layer(
-        settings | split | {"data": run / "collection", "priors": priors, "wandb": config["wandb"] | {"name": None}}
-    )
-
-
-def _of_fold(spec: dict[str, Any], number: int, experiment: Experiment) -> dict[str, Any]:
-    """A saved prior must not have seen the queries that it will be tested on."""
-    run = Path(spec["path"]).parent.parent if is_saved(spec) else None
-    if run is None or not has_manifest(run, "run"):
-        return spec
-    if read_manifest(run / "collection", "collection")["fingerprint"] != experiment.source.fingerprint:
-        return spec
-    folder = model_folder(run, number if read_manifest(run, "run")["folds"] >= number else 0)
-    trained_on = read_manifest(folder, "pipeline")["partition"]
-    seen = set(trained_on["train"]["queries"]) if trained_on["train"] != trained_on["dev"] else set()
-    if seen & set(experiment.partitions[number].test.queries.ids):
-        raise PriorlabError(f"{spec['path']} was trained on queries that this run would test on; keep its splits")
-    return spec | {"path": str(folder / "priors" / Path(spec["path"]).name)}
 
 
 def _is_follower(config: Config) -> bool:

@@ -26,7 +26,7 @@ class Boost:
 
     @cached_property
     def highest(self) -> float:
-        return float(self.values.max(initial=-np.inf))
+        return float(self.values.max(initial=np.finfo(np.float32).min))
 
     def select(self, candidates: Candidates, depth: int) -> Candidates:
         """The best by score plus boost. They keep their own scores."""

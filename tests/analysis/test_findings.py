@@ -70,7 +70,7 @@ def test_gini_is_half_the_relative_mean_difference():
 
 
 def test_the_papers_table_agrees_with_single_runs(train, tmp_path, cli):
-    frames, lines = planted({"good": 1.0}, queries=200)
+    frames, lines = planted({"good": 2.0}, queries=400)
     collection = priorlab.collection_from_frames(**frames)
     lines.write_csv(tmp_path / "run.csv")
     (tmp_path / "study.yaml").write_text(

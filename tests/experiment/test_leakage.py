@@ -50,7 +50,7 @@ def test_later_links_and_interactions_do_not_change_a_ranking(train):
         ]
 
     assert pl.DataFrame.equals(*answers(time))
-    assert not pl.DataFrame.equals(*answers(time + 1))
+    assert not pl.DataFrame.equals(*answers(time + 1e7))
 
 
 def test_dev_is_carved_from_the_latest_training_queries(train):

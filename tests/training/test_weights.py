@@ -85,7 +85,9 @@ def test_every_loss_learns(train, small, loss, joint):
 def test_losses_equal_their_definitions_and_ignore_padding():
     logits, gains = torch.tensor([[1.0, 0.0, 2.0, 50.0]]), torch.tensor([[2.0, 0.0, 1.0, 0.0]])
     valid, real = torch.tensor([[True, True, True, False]]), logits[:, :3]
-    assert losses.listwise(logits, gains, valid, 0) == pytest.approx(functional.cross_entropy(real, gains[:, :3] / 3))
+    assert losses.listwise(logits, gains, valid, 0).item() == pytest.approx(
+        functional.cross_entropy(real, gains[:, :3] / 3).item()
+    )
     assert losses.pairwise(logits, gains, valid) == pytest.approx(
         functional.softplus(torch.tensor([-1.0, 1, -2])).mean()
     )
