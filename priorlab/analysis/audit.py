@@ -39,16 +39,17 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     results = evaluate_parts(run.shares(split), collection, run.config.evaluation, split)
     judgments, times, priors = results.judgments, results.queries.context.times, run.model.priors
     # As of the split's first query: later links and votes may be its own labels.
-    first, last = Context.single(times.min()), Context.single(times.max())
+    start = max(times.min(), collection.corpus.visible_from.min() + 1)
+    first, last = Context.single(start), Context.single(times.max())
     relevant = np.unique(judgments.rows[(judgments.grades > 0) & (judgments.rows >= 0)])
-    relevant = relevant[collection.corpus.visible_from[relevant] < times.min()]
+    relevant = relevant[collection.corpus.visible_from[relevant] < start]
     add_profiles(findings, priors, first, relevant, split + " (which fitted these priors too)" * bool(run.fold_count))
     if other:
         newer = PriorSet.bound({name: load_prior(run.folder / "priors" / name) for name in priors.names}, other)
         add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
-    elif times.min() < times.max() < np.inf:
+    elif start < times.max() < np.inf:
         drift = Findings()
-        add_drift(drift, (priors, first), (priors, last), f"from {iso(times.min())[:10]} to {iso(times.max())[:10]}")
+        add_drift(drift, (priors, first), (priors, last), f"from {iso(start)[:10]} to {iso(times.max())[:10]}")
         findings.tables |= drift.tables  # a corpus ages by itself, which is no fault to warn of
     add_overlap(findings, fusions)
     add_persistent_errors(findings, fusions, collection.corpus)

@@ -1,5 +1,6 @@
 """The paper's Table 2: each likelihood alone, pruned and fused with each prior, before and after each re-ranker."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
@@ -14,7 +15,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.component import build
 from priorlab.core.console import log
 from priorlab.core.context import Context
-from priorlab.core.errors import SettingError, under_key
+from priorlab.core.errors import PriorlabError, SettingError, under_key
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
@@ -98,19 +99,26 @@ def run_study(study: Study, out: Path) -> Findings:
 
 def _built(study: Study, section: str) -> dict[str, Likelihood]:
     built = {}
-    for name, spec in beside_data(getattr(study, section), study.data).items():
+    for name, spec in beside_data(getattr(study, section), study).items():
         with under_key(section, name):
             built[name] = build(spec, Likelihood)
     return built
 
 
 def _priors(study: Study, collection: Collection, out: Path) -> PriorSet:
-    specs = dict(study.priors)
+    specs = beside_data(study.priors, study)
     for name, settings in study.trained.items():
+        own = {"data": study.training_data} | {key: value for key, value in settings.items() if key != "config"}
+        asked, record = json.dumps([settings, study.training_data], sort_keys=True), out / f"{name}.json"
         if not has_manifest(out / name, "run"):
-            own = {"data": study.training_data} | {key: value for key, value in settings.items() if key != "config"}
             train_with(own, out / name, settings.get("config", ()), None, False)
-        specs[name] = {"type": "saved", "path": str(next((out / name / "priors").iterdir()))}
+            record.write_text(asked, encoding="utf-8")
+        elif record.is_file() and record.read_text(encoding="utf-8") != asked:
+            raise PriorlabError(f"{out / name} was trained with other settings; delete it, or choose another --out")
+        folders = list((out / name / "priors").iterdir())
+        if len(folders) != 1:
+            raise SettingError(("trained", name), "must train exactly one prior")
+        specs[name] = {"type": "saved", "path": str(folders[0])}
     priors = PriorSet.bound({name: open_prior(spec) for name, spec in specs.items()}, collection.evidence)
     for name, prior in priors.priors.items():
         if prior.is_trainable:

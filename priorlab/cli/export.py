@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from priorlab.cli.options import add_out, add_serving, given, served
+from priorlab.core.errors import PriorlabError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,12 @@ def run(options: argparse.Namespace) -> None:
     from priorlab.report.terminal import show
     from priorlab.storage.manifest import has_manifest
 
-    source = options.folder if has_manifest(Path(options.folder), "store") else served(options)
+    is_store = has_manifest(Path(options.folder), "store")
+    if is_store and (options.as_of or options.weight or options.data or not options.out or options.to == "opensearch"):
+        raise PriorlabError(
+            "a store exports to pyterrier or parquet with --out, and without --as-of, --weight or --data"
+        )
+    source = options.folder if is_store else served(options)
     default = Path(options.folder) / "export" / ("prior.parquet" if options.to == "parquet" else options.to)
     out = options.out or (None if options.url else default)
     asked = given(options, "overwrite", "url", "index", "field", "text_field", "documents", "since")

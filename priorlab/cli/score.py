@@ -5,6 +5,7 @@ from pathlib import Path
 
 from priorlab.cli.options import add_data, add_out, all_settings, given
 from priorlab.core.errors import PriorlabError
+from priorlab.experiment.config_files import merged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def run(options: argparse.Namespace) -> None:
     from priorlab.experiment.sources import open_layers
     from priorlab.integrations.scoring import score
     from priorlab.report.terminal import show
+    from priorlab.storage.manifest import read_manifest
 
     settings, prior = all_settings(options), options.folder or options.prior
     if options.folder and options.prior:
@@ -32,6 +34,9 @@ def run(options: argparse.Namespace) -> None:
         settings = settings or {"data": Path(options.folder) / "collection"}
     elif options.folder and not Path(options.folder).exists() and not Path(f"{options.folder}.unfinished").exists():
         raise PriorlabError(f"{options.folder}: no such run; name a model with --prior")
+    if options.folder and settings:  # new data is spelt as the run's was
+        config = read_manifest(Path(options.folder), "run")["config"]
+        settings = merged({key: config[key] for key in ("columns", "reading")}, settings)
     if "prior" in settings:
         prior = {"type": "qualt5", **({"model": str(prior)} if prior else {}), **settings.pop("prior")}
     if not prior:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.console import notice
+from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
@@ -39,6 +40,11 @@ class Evidence:
         """The moment that a request without a time stands at: just after the latest date in the data."""
         dates = (self.corpus.table["date"], self.link_table["time"], self.interaction_table["time"])
         return float(pl.concat(dates).drop_nulls().to_numpy().max(initial=-np.inf)) + 1
+
+    def stated(self, time: float) -> str | None:
+        """The moment that a request of this time stands at, in ISO form, if the data has any date."""
+        moment = time if np.isfinite(time) else self.now
+        return iso(moment) if np.isfinite(moment) else None
 
     def ages(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         """In seconds; NaN without a date. A document from after the time counts as just published."""

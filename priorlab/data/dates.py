@@ -17,7 +17,8 @@ _CLOCK = (
 _YEAR_LAST = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4})$"
 _MONTH_NAMES = ("%d %B %Y", "%B %d %Y", "%d-%B-%Y")  # chrono's %B is English, short or long, in any locale
 _EXCEL_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
-_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
+_YEAR_1, _YEAR_2500 = -62_135_596_800, 16_725_225_600
+_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])([0-5]\d)?$"  # or is it an epoch?
 
 
 def parse_dates(frame: pl.DataFrame, column: str, origin: str, reading: Reading) -> pl.Series:
@@ -31,7 +32,13 @@ def parse_dates(frame: pl.DataFrame, column: str, origin: str, reading: Reading)
         seconds = seconds.scatter(
             seconds.is_null().arg_true(), _usual(distinct.filter(seconds.is_null()), origin, reading)
         )
-    unreadable = ~seconds.is_between(_YEAR_1, _YEAR_10000, "left").fill_null(False)
+    refuse(
+        distinct,
+        (seconds >= _YEAR_2500).fill_null(False),
+        origin,
+        "'{cell}' is after 2500; leave an unknown date empty",
+    )
+    unreadable = ~seconds.is_between(_YEAR_1, _YEAR_2500).fill_null(False)
     hint = "give its spelling with --reading.date_format, as a pattern such as %d/%m/%y, or epoch, or excel"
     refuse(distinct, unreadable, origin, f"'{{cell}}' is not a date that priorlab knows; {hint}")
     return cells.replace_strict(distinct["cell"], seconds, default=None, return_dtype=pl.Float64)
@@ -85,7 +92,9 @@ def _usual(distinct: pl.DataFrame, origin: str, reading: Reading) -> pl.Series:
     zone = (number("hours") * 3600 + number("minutes") * 60) * (1 - 2 * pl.col("sign").eq_missing("-"))
     clock = pl.when(number("hour") < 24).then(hour * 3600 + number("minute") * 60 + number("second") - zone)
     return parts.select(
-        pl.when(pl.col("cell").str.contains(r"^-?\d{9,10}(\.\d+)?$"))
+        pl.when(pl.col("cell").str.contains(_COMPACT))
+        .then(None)
+        .when(pl.col("cell").str.contains(r"^-?\d{9,10}(\.\d+)?$"))
         .then(number("cell"))
         .when(pl.col("cell").str.contains(r"^-?\d{12,13}$"))
         .then(number("cell") / 1000)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.layouts import Layout, plain_name
 from priorlab.data.lines import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_LINE, read_lines, suffix
@@ -20,9 +21,9 @@ Row = tuple[int, list[str]]
 
 def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.DataFrame]:
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
-    lines = read_lines(path, reading.encoding)
+    lines = read_lines(path, reading.encoding_of(layout.kind))
     head = list(islice(lines, HEADER_WITHIN))
-    if header := _find_header(head, layout):
+    if not _opens_with_data(head, layout, path) and (header := _find_header(head, layout)):
         index, separator, names = header
         body = chain(head[index + 1 :], lines)
         rows = _split_quoted(body, separator, reading.quoted, index + 1, path)
@@ -33,6 +34,14 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
     filled = (row for row in rows if any(map(str.strip, row[1])))
     while batch := list(islice(filled, BATCH_ROWS)):
         yield _frame(batch, names, path)
+        if plain_name((last := batch[-1])[1][0]) in ("total", "grand_total", "sum"):
+            notice(f"{path.name}, line {last[0]} looks like a row of totals, and is read as data; delete it if it is")
+
+
+def _opens_with_data(head: list[str], layout: Layout, path: Path) -> bool:
+    """An id, a tab and a text: then a later text that happens to read like a header is none."""
+    takes_pairs = layout.headerless.get(2) == ("id", "text") and not layout.named and suffix(path) != ".csv"
+    return takes_pairs and bool(head) and bool(re.fullmatch(r"\S*\d\S*\t[^\t]*\S[^\t]*", head[0]))
 
 
 def _find_header(head: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:

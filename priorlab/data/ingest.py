@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from priorlab.core.console import progress
+from priorlab.core.console import collect_notices, progress
 from priorlab.data import layouts
 from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.collection import TABLES
@@ -18,7 +18,7 @@ from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
 from priorlab.data.source import Source
-from priorlab.data.tables import TableReader
+from priorlab.data.tables import TableReader, reader
 from priorlab.data.trec import read_qrels
 from priorlab.storage.digest import digest, file_digest, text_keys
 from priorlab.storage.manifest import write_manifest
@@ -46,6 +46,17 @@ class Parts:
 
 
 def ingest(parts: Parts, source: Source, folder: Path) -> None:
+    with collect_notices() as notices:
+        tables = _read_parts(parts, source, folder)
+    notices += describe_mismatches(**tables)
+    tables["links"] = _dated_by_source(tables["links"], tables["documents"])
+    for name in TABLES:
+        tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
+    fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
+    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices})
+
+
+def _read_parts(parts: Parts, source: Source, folder: Path) -> dict[str, pl.DataFrame]:
     tables = {name: pl.DataFrame(schema=schema) for name, schema in _SCHEMAS.items()}
     # The small files first, so that a mistake in one shows before the corpus is read.
     if parts.queries is not None:
@@ -60,17 +71,7 @@ def ingest(parts: Parts, source: Source, folder: Path) -> None:
     (folder / "text.bin").touch()
     if parts.corpus is not None:
         tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / "text.bin")
-    notices = describe_mismatches(**tables)
-    tables["links"] = _dated_by_source(tables["links"], tables["documents"])
-    for name in TABLES:
-        tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
-    fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
-    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices})
-
-
-def reader(table: Any, layout: layouts.Layout, source: Source) -> TableReader:
-    named = next((roles for kind, roles in source.columns.items() if kind == layout.kind), {})
-    return TableReader(table, layout.naming(named), source.reading)
+    return tables
 
 
 def read_queries(table: TableReader) -> pl.DataFrame:

@@ -31,7 +31,7 @@ def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[T
     except UnicodeError as error:
         raise PriorlabError(
             f"{path} is not {encoding.upper()} text ({error}). Save it as UTF-8, or name its encoding with "
-            "--reading.encoding, such as cp1252 or utf-16"
+            "--reading.encoding.FILE, as in --reading.encoding.qrels cp1252 or --reading.encoding.corpus utf-16"
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise PriorlabError(f"{path} is not a whole gzip file: {error}") from None

@@ -35,9 +35,9 @@ def open_source(source: Source) -> Collection:
         folder = Path(source.data)
     else:
         base_key, base_parts = _base(source, named)
-        settings = source.model_dump(mode="json", include={"columns", "reading"})
+        settings = source.spelling
         key = [base_key, _digests(Parts(**named)), settings]
-        folder = cached_folder("collections", key, lambda draft: ingest(replace(base_parts(), **named), source, draft))
+        folder = cached_folder("collections", key, lambda draft: ingest(_with(base_parts(), named), source, draft))
     collection = Collection.open(folder)
     collection.announce()
     return collection
@@ -85,9 +85,13 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
     if data.startswith("hf:"):
         key, parts = hf_parts(data.removeprefix("hf:"))
     else:
-        parts = replace(Parts(corpus=Path(data)) if Path(data).is_file() else _folder_parts(Path(data)), **named)
+        parts = _with(Parts(corpus=Path(data)) if Path(data).is_file() else _folder_parts(Path(data)), named)
         key = _digests(parts)
     return key, lambda: parts
+
+
+def _with(parts: Parts, named: dict[str, Any]) -> Parts:
+    return replace(parts, **named | {"qrels": {**parts.qrels, **named.get("qrels", {})}})
 
 
 def _folder_parts(folder: Path) -> Parts:

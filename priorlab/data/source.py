@@ -9,7 +9,18 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, fie
 from priorlab.core.component import setting_error
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
-FileKind = Literal["corpus", "queries", "qrels", "links", "interactions"]
+FileKind = Literal["corpus", "queries", "qrels", "links", "interactions", "triples", "run", "scores"]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("not a text encoding") from None
+    return codecs.lookup(name).name
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
 class Settings(BaseModel):
@@ -33,20 +44,16 @@ class Settings(BaseModel):
 class Reading(Settings):
     """What a file does not say about itself."""
 
-    encoding: str = "utf-8"
+    encoding: Encoding | dict[FileKind, Encoding] = "utf-8"  # for every file, or by kind
     day_first: bool | None = None  # for dates such as 01/02/2024
     date_format: str | None = None  # a strftime pattern, "epoch" or "excel"
     decimal_comma: bool = False
     quoted: bool = True  # whether " encloses cells in a table that has a header
 
-    @field_validator("encoding")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        try:
-            "".encode(name)
-        except LookupError:
-            raise ValueError("not a text encoding") from None
-        return codecs.lookup(name).name
+    def encoding_of(self, kind: str) -> str:
+        if isinstance(self.encoding, str):
+            return self.encoding
+        return next((name for own, name in self.encoding.items() if own == kind), "utf-8")
 
 
 class Source(Settings):
@@ -61,6 +68,11 @@ class Source(Settings):
     triples: AbsolutePath | None = None
     columns: dict[FileKind, dict[str, list[str]]] = {}
     reading: Reading = Reading()
+
+    @property
+    def spelling(self) -> dict[str, Any]:
+        """The settings that say how files are written, for reading more of them."""
+        return self.model_dump(mode="json", include={"columns", "reading"})
 
     @field_validator("data", mode="before")
     @classmethod

@@ -12,9 +12,10 @@ from priorlab.data.delimited import read_delimited
 from priorlab.data.layouts import Layout, plain_name
 from priorlab.data.lines import LINE, MAX_COLUMNS, suffix
 from priorlab.data.records import frame_records, read_json_lines, read_parquet
-from priorlab.data.source import Reading
+from priorlab.data.source import Reading, Source
 
-_DECIMAL_COMMA = r"^[+-]?(\d{1,3}(\.\d{3})+|\d+)(,\d+)?$"
+_JSON, _PARQUET = (".jsonl", ".ndjson", ".json"), (".parquet", ".pq")
+_DECIMAL_COMMA = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$"
 _NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user"}
 
 
@@ -59,10 +60,10 @@ class TableReader:
         path = Path(self.table)
         if suffix(path) in (".xlsx", ".xls", ".ods"):
             raise PriorlabError(f"{path} is a workbook; save the sheet as CSV")
-        if suffix(path) in (".parquet", ".pq"):
+        if suffix(path) in _PARQUET:
             return read_parquet(path)
-        if suffix(path) in (".jsonl", ".ndjson", ".json"):
-            return read_json_lines(path, self.reading.encoding)
+        if suffix(path) in _JSON:
+            return read_json_lines(path, self.reading.encoding_of(self.layout.kind))
         return read_delimited(path, self.layout, self.reading)
 
     def _tidy(self, raw: pl.DataFrame) -> pl.DataFrame:
@@ -77,6 +78,12 @@ class TableReader:
                 cells = cells.fill_null(columns[name])
             if name and not any(sign in name for sign in "*^"):  # Polars reads those as patterns
                 columns[name] = cells
+        if "id" in columns and "_id" not in raw.columns and "id" not in self.layout.named:
+            for rival in self.layout.aliases.get("id", ()):
+                if rival.endswith(("id", "no")) and rival in columns and (columns[rival] != columns["id"]).any():
+                    raise PriorlabError(
+                        f"{self.origin}: the id could be 'id' or '{rival}'; say which with {self.layout.option('id')}"
+                    )
         if not columns:
             return raw.select(LINE).clear()
         tidy = pl.DataFrame({LINE: raw[LINE], **columns})
@@ -90,11 +97,20 @@ class TableReader:
         if self.layout.keeps_fields:
             used = {name for names in roles.values() for name in names}
             columns |= {name: pl.col(name) for name in batch.columns if name not in used | columns.keys()}
-        if self.reading.decimal_comma:
+        is_typed = not isinstance(self.table, str | Path) or suffix(Path(self.table)) in _JSON + _PARQUET
+        if self.reading.decimal_comma and not is_typed:
             columns |= {name: _with_point(cell) for name, cell in columns.items() if name not in _NEVER_NUMBERS}
         return batch.select(**columns)
 
 
+def reader(table: Any, layout: Layout, source: Source) -> TableReader:
+    """With the source's column names and spellings."""
+    named = next((roles for kind, roles in source.columns.items() if kind == layout.kind), {})
+    return TableReader(table, layout.naming(named), source.reading)
+
+
 def _with_point(cell: pl.Expr) -> pl.Expr:
     respelt = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    return pl.when(cell.str.contains(_DECIMAL_COMMA)).then(respelt).otherwise(cell)
+    fits = cell.str.contains(_DECIMAL_COMMA)
+    has_points = (cell.str.contains(r"^[+-]?\d*\.\d+$") & ~fits).any()  # then its 1.125 is no thousand
+    return pl.when(fits & ~has_points).then(respelt).otherwise(cell)

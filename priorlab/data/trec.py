@@ -11,10 +11,11 @@ import polars as pl
 from priorlab.core.arrays import query_chunks
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError, some
+from priorlab.data import tables
 from priorlab.data.checks import numbers, refuse, require_cells, require_unique
 from priorlab.data.layouts import RUN
 from priorlab.data.lines import LINE, MAX_LINE, open_text, suffix, too_long
-from priorlab.data.source import Reading
+from priorlab.data.source import Source
 from priorlab.data.tables import TableReader
 from priorlab.storage.atomic import atomic_file
 
@@ -44,12 +45,16 @@ def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
     return frame.drop(LINE)
 
 
-def read_run(run: Any, reading: Reading | None = None) -> pl.DataFrame:
+def read_run(run: Any, source: Source | None = None) -> pl.DataFrame:
     """Columns query, doc and score, from a TREC run file or from a table with such columns."""
-    reader = TableReader(run, RUN, reading or Reading())
+    reader = tables.reader(run, RUN, source or Source())
+    encoding = reader.reading.encoding_of("run")
     is_trec = isinstance(run, str | Path) and suffix(Path(run)) not in _TABLE_SUFFIXES
+    if is_trec:
+        with open_text(Path(run), encoding) as file:
+            is_trec = not reader.layout.is_header(file.readline(MAX_LINE).split("\t"))
     batches = []
-    for batch in _trec_batches(Path(run), reader.reading.encoding) if is_trec else reader.batches():
+    for batch in _trec_batches(Path(run), encoding) if is_trec else reader.batches():
         require_cells(batch, reader.origin, "query", "doc", "score")
         score = numbers(batch, "score", reader.origin)
         batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
@@ -107,6 +112,14 @@ def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str) -> None:
             require_trec_ids(frame["doc"], "document")
             lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", pl.lit(tag))
             file.write(lines.write_csv(separator=" ", include_header=False, quote_style="never").encode())
+
+
+def write_qrels(path: Path, qrels: pl.DataFrame) -> None:
+    """Only a judged document outside the corpus can have white space in its id, and it is never retrieved."""
+    lines = qrels.select(
+        "query", pl.lit(0), pl.col("doc").str.replace_all(r"\s", "%20"), pl.col("grade").cast(pl.Int64)
+    )
+    path.write_text(lines.write_csv(separator=" ", include_header=False, quote_style="never"), encoding="utf-8")
 
 
 def require_trec_ids(ids: pl.Series, kind: str) -> None:

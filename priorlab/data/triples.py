@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from priorlab.data import tables
 from priorlab.data.checks import require_cells
 from priorlab.data.ingest import Parts
 from priorlab.data.layouts import TRIPLES
 from priorlab.data.source import Source
-from priorlab.data.tables import TableReader
 from priorlab.storage.digest import text_keys
 
 
 def triples_parts(source: Source) -> Parts:
     """Ids are made from the texts. A passage that is both positive and negative for a query is positive."""
-    reader = TableReader(source.triples, TRIPLES, source.reading)
+    reader = tables.reader(source.triples, TRIPLES, source)
     queries, qrels = [], []
     for batch in reader.batches():
         require_cells(batch, reader.origin, "query", "positive", "negative")

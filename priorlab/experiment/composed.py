@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorlab.core.console import notice
-from priorlab.core.context import Context, iso
+from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.experiment.run import Run
 from priorlab.storage.score_store import ScoreStore
@@ -29,8 +29,7 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
     values = pipeline.composed_prior(Context.single(moment), priors)
     if not np.isfinite(values).any():
         raise PriorlabError("every document is pruned")
-    moment = moment if np.isfinite(moment) else priors.evidence.now
-    return values, iso(moment) if by_time and np.isfinite(moment) else None
+    return values, priors.evidence.stated(moment) if by_time else None
 
 
 def as_store(run: Run, values: np.ndarray, as_of: str | None) -> ScoreStore:

@@ -15,7 +15,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table, show_p
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.data.trec import write_run
+from priorlab.data.trec import write_qrels, write_run
 from priorlab.experiment.config import Evaluation
 from priorlab.experiment.model import Model
 from priorlab.experiment.splits import Part
@@ -39,6 +39,7 @@ class Results:
     comparison: Comparison
     tables: list[Table]
     queries: Queries
+    qrels: pl.DataFrame
     judgments: Judgments
     rankings: dict[str, Candidates]
 
@@ -55,19 +56,21 @@ class Results:
         before, after = (means[metric] for means in self.means.values())
         if not difference.wins and not difference.losses:
             return f"The priors leave {metric} on {self.split} at {before:.4f}."
-        change, sureness = (
-            "raise" if after > before else "lower",
-            "significant" if difference.p < 0.05 else "not significant",
-        )
+        sureness = "significant" if difference.p < 0.05 else "not significant"
         p = f"p {show_p(difference.p)}" if difference.p < 1e-4 else f"p = {show_p(difference.p)}"
-        return (
-            f"The priors {change} {metric} on {self.split} from {before:.4f} to {after:.4f}, which is {sureness} ({p})."
+        change = (
+            f"The priors {'raise' if after > before else 'lower'} {metric} on {self.split} from {before:.4f} to "
+            f"{after:.4f}"
         )
+        if self.comparison.users is None:
+            return f"{change}, which is {sureness} ({p})."
+        return f"{change}. By user the change is {difference.mean:+.4f}, which is {sureness} ({p})."
 
-    def write(self, folder: Path, doc_ids: pl.Series, notices: Sequence[str]) -> None:
+    def write(self, folder: Path, collection: Collection, notices: Sequence[str]) -> None:
         with atomic_folder(folder) as draft:
+            write_qrels(draft / "judgments.qrels", self.qrels)
             for system, ranking in self.rankings.items():
-                write_run(draft / f"{system}.run", self.queries.ids, doc_ids, ranking, system)
+                write_run(draft / f"{system}.run", self.queries.ids, collection.corpus.ids, ranking, system)
             by_query = {s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()}
             content = {
                 "split": self.split,
@@ -130,7 +133,8 @@ def evaluate_parts(shares: Sequence[Share], collection: Collection, settings: Ev
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved)
-    return Results(split, comparison, tables, whole.queries, judgments, rankings)
+    qrels = collection.judged(str(whole.split)).filter(pl.col("query").is_in(whole.queries.ids.implode()))
+    return Results(split, comparison, tables, whole.queries, qrels, judgments, rankings)
 
 
 def count_missing(model: Model, ranking: Candidates) -> None:

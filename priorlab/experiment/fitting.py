@@ -12,7 +12,7 @@ from priorlab.core.console import log
 from priorlab.core.errors import under_key
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
-from priorlab.data.trec import require_trec_ids
+from priorlab.data.trec import require_overlap, require_trec_ids
 from priorlab.experiment.config import Config
 from priorlab.experiment.model import Model, beside_data
 from priorlab.experiment.recipe import recipe, unused_fields
@@ -40,12 +40,15 @@ class Experiment:
     @classmethod
     def prepare(cls, config: Config) -> "Experiment":
         """Everything that can be checked is checked here, the cheapest first."""
-        pipeline = Pipeline.build(beside_data(config.likelihood, config.data), beside_data(config.stages, config.data))
+        pipeline = Pipeline.build(beside_data(config.likelihood, config), beside_data(config.stages, config))
         with under_key("training", "teacher"):
             teacher = build(config.training.teacher, Likelihood) if config.training.teacher else None
-        priors = _open_priors(config.priors, config.seed)
+        priors = _open_priors(beside_data(config.priors, config), config.seed)
         source = open_source(config)
-        collection = source.including(pipeline.likelihood.documents())
+        if len(listed := pipeline.likelihood.documents()):
+            known = source.corpus.ids if len(source.corpus) else source.qrels["doc"]
+            require_overlap(known, listed, "the collection's documents", "those of the run file")
+        collection = source.including(listed)
         require_trec_ids(collection.corpus.ids, "document")
         require_trec_ids(collection.qrels["query"].unique(), "query")
         if config.recipe or (config.recipe is None and not config.priors):
@@ -94,7 +97,7 @@ class Experiment:
         return model
 
     def _labelled(self, part: Part, priors: PriorSet, is_training: bool = False) -> Labelled:
-        request = Request(part.queries, priors)
+        request = self.pipeline.anchored(Request(part.queries, priors))
         ranking = self.pipeline.retrieve.find(self.pipeline.likelihood, request, self.pipeline.retrieve.depth, None)
         if not self.teacher or (part.split and not is_training):
             return Labelled(request, ranking, part.judgments(self.collection))

@@ -8,6 +8,7 @@ from typing import Any
 
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.data.source import Source
 from priorlab.experiment.splits import Partition
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
@@ -69,18 +70,25 @@ def find_run_files(specs: Any, folder: Path) -> Any:
 
 
 def map_run_files(specs: Any, change: Callable[[str], str]) -> Any:
+    return map_files(specs, ("run_file",), lambda spec: spec | {"path": change(str(spec["path"]))})
+
+
+def map_files(specs: Any, types: tuple[str, ...], change: Callable[[dict[str, Any]], Any]) -> Any:
+    """Change each spec of these types that has a path, however deep it lies."""
     if not isinstance(specs, dict):
         return specs
-    if specs.get("type") == "run_file" and "path" in specs:
-        return specs | {"path": change(str(specs["path"]))}
-    return {key: map_run_files(value, change) for key, value in specs.items()}
+    if specs.get("type") in types and "path" in specs:
+        return change(specs)
+    return {key: map_files(value, types, change) for key, value in specs.items()}
 
 
-def beside_data(specs: Any, data: str | None) -> Any:
-    """A run file's path may also be relative to the data folder."""
+def beside_data(specs: Any, source: Source) -> Any:
+    """A run file or a table of scores is read as the data is, and its path may be relative to the data folder."""
 
-    def place(path: str) -> str:
-        inside = Path(data or "") / path
-        return str(inside) if not Path(path).expanduser().exists() and inside.exists() else path
+    def placed(spec: dict[str, Any]) -> dict[str, Any]:
+        path = Path(str(spec["path"]))
+        inside = Path(source.data or "") / path
+        path = inside if not path.expanduser().exists() and inside.exists() else path
+        return spec | {"path": str(path), "spelling": spec.get("spelling") or source.spelling}
 
-    return map_run_files(specs, place)
+    return map_files(specs, ("run_file", "stored"), placed)

@@ -51,6 +51,13 @@ def _spelt_out(values: dict[str, Any]) -> dict[str, Any]:
     values = dict(values)
     if "likelihood" in values:
         values["likelihood"] = likelihood_spec(values["likelihood"])
+    if isinstance(values.get("stages"), Mapping):
+        values["stages"] = {
+            name: {**stage, "likelihood": likelihood_spec(stage["likelihood"])}
+            if isinstance(stage, Mapping) and "likelihood" in stage
+            else stage
+            for name, stage in values["stages"].items()
+        }
     if hasattr(values.get("data"), "folder"):  # a Collection
         values["data"] = values["data"].folder
     priors = values.get("priors")

@@ -12,42 +12,50 @@ from priorlab.experiment.splits import Partition
 from priorlab.priors.base import is_saved
 from priorlab.storage.manifest import has_manifest, read_manifest
 
-DATA_KEYS = {"data", "corpus", "queries", "qrels", "links", "interactions", "triples"}
+_NEW_COLLECTION = {"data", "corpus", "triples"}
+_PARTS = {"queries", "qrels", "links", "interactions"}
+_TIED_TO_DATA = ("run_file", "judged", "opensearch")
 
 
-def inherited(run: Path, keeps_data: bool) -> Layer:
-    """The run's priors, frozen; and unless other data is named, its data and settings."""
+def inherited(run: Path, overridden: set[str]) -> Layer:
+    """The run's priors, frozen, and as much of its data and settings as the overridden keys leave standing."""
     config = find_run_files(read_manifest(run, "run")["config"], run.resolve())
-    priors = {name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]}
-    if not keeps_data:
-        return Layer({"priors": priors})
-    settings = {key: value for key, value in config.items() if key not in DATA_KEYS}
-    settings |= {"data": run / "collection", "priors": priors, "wandb": config["wandb"] | {"name": None}}
-    return Layer(settings | ({"train_split": "train"} if config["triples"] else {}))
+    config["priors"] = {
+        name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]
+    }
+    config["wandb"]["name"] = None
+    if overridden & _NEW_COLLECTION:
+        kept = ["priors", "stages", "evaluation", "seed"] + ["likelihood"] * (
+            config["likelihood"]["type"] not in _TIED_TO_DATA
+        )
+        return Layer({key: config[key] for key in kept})
+    if overridden & _PARTS:  # the other files are read again from where they were
+        return Layer(config)
+    settings = {key: value for key, value in config.items() if key not in _NEW_COLLECTION | _PARTS}
+    return Layer(settings | {"data": run / "collection"} | ({"train_split": "train"} if config["triples"] else {}))
 
 
 def training_queries(spec: dict[str, Any], source: Collection, number: int = 0) -> set[str]:
-    """Those of this collection that a saved prior was trained on."""
-    folder = _home(spec, source, number)
-    roles = read_manifest(folder, "pipeline")["partition"] if folder else None
-    return set(roles["train"]["queries"]) if roles and roles["train"] != roles["dev"] else set()
+    """Those of this collection that a saved prior was trained on: the same id, with a judged document in common."""
+    run = Path(spec["path"]).expanduser().parent.parent if is_saved(spec) else None
+    if run is None or not has_manifest(run, "run"):
+        return set()
+    roles = read_manifest(_home(run, number), "pipeline")["partition"]
+    shared = Collection.open(run / "collection").qrels.join(source.qrels, ["query", "doc"])["query"]
+    return set(roles["train"]["queries"]) & set(shared) if roles["train"] != roles["dev"] else set()
 
 
 def for_partition(spec: dict[str, Any], source: Collection, number: int, partition: Partition) -> dict[str, Any]:
     """Under cross-fitting, each fold takes the earlier run's prior of that fold."""
-    folder, seen = _home(spec, source, number), training_queries(spec, source, number)
+    if not training_queries(spec, source):
+        return spec
+    path, seen = Path(spec["path"]), training_queries(spec, source, number)
     if seen & set(partition.test.queries.ids):
         raise PriorlabError(f"{spec['path']} was trained on queries that this run would test on; keep its splits")
     if shared := seen & set(partition.dev.queries.ids):
         notice(f"{spec['path']} was trained on {len(shared):,} of the dev queries, so its λ may come out too large")
-    return spec | {"path": str(folder / "priors" / Path(spec["path"]).name)} if folder else spec
+    return spec | {"path": str(_home(path.parent.parent, number) / "priors" / path.name)}
 
 
-def _home(spec: dict[str, Any], source: Collection, number: int) -> Path | None:
-    """The model's folder, if the prior comes from a run on this very collection."""
-    run = Path(spec["path"]).expanduser().parent.parent if is_saved(spec) else None
-    if run is None or not has_manifest(run, "run"):
-        return None
-    if read_manifest(run / "collection", "collection")["fingerprint"] != source.fingerprint:
-        return None
+def _home(run: Path, number: int) -> Path:
     return model_folder(run, number if read_manifest(run, "run")["folds"] >= number else 0)

@@ -48,7 +48,8 @@ class Run:
         settings = find_run_files(manifest["config"], folder.resolve())
         config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
         likelihood = build(config.likelihood, Likelihood)
-        collection = serving.open_data(data, config) if data else Collection.open(folder / "collection")
+        collection = Collection.open(folder / "collection")
+        collection = serving.updated(collection, serving.open_data(data, config)) if data else collection
         collection = collection.including(likelihood.documents(), quietly=True)
         return cls(
             folder, config, collection, Model.load(folder, folder.resolve(), likelihood, collection), manifest["folds"]
@@ -86,13 +87,11 @@ class Run:
     def evaluate(self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Any) -> Results:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
         asked = settings | ({"metrics": metrics} if metrics else {})
-        evaluation = Evaluation.parse(self.config.evaluation.model_dump() | asked)
-        with collect_notices() as notices:
-            results = evaluate_parts(self.shares(split), self.collection, evaluation, split)
+        results, notices = self.measure(split, Evaluation.parse(self.config.evaluation.model_dump() | asked))
         results.tables.append(weights_table(self.model))
         if not self.is_as_saved:
             return results
-        results.write(self.folder / "eval" / split.lower(), self.collection.corpus.ids, notices)
+        results.write(self.folder / "eval" / split.lower(), self.collection, notices)
         with self.tracking("evaluate") as tracker:
             tracker.figures(
                 {f"{split}/{system}/{m}": v for system, means in results.means.items() for m, v in means.items()}
@@ -131,6 +130,13 @@ class Run:
         pipeline = self._recommender if query is None else self.model.posterior
         request = self.model.request(queries, explain=explain, cached=False)
         return serving.hits(serving.searched(pipeline, request, k), self.collection.corpus, explain, text)
+
+    def measure(self, split: str, settings: Evaluation) -> tuple[Results, list[str]]:
+        """The results, and every notice that bears on them, training's included."""
+        with collect_notices() as notices:
+            for message in read_manifest(self.folder, "run")["notices"]:
+                notice(message)
+            return evaluate_parts(self.shares(split), self.collection, settings, split), notices
 
     def shares(self, split: str) -> list[Share]:
         """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,17 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.corpus import Corpus
-from priorlab.data.ingest import read_queries, reader
+from priorlab.data.ingest import read_queries
 from priorlab.data.layouts import QUERIES
 from priorlab.data.load import open_source
 from priorlab.data.queries import Queries
 from priorlab.data.source import Source
+from priorlab.data.tables import reader
 from priorlab.data.trec import read_run, require_overlap, run_frame
 from priorlab.experiment.evaluation import count_missing
 from priorlab.experiment.model import Model
 from priorlab.likelihoods.base import Flat
+from priorlab.likelihoods.judged import Judged
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.posterior.fuse import EARLIER
 from priorlab.posterior.pipeline import Pipeline
@@ -37,7 +40,17 @@ def open_data(data: Any, like: Source) -> Collection:
     """A Collection as it is, or a source read with a run's own column names and spellings."""
     if isinstance(data, Collection):
         return data
-    return open_source(Source.parse({"data": data, "columns": like.columns, "reading": like.reading}))
+    return open_source(Source.parse({"data": data, **like.spelling}))
+
+
+def updated(kept: Collection, newer: Collection) -> Collection:
+    """Links or interactions that the newer data lacks altogether are taken from the run, not counted as 0."""
+    tables = {}
+    for name in ("link_table", "interaction_table"):
+        if len(getattr(kept.evidence, name)) and not len(getattr(newer.evidence, name)):
+            notice(f"the new data has no {name.removesuffix('_table')}s, so the run's own are used")
+            tables[name] = getattr(kept.evidence, name)
+    return replace(newer, evidence=replace(newer.evidence, **tables))
 
 
 def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:
@@ -76,6 +89,10 @@ def searched(pipeline: Pipeline, request: Request, k: int) -> Candidates:
         raise PriorlabError(
             "this run's likelihood is a run file, which cannot answer new queries; use `priorlab rerank`"
         )
+    if isinstance(pipeline.likelihood, Judged):
+        raise PriorlabError(
+            "this run's candidates come from judgments; to search, run: priorlab train --from RUN --likelihood bm25"
+        )
     return pipeline.run(request, k) if len(request.queries) else Candidates.empty(0, 1)
 
 
@@ -94,7 +111,7 @@ def hits(ranking: Candidates, corpus: Corpus, explain: bool, text: bool) -> pl.D
 def rerank(
     folder: Path, model: Model, collection: Collection, settings: Source, run: Any, queries: Any
 ) -> pl.DataFrame:
-    lines = read_run(run, settings.reading)
+    lines = read_run(run, settings)
     known = collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, settings)))
     asked = known.with_ids(lines["query"])
     if queries is not None:

@@ -16,12 +16,12 @@ from priorlab.experiment.config import Config
 from priorlab.experiment.config_files import Layer, located, read_layer
 from priorlab.experiment.evaluation import evaluate_parts, weights_table
 from priorlab.experiment.fitting import Experiment
-from priorlab.experiment.model import Model, keep_run_files, map_run_files, model_folder
+from priorlab.experiment.model import Model, keep_run_files, map_files, model_folder
 from priorlab.experiment.resolve import resolve
-from priorlab.experiment.reuse import DATA_KEYS, for_partition, inherited
+from priorlab.experiment.reuse import for_partition, inherited
 from priorlab.experiment.run import Run
 from priorlab.storage.atomic import check_replaceable, link_folder, publish, sole_writer, unfinished
-from priorlab.storage.digest import digest, file_digest
+from priorlab.storage.digest import digest, file_digest, tree_digest
 from priorlab.storage.manifest import write_manifest
 from priorlab.training.tracking import CURVES, Tracker, tracking
 
@@ -49,9 +49,7 @@ def train_with(
 ) -> Run:
     layers = [read_layer(name) for name in ([config] if isinstance(config, str | Path) else config)] + [Layer(settings)]
     if from_run:
-        layers.insert(
-            0, inherited(Path(from_run), keeps_data=not any(DATA_KEYS & layer.values.keys() for layer in layers))
-        )
+        layers.insert(0, inherited(Path(from_run), {key for layer in layers for key in layer.values}))
     with located(layers), collect_notices() as notices:
         resolved = resolve(layers)
         out = Path(str(out).replace("{hash}", digest(resolved.model_dump(mode="json"))[:8])).expanduser()
@@ -137,13 +135,26 @@ def _write_run(experiment: Experiment, draft: Path, wandb: dict[str, Any], notic
         yaml.safe_dump(repeatable, sort_keys=False, allow_unicode=True), encoding="utf-8"
     )
     kept = keep_run_files(repeatable | {"wandb": wandb}, draft)
-    write_manifest(draft, "run", {"config": kept, "folds": len(experiment.partitions) - 1, "notices": notices})
+    write_manifest(
+        draft,
+        "run",
+        {
+            "config": kept,
+            "folds": len(experiment.partitions) - 1,
+            "notices": [text for text in notices if "W&B" not in text],
+        },
+    )
 
 
 def _job_key(experiment: Experiment) -> str:
     """Of all that the priors' training depends on."""
     settings = experiment.config.model_dump(mode="json", include={"likelihood", "priors", "training", "seed"})
-    settings = map_run_files(settings, lambda path: file_digest(Path(path)))
+    settings = map_files(
+        settings, ("run_file", "stored", "saved"), lambda spec: [spec, tree_digest(Path(spec["path"]))]
+    )
+    own_classes = [spec["type"] for spec in experiment.config.priors.values() if ":" in spec["type"]]
+    sources = [getattr(sys.modules[name.partition(":")[0]], "__file__", None) for name in own_classes]
+    settings["code"] = [file_digest(Path(source)) for source in sources if source and Path(source).is_file()]
     parts = [partition.state() for partition in experiment.partitions]
     return digest(settings, experiment.pipeline.retrieve.spec(), experiment.source.fingerprint, parts)
 

@@ -9,7 +9,7 @@ from typing import Any
 import huggingface_hub
 
 from priorlab.core.errors import PriorlabError, some
-from priorlab.storage.digest import file_digest
+from priorlab.storage.digest import tree_digest
 
 
 class Checkpoint:
@@ -37,10 +37,7 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> Any:
-        if self.revision:
-            return [self.name, self.revision]
-        files = sorted(path for path in Path(self.name).rglob("*") if path.is_file())
-        return [file_digest(path) for path in files if ".git" not in path.parts]
+        return [self.name, self.revision] if self.revision else tree_digest(Path(self.name))
 
     @property
     def pins(self) -> dict[str, Any]:

@@ -62,6 +62,8 @@ def export(
     if out:
         check_replaceable(Path(out), overwrite, _MARKERS[to])
     if not isinstance(run, Run) and has_manifest(Path(run), "store") and to != "opensearch":
+        if as_of:
+            raise PriorlabError("a store's scores are fixed, so --as-of needs a run")
         return _write_store(ScoreStore.open(run), to, Path(out or ""), None)
     run = (run if isinstance(run, Run) else Run.load(run)).adjusted(as_of=as_of)
     (values, stated), corpus = composed_prior(run), run.collection.corpus

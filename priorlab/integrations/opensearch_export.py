@@ -72,6 +72,8 @@ def write_bulk(
     feature: Feature, corpus: Corpus, folder: Path, since: Path | None, with_documents: bool
 ) -> tuple[int, float]:
     """The number of updates and the floor. With `since`, an earlier export's folder, only the changes are written."""
+    if since and read_manifest(since, "export")["field"] != feature.name:
+        raise PriorlabError(f"{since} filled another field; a new field needs every value, so leave out --since")
     floor = feature.floor(read_manifest(since, "export").get("floor") if since else None)
     values, rows = feature.values(floor), np.arange(len(corpus))
     if since:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from priorlab.core.console import log, progress
+from priorlab.core.console import log, notice, progress
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
@@ -60,7 +60,7 @@ def score(
             check_replaceable(out, overwrite, "store.json")
             run = Run.load(path, data).adjusted(as_of=as_of)
             return _written(as_store(run, *composed_prior(run)), out)
-        prior, data = path / "priors" / names[0], data or path / "collection"
+        prior, data = path / "priors" / names[0], Run.load(path, data).collection if data else path / "collection"
     loaded = _opened(prior)
     collection = data if isinstance(data, Collection) else load_collection(data)
     loaded.bind(collection.evidence)
@@ -70,11 +70,10 @@ def score(
         if isinstance(loaded, TextPrior):
             return _score_texts(loaded, collection, out, workers or (2 if ray_address else 0), ray_address, overwrite)
         check_replaceable(out, overwrite, "store.json")
-        context = Context.single(np.inf if as_of is None else parse_moment(as_of))
-        scores = PriorSet({"prior": loaded}, collection.evidence).corpus_scores("prior", context)
-        return _written(
-            _store(loaded, collection, scores[collection.corpus.file_order], as_of=as_of and str(as_of)), out
-        )
+        moment = np.inf if as_of is None else parse_moment(as_of)
+        scores = PriorSet({"prior": loaded}, collection.evidence).corpus_scores("prior", Context.single(moment))
+        stated = collection.evidence.stated(moment) if loaded.uses_time else None
+        return _written(_store(loaded, collection, scores[collection.corpus.file_order], as_of=stated), out)
 
 
 def _opened(prior: Any) -> Prior:
@@ -100,6 +99,12 @@ def _score_texts(
         raise PriorlabError(
             f"{out} holds another model's scores; pass --overwrite to replace it, or choose another --out"
         )
+    if earlier and (gone := int((collection.corpus.rows_of(earlier.ids) < 0).sum())):
+        if 2 * gone > len(earlier.ids):
+            raise PriorlabError(
+                f"most documents of {out} are not in this corpus; choose another --out, or pass --overwrite"
+            )
+        notice(f"{gone:,} documents have left the corpus, and so leave {out}")
     job = ScoreJob(prior, collection.corpus, unfinished(out) / _PARTS / fingerprint)
     job.folder.mkdir(parents=True, exist_ok=True)
 

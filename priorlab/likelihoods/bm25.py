@@ -1,5 +1,6 @@
 """BM25, on Lucene's scale or Terrier's."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -72,6 +73,7 @@ class BM25(Likelihood):
     def _tokenize(self, texts: list[str]) -> Any:
         stemmer = Stemmer.Stemmer(self.stemmer) if self.stemmer else None
         stopwords = self.stopwords or []
+        texts = [unicodedata.normalize("NFC", text) for text in texts]  # a combining accent would split its word
         return bm25s.tokenize(texts, stopwords=stopwords, stemmer=stemmer, show_progress=False, allow_empty=True)
 
     def _index(self) -> tuple[Postings, np.ndarray]:

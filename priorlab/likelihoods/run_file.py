@@ -11,7 +11,7 @@ from priorlab.core.arrays import find
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.data.queries import Queries
-from priorlab.data.source import AbsolutePath, Reading
+from priorlab.data.source import AbsolutePath, Source
 from priorlab.data.trec import read_run, require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.storage.cache import cached_folder
@@ -26,10 +26,13 @@ def stored_run(lines: pl.DataFrame) -> Path:
 
 
 class RunFile(Likelihood):
-    """`multiplier` rescales the scores, which matters to a raw γ alone."""
+    """`multiplier` rescales the scores, which matters to a raw γ alone.
 
-    def __init__(self, path: AbsolutePath, multiplier: PositiveFloat = 1.0, encoding: str = "utf-8") -> None:
-        self.path, self.multiplier, self.encoding = path, multiplier, encoding
+    `spelling` holds `columns` and `reading`; a config fills in its own.
+    """
+
+    def __init__(self, path: AbsolutePath, multiplier: PositiveFloat = 1.0, spelling: dict | None = None) -> None:
+        self.path, self.multiplier, self.source = path, multiplier, Source.parse(spelling or {})
 
     @classmethod
     def of(cls, lines: pl.DataFrame, like: Likelihood) -> "RunFile":
@@ -40,7 +43,7 @@ class RunFile(Likelihood):
 
     @cached_property
     def lines(self) -> pl.DataFrame:
-        return read_run(self.path, Reading(encoding=self.encoding))
+        return read_run(self.path, self.source)
 
     def documents(self) -> pl.Series:
         return self.lines["doc"].unique()

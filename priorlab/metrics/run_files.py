@@ -11,9 +11,9 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import positions_in
-from priorlab.data.ingest import reader
 from priorlab.data.layouts import QRELS
 from priorlab.data.source import Source
+from priorlab.data.tables import reader
 from priorlab.data.trec import read_qrels, read_run, require_overlap
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
@@ -48,9 +48,12 @@ def compare(
     query_ids = judged["query"].unique().sort()
     judged = judged.with_columns(query=positions_in(query_ids, judged["query"]))
     values = {
-        name: _evaluate(_numbered(read_run(run, source.reading), query_ids, name), judged, len(query_ids), measures)
+        name: _evaluate(_numbered(read_run(run, source), query_ids, name), judged, len(query_ids), measures)
         for name, run in named.items()
     }
+    for name, own in values.items():
+        if not any(scores.any() for scores in own.values()):
+            notice(f"{name} scores 0 throughout; check that it and the judgments use the same document ids")
     return Comparison(query_ids.to_list(), values, test, correction)
 
 

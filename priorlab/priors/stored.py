@@ -11,10 +11,11 @@ from priorlab.core.arrays import find
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
+from priorlab.data import tables
 from priorlab.data.checks import numbers, require_cells, require_unique
+from priorlab.data.dates import parse_moment
 from priorlab.data.layouts import SCORES
-from priorlab.data.source import AbsolutePath, Reading
-from priorlab.data.tables import TableReader
+from priorlab.data.source import AbsolutePath, Source
 from priorlab.data.trec import require_overlap
 from priorlab.priors.base import Prior
 from priorlab.storage import qualcache
@@ -22,12 +23,12 @@ from priorlab.storage.digest import text_keys
 from priorlab.storage.score_store import ScoreStore
 
 
-def read_scores(path: Path, reading: Reading | None = None, column: str | None = None) -> ScoreStore:
+def read_scores(path: Path, source: Source | None = None) -> ScoreStore:
     if (path / qualcache.MARKER).is_file():
         return qualcache.read_qualcache(path)
     if not path.is_file():
         return ScoreStore.open(path)
-    reader = TableReader(path, SCORES.naming({"score": [column]} if column else {}), reading or Reading())
+    reader = tables.reader(path, SCORES, source or Source())
     frame = reader.read()
     require_cells(frame, reader.origin, "doc", "score")
     require_unique(frame, reader.origin, ["doc"], "document id '{doc}' is already on line {first}")
@@ -45,18 +46,22 @@ class Stored(Prior):
         self,
         path: AbsolutePath,
         missing: Literal["mean", "lowest", "error"] | float = "mean",
-        column: str | None = None,
-        reading: dict | None = None,
+        spelling: dict | None = None,
     ) -> None:
         super().__init__()
-        self.path, self.policy, self.column, self.reading = (path, missing, column, Reading.parse(reading or {}))
+        self.path, self.policy, self.source = path, missing, Source.parse(spelling or {})
         self.scale = "unknown"
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("values", torch.zeros(0, dtype=torch.float64))
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
-        store = read_scores(self.path, self.reading, self.column)
+        store = read_scores(self.path, self.source)
         require_overlap(self.corpus.ids, store.ids, "the corpus", str(self.path))
+        if (as_of := store.model.get("as_of")) and (context.times < parse_moment(as_of)).any():
+            notice(
+                f"{self.path.name} stands at {as_of}, after some queries: it may hold their labels, "
+                "and inflate the gain"
+            )
         keys = text_keys(store.ids)
         by_key = np.argsort(keys)
         self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(store.scores[by_key].astype(float))

@@ -5,6 +5,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
+from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
@@ -45,6 +46,7 @@ class Trust(Prior):
             Events(count, voted, voted_at, votes["value"].to_numpy(), self.half_lives),
             Events(count, voted, voted_at, np.ones(len(votes))),
         )
+        self._undated = evidence.link_table["time"].null_count() + evidence.interaction_table["time"].null_count()
         self._pagerank = PageRankSnapshots(count, links, self.snapshot_days)
         for reputation in self.categories:
             reputation.bind(self.corpus)
@@ -56,6 +58,9 @@ class Trust(Prior):
             reputation.span(rows)
 
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, ...]:
+        if self._undated and np.isfinite(context.times).any():
+            notice(f"{self._undated:,} links and interactions have no time, so trust leaves them out at a stated time")
+            self._undated = 0  # once is enough
         sums = np.hstack([events.before(rows, context.times, self.evidence.now) for events in self._events])
         logs = np.sign(sums) * np.log1p(np.abs(sums))
         signals = np.column_stack([logs, np.log(self._pagerank.at(rows, context.times)), sums[:, 0] > 0])

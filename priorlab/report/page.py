@@ -10,9 +10,7 @@ import yaml
 
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.record import findings_folder, opened
-from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
-from priorlab.experiment.evaluation import evaluate_parts
 from priorlab.experiment.run import Run
 from priorlab.report.plots import draw, require_format
 from priorlab.report.sections import examples, learned_findings, result_findings
@@ -26,22 +24,21 @@ _ANALYSES = {"Ablations": "ablate", "Audits": "audit"}
 def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str] = ("svg",)) -> Path:
     """Write `report.html` in the run, with whatever `ablate` and `audit` have found for this split.
 
-    Its tables go in `tables/`, and its charts in `plots/`, in each of the `plots` formats.
+    Its tables go in `tables/SPLIT`, and its charts in `plots/SPLIT`, in each of the `plots` formats.
     """
     for file_format in plots:
         require_format(file_format)
     run = opened(run)
     if not run.is_as_saved:
         raise PriorlabError("a report describes a run as it was saved; load it without adjustments or other data")
-    with collect_notices() as notices:
-        results = evaluate_parts(run.shares(split), run.collection, run.config.evaluation, split)
+    results, notices = run.measure(split, run.config.evaluation)
     sections = {"Results": result_findings(results), "What was learned": learned_findings(run)}
     folders = {title: findings_folder(run, job, split) for title, job in _ANALYSES.items()}
     sections |= {title: Findings.read(folder) for title, folder in folders.items() if has_manifest(folder, "findings")}
     images = {
         name: image
         for findings in sections.values()
-        for name, image in _write_files(findings, run.folder, plots).items()
+        for name, image in _write_files(findings, run.folder, split.lower(), plots).items()
     }
     loader = jinja2.PackageLoader("priorlab", "report")
     template = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
@@ -71,15 +68,15 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     return run.folder / "report.html"
 
 
-def _write_files(findings: Findings, folder: Path, formats: Sequence[str]) -> dict[str, str]:
+def _write_files(findings: Findings, folder: Path, split: str, formats: Sequence[str]) -> dict[str, str]:
     """Each chart's SVG comes back in base64."""
     images = {}
     for name, table in findings.tables.items():
-        write_table(table, folder / "tables", name, with_text=name not in findings.charts)
+        write_table(table, folder / "tables" / split, name, with_text=name not in findings.charts)
     for name, chart in findings.charts.items():
         drawn = {file_format: draw(findings.tables[name], chart, file_format) for file_format in {"svg", *formats}}
         images[name] = base64.b64encode(drawn["svg"]).decode()
         for file_format in formats:
-            with atomic_file(folder / "plots" / f"{name}.{file_format}") as draft:
+            with atomic_file(folder / "plots" / split / f"{name}.{file_format}") as draft:
                 draft.write_bytes(drawn[file_format])
     return images

@@ -32,6 +32,12 @@ def file_digest(path: Path) -> str:
     return state.hexdigest()
 
 
+def tree_digest(path: Path) -> list[str]:
+    """Of a file, or of every file under a folder."""
+    files = sorted(file for file in path.rglob("*") if file.is_file() and ".git" not in file.parts)
+    return [file_digest(file) for file in (files if path.is_dir() else [path])]
+
+
 def text_keys(texts: Iterable[str]) -> np.ndarray:
     """A 64-bit key for each text, by which priors know ids and categories in any corpus."""
     return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64).view(np.int64)

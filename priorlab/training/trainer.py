@@ -50,7 +50,7 @@ class SafetensorsCheckpoints(CheckpointIO):
             with safe_open(path, "pt") as file:
                 return unpacked(json.loads(file.metadata()["structure"]))
         except SafetensorError as error:
-            raise PriorlabError(f"{path} is damaged ({error}); pass --overwrite to start again") from None
+            raise PriorlabError(f"{path} is damaged ({error}); delete it to train those priors again") from None
 
     def remove_checkpoint(self, path: Any) -> None:
         Path(path).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ import priorlab
 from priorlab import PriorlabError
 from priorlab.data import lines
 from priorlab.data.dates import parse_moment
+from priorlab.data.source import Source
 from priorlab.data.trec import read_run
 
 CLEAN = 'id,text,date\n007,"Café, 東京",2020-03-01\n7,"two\nlines",2021-01-01\nPLAIN-2,plain,\n'
@@ -83,7 +84,7 @@ def test_the_machines_time_zone_changes_nothing(monkeypatch):
     ("text", "option", "reading"),
     [
         (b"id,text,date\n1,x,01/03/2020\n", "day_first", {"day_first": True}),
-        ("id,text,date\n1,é,2020-03-01\n".encode("cp1252"), "encoding", {"encoding": "cp1252"}),
+        ("id,text,date\n1,é,2020-03-01\n".encode("cp1252"), "encoding", {"encoding": {"corpus": "cp1252"}}),
         (b"id,text,date\n1,x,43891\n", "date_format", {"date_format": "excel"}),
         (b'id\ttext\tdate\n1\t"x" y\t2020-03-01\n', "quoted", {"quoted": False}),
     ],
@@ -105,11 +106,14 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, opti
         ("corpus", "c.jsonl", "[" * 100_000, "limit of 16"),
         ("corpus", "c.csv", "id," + ",".join(f"c{n}" for n in range(3000)) + "\n", "limit of 2,000"),
         ("corpus", "c.csv.gz", "not gzip", "not a whole gzip"),
+        ("corpus", "c.csv", "id,doc_id,text\n1,7,a\n", "could be 'id' or 'doc_id'"),
+        ("corpus", "c.csv", "id,date\n1,9999-12-31\n", "line 2: '9999-12-31' is after 2500"),
+        ("corpus", "c.csv", "id,date\n1,202405311230\n", "--reading.date_format"),
         ("corpus", "c.xlsx", "", "save the sheet as CSV"),
         ("qrels", "q.qrels", "1 0 a 1\n1 0 b 0.7\n", "q.qrels, line 2: the grade '0.7'"),
         ("qrels", "q.qrels", "1 0 a 1\n1 0 a 2\n", "q.qrels, line 2: .* another grade on line 1"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_with_its_place(tmp_path, part, name, text, message):
     with pytest.raises(PriorlabError, match=message):
@@ -137,3 +141,28 @@ def test_a_score_that_is_not_finite_is_refused(tmp_path, score):
 def test_no_query_in_common_shows_ids_from_each_side():
     with pytest.raises(PriorlabError, match=r"'1\.X' against '1'"):
         priorlab.compare([{"qid": "1.X", "doc": "a", "grade": 1}], {"r": [{"qid": "1", "doc": "a", "score": 1}]})
+
+
+def test_a_text_that_reads_like_a_header_is_a_text(tmp_path):
+    assert len(load(tmp_path, "1\tfirst\n2\tpassport, ID, or licence\n3\tdocument\n", "collection.tsv").corpus) == 3
+
+
+def test_a_decimal_comma_leaves_other_files_numbers_alone(tmp_path):
+    source = Source.parse({"reading": {"decimal_comma": True}, "columns": {"run": {"score": "bm25"}}})
+    for scores, expected in ((["1.125,5", "2.000"], [1125.5, 2000]), (["1.125", "0.25"], [1.125, 0.25])):
+        (tmp_path / "run.tsv").write_text(f"qid\tdoc\tbm25\nq\ta\t{scores[0]}\nq\tb\t{scores[1]}\n")
+        assert read_run(tmp_path / "run.tsv", source)["score"].to_list() == expected
+    assert read_run([{"qid": "q", "doc": "a", "bm25": 1.125}], source)["score"].to_list() == [1.125]
+
+
+def test_a_row_of_totals_gets_a_notice(tmp_path, caplog):
+    load(tmp_path, "id,stars\na,1\nTotal,1\n")
+    assert "line 3 looks like a row of totals" in caplog.text
+
+
+def test_one_splits_file_replaces_that_split_alone(tmp_path):
+    (tmp_path / "qrels").mkdir()
+    for name in ("qrels/train.tsv", "qrels/test.tsv", "new.tsv"):
+        (tmp_path / name).write_text(f"1 0 {name} 1\n")
+    loaded = priorlab.load_collection(tmp_path, qrels={"test": tmp_path / "new.tsv"})
+    assert loaded.qrels["doc"].to_list() == ["new.tsv", "qrels/train.tsv"]

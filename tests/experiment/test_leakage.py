@@ -76,6 +76,17 @@ def test_a_query_in_two_splits_is_kept_for_test_alone(train, caplog):
 def test_a_prior_is_never_tested_on_its_own_training_queries(train, small_run):
     with pytest.raises(PriorlabError, match="trained on queries"):
         train(from_run=small_run.folder, train_split="test", test_split="train")
+    frames = demo_frames()
+    edited = priorlab.collection_from_frames(**frames | {"qrels": frames["qrels"].drop("split")[1:]})
+    with pytest.raises(PriorlabError, match="trained on queries"):
+        train(edited, from_run=small_run.folder)
+
+
+def test_a_store_from_after_the_queries_is_flagged_in_the_results(train, small, small_run, tmp_path):
+    priorlab.score(small_run.folder / "priors/trust", small, out=tmp_path / "store")
+    run = train(small, priors={"stored": {"path": tmp_path / "store"}})
+    run.evaluate()
+    assert "may hold their labels" in (run.folder / "eval/test/results.json").read_text()
 
 
 def test_shuffling_any_input_changes_no_figure_even_for_a_constant_scorer(train):

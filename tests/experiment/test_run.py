@@ -164,3 +164,22 @@ def test_the_recipe_personalises_recommends_and_falls_back(train, personal, tmp_
     assert run.search(user="stranger").equals(run.search())
     with pytest.raises(PriorlabError, match="depends on the user"):
         priorlab.export(run, "parquet", tmp_path / "prior.parquet")
+
+
+def test_a_newer_corpus_alone_keeps_the_runs_links(small_run):
+    newer = priorlab.load(small_run.folder, priorlab.collection_from_frames(demo_frames()["corpus"]))
+    assert newer.search("violin repair").equals(small_run.search("violin repair"))
+
+
+def test_a_run_file_with_other_document_ids_is_refused(train, small):
+    with pytest.raises(PriorlabError, match="no id in common"):
+        train(small, likelihood=pl.DataFrame({"qid": ["q0"], "doc": "doc-1", "score": 1.0}))
+
+
+def test_a_failed_run_is_not_resumed_once_its_scores_file_has_changed(small, tmp_path):
+    settings = {"data": small, "priors": {"stored": {"path": tmp_path / "scores.csv"}}, "out": tmp_path / "run"}
+    (tmp_path / "scores.csv").write_text("id,score\nd1,1\n")
+    with pytest.raises(PriorlabError, match="cannot be met"):
+        priorlab.train(**settings, stages={"exposure": {"group": {"younger_than_days": 1}, "share": 1}})
+    (tmp_path / "scores.csv").write_text("id,score\nd1,2\n")
+    assert priorlab.train(**settings, overwrite=True).priors["stored"].values.tolist() == [2]

@@ -6,7 +6,6 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 import priorlab
 from priorlab import PriorlabError
 from priorlab.core.candidates import Candidates
-from priorlab.experiment.resolve import likelihood_spec
 from priorlab.posterior.diversify import Diversify
 from priorlab.posterior.stage import Request
 from priorlab.priors.prior_set import PriorSet
@@ -33,8 +32,7 @@ def test_a_staged_pipeline_reports_each_stage_and_changes_no_likelihood_weight(t
 
 def test_the_papers_pipeline_drops_the_prior_after_re_ranking(train):
     frames, lines = planted({"good": 1.0}, queries=40)
-    stages = {"fuse": {"gamma": 1}, "truncate": {"depth": 5}, "rerank": {"likelihood": {"type": "run_file"}}}
-    stages["rerank"]["likelihood"]["path"] = likelihood_spec(lines)["path"]
+    stages = {"fuse": {"gamma": 1}, "truncate": {"depth": 5}, "rerank": {"likelihood": lines}}
     run = train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("good"), stages=stages)
     joined = run.rerank(lines, [{"id": "q0", "text": "any"}]).join(lines.rename({"qid": "query"}), ["query", "doc"])
     assert len(joined) == 200 and (joined["score"] == joined["score_right"]).all()

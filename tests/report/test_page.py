@@ -59,11 +59,11 @@ def test_the_report_renders_offline_in_chromium(report, tmp_path):
 
 def test_the_report_fetches_nothing_and_its_files_keep_text_as_text(report):
     assert not re.search(r'(src|href)="(?!data:|#)', report.read_text())
-    with (report.parent / "tables/extremes.csv").open(encoding="utf-8") as file:
+    with (report.parent / "tables/test/extremes.csv").open(encoding="utf-8") as file:
         assert next(csv.DictReader(file))["text"].startswith(f"'{HOSTILE}")
-    assert r"50\% \& \_x\_ {[}b]\$a\$" in (report.parent / "tables/extremes.tex").read_text()
-    assert r"\<script\>" in (report.parent / "tables/extremes.md").read_text()
-    assert (report.parent / "plots/reliability.pdf").read_bytes().startswith(b"%PDF")
+    assert r"50\% \& \_x\_ {[}b]\$a\$" in (report.parent / "tables/test/extremes.tex").read_text()
+    assert r"\<script\>" in (report.parent / "tables/test/extremes.md").read_text()
+    assert (report.parent / "plots/test/reliability.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_numbers_stay_numbers():
