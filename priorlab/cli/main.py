@@ -48,7 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _dispatch(sys.argv[1:] if arguments is None else arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
-    except (PriorlabError, OSError) as error:
+    except Exception as error:
+        # Libraries written in Rust report a full disk in exceptions of their own.
+        if not isinstance(error, PriorlabError | OSError) and "(os error " not in str(error):
+            raise
         stderr.print(f"error: {error}")
         return 2
     except KeyboardInterrupt:
