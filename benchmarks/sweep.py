@@ -1,5 +1,6 @@
 """nDCG@10 at 101 weights over 1,000 × 1,000 synthetic candidates, beside pytrec_eval and ranx."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -33,9 +34,11 @@ def with_pytrec_eval(scores: np.ndarray, prior: np.ndarray, qrels: dict) -> list
     return [float(np.mean([query["ndcg_cut_10"] for query in result.values()])) for result in results]
 
 
-def with_ranx(qrels: ranx.Qrels, runs: list[ranx.Run]) -> dict[str, float]:
-    """Its points are convex weights, such as (0.8, 0.2). Building its runs is not timed."""
-    return ranx.optimize_fusion(qrels, runs, None, "wsum", "ndcg@10", False, True, step=0.2)[1]
+def with_ranx(qrels: ranx.Qrels, runs: list[ranx.Run]) -> dict[tuple[float, ...], float]:
+    """Its points are convex weights, such as (0.8, 0.2), which it reports as text. Building its runs is not timed."""
+    tried = ranx.optimize_fusion(qrels, runs, None, "wsum", "ndcg@10", True, step=0.2, show_progress=False)[1]
+    weights = (tuple(map(float, re.findall(r"\d+\.\d+", text))) for text in tried.configs)
+    return dict(zip(weights, tried.results, strict=True))
 
 
 def compare(name: str, correlation: float) -> dict:
@@ -51,11 +54,7 @@ def compare(name: str, correlation: float) -> dict:
     tiny = {"q0": {"a": 1.0, "b": 0.5}}
     with_ranx(ranx.Qrels({"q0": {"a": 1}}), [ranx.Run(tiny), ranx.Run(tiny)])  # compiles it
     fused, points = timed(partial(with_ranx, ranx.Qrels(qrels), [ranx.Run(nested(v)) for v in (scores, prior)]))
-    pairs = {
-        tuple(map(float, key.replace("np.float64", "").translate({40: None, 41: None}).split(","))): v
-        for key, v in points.items()
-    }
-    gaps = [abs(ours(scores, prior, grades, np.array([b / a]))[0] - value) for (a, b), value in pairs.items() if a]
+    gaps = [abs(ours(scores, prior, grades, np.array([b / a]))[0] - value) for (a, b), value in points.items() if a]
     return {
         "prior": name,
         "ms": 1000 * seconds,

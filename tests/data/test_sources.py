@@ -9,13 +9,14 @@ import priorlab
 from tests.support import demo_frames
 
 
-def test_ir_datasets_gives_the_folders_collection(real_data):
+def test_ir_datasets_gives_the_folders_collection(real_data, monkeypatch):
     import ir_datasets
 
-    downloads = Path(os.environ["IR_DATASETS_HOME"]) / "downloads"
-    downloads.mkdir(parents=True, exist_ok=True)
-    shutil.copy(real_data / "nfcorpus.zip", downloads / "a89dba18a62ef92f7d323ec890a0d38d")
-    assert ir_datasets.util.home_path() == downloads.parent
+    monkeypatch.setattr(ir_datasets.util.download.RequestsDownload, "stream", lambda _: pytest.fail("it downloads"))
+    # Its downloads/ folder is not searched for an archive under 5 MB, so this goes where a download would end.
+    archive = Path(os.environ["IR_DATASETS_HOME"]) / "beir/nfcorpus/source.zip"
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(real_data / "nfcorpus.zip", archive)
     named, folder = (priorlab.load_collection("irds:beir/nfcorpus"), priorlab.load_collection(real_data / "nfcorpus"))
     assert named.qrels.equals(folder.qrels)
     assert named.queries.texts == folder.queries.texts

@@ -50,7 +50,7 @@ def test_a_moved_run_gives_the_same_scores_without_its_inputs_or_the_cache(train
     monkeypatch.setattr(torch, "load", None)
     assert np.array_equal(priorlab.load(tmp_path / "moved").evaluate().rankings["posterior"].scores, before)
     assert {path.suffix for path in (tmp_path / "moved").rglob("*.*")} <= {
-        *(".json", ".jsonl", ".yaml", ".log", ".arrow", ".bin", ".safetensors", ".run", ".csv")
+        *(".json", ".jsonl", ".yaml", ".log", ".arrow", ".bin", ".safetensors", ".run", ".qrels", ".csv")
     }
 
 

@@ -76,7 +76,8 @@ def test_two_ray_workers_on_loopback_write_the_same_store_though_one_is_killed(m
     assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts), hosts
     assert driver.wait(300) == 0
     store = ScoreStore.open(tmp_path / "store")
-    assert store.ids.equals(large[1].ids) and np.array_equal(store.scores, large[1].scores)
+    assert store.ids.equals(large[1].ids)
+    np.testing.assert_allclose(store.scores, large[1].scores, atol=1e-5)  # another number of threads rounds otherwise
 
 
 def test_qualcache_out_and_in(small_run, tmp_path, cli):

@@ -88,11 +88,11 @@ def test_losses_equal_their_definitions_and_ignore_padding():
     assert losses.listwise(logits, gains, valid, 0).item() == pytest.approx(
         functional.cross_entropy(real, gains[:, :3] / 3).item()
     )
-    assert losses.pairwise(logits, gains, valid) == pytest.approx(
-        functional.softplus(torch.tensor([-1.0, 1, -2])).mean()
+    assert losses.pairwise(logits, gains, valid).item() == pytest.approx(
+        functional.softplus(torch.tensor([-1.0, 1, -2])).mean().item()
     )
     binary = functional.binary_cross_entropy_with_logits(real, torch.tensor([[1.0, 0, 1]]), reduction="sum")
-    assert losses.pointwise(logits, gains, valid) == pytest.approx(binary)
+    assert losses.pointwise(logits, gains, valid).item() == pytest.approx(binary.item())
 
 
 def test_the_focused_loss_is_least_at_the_true_log_odds():
