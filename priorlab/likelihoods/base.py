@@ -28,6 +28,14 @@ class Boost:
     def highest(self) -> float:
         return float(self.values.max(initial=np.finfo(np.float32).min))
 
+    @cached_property
+    def ceilings(self) -> tuple[np.ndarray, np.ndarray]:
+        """A byte for each document, and the upper bounds that the bytes stand for. Bytes stay in the CPU's cache."""
+        lowest = self.values.min(initial=self.highest, where=self.values > -np.inf)
+        step = (self.highest - lowest) / 254 or 1.0
+        levels = ((self.values - lowest) / step + 1.5).clip(0, 255)  # half a step to spare, against rounding
+        return levels.astype(np.uint8), lowest + step * np.arange(256)
+
     def select(self, candidates: Candidates, depth: int) -> Candidates:
         """The best by score plus boost. They keep their own scores."""
         total = candidates.scores + self.values[candidates.rows]

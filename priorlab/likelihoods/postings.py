@@ -53,13 +53,13 @@ class Postings:
     ) -> Candidates:
         found = Candidates.empty(len(times), min(depth, len(self.visible_from)))
         index = (self.starts, self.rows, self.weights)
-        values, highest = (boost.values, boost.highest) if boost else (np.zeros(0), 0.0)
+        boosts = (boost.values, *boost.ceilings) if boost else (np.zeros(0), np.zeros(0, np.uint8), np.zeros(0))
         pointers, terms, weights = _parts(queries)
 
         def work(part: slice) -> None:
             asked = (pointers[part.start : part.stop + 1], terms, weights)
             limits = (self.visible_from, np.array(times[part]), match_all)
-            _search(index, asked, limits, values, highest, found.rows[part], found.scores[part])
+            _search(index, asked, limits, boosts, found.rows[part], found.scores[part])
 
         in_threads(len(times), work)
         return found.ranked()
@@ -94,13 +94,12 @@ def _append(
 
 
 @numba.njit(cache=True, nogil=True)
-def _search(
-    index: tuple, asked: tuple, limits: tuple, boost: np.ndarray, highest: float, top: np.ndarray, scores: np.ndarray
-) -> None:
+def _search(index: tuple, asked: tuple, limits: tuple, boosts: tuple, top: np.ndarray, scores: np.ndarray) -> None:
     """Term at a time, block by block. `top`, `scores` and `totals` form a heap with the worst at its root."""
     starts, rows, weights = index
     pointers, all_terms, all_weights = asked
     visible_from, times, match_all = limits
+    boost, levels, ceilings = boosts
     running, is_touched = np.zeros(_BLOCK, np.float32), np.zeros(_BLOCK, np.uint8)
     touched, totals = np.empty(_BLOCK + 1, np.uint32), np.empty(top.shape[1])
     for query in range(len(times)):
@@ -123,11 +122,11 @@ def _search(
             if match_all:
                 count = last - first
                 touched[:count] = np.arange(count)
-            worst = totals[0]
+            worst, block_levels = totals[0], levels[first:last]
             for place in touched[:count]:
                 score = np.float64(running[place])
                 running[place], is_touched[place] = 0, 0
-                if score + highest >= worst:
+                if (score + ceilings[block_levels[place]] if len(boost) else score) >= worst:
                     row = first + place
                     total = score + boost[row] if len(boost) else score
                     is_better = total > worst or (total == worst and total > -np.inf and row > top[query, 0])

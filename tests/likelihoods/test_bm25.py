@@ -77,3 +77,9 @@ def test_candidates_are_cached_by_settings_and_content(monkeypatch):
         collection = of_texts([text], ["cached"])
         assert listed(bound(collection, k1=k1).candidates(collection.queries, 5)) == brute_force(np.ones((1, 1)), 5)
     assert len(calls) == 3
+
+
+@given(st.lists(st.floats(-1e30, 1e30) | st.just(-np.inf), min_size=1))
+def test_a_ceiling_is_never_under_its_boost(values):
+    levels, bounds = Boost(np.array(values)).ceilings
+    assert (bounds[levels] >= values).all()
