@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Most tests use one core, so two run at once. Their idle threads would spin against each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: demo test test-full lint
 
@@ -8,10 +10,10 @@ demo: .venv/.runs
 	$(BIN)/priorlab evaluate runs/demo
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-full: lint
-	$(BIN)/pytest -m ''
+	$(PYTEST) -m ''
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

@@ -25,7 +25,7 @@ def features(run: priorlab.Run, model: Model, part: Part) -> tuple:
     for name in sorted({"freshness", "trust", "length"} & set(model.priors.names)):
         first, *slots = candidate_features(model.priors[name], ranking.rows, request.context)
         columns += [np.atleast_3d(first), *(own[..., :1] >= 0 for own in slots)]
-    table = np.concatenate(columns, -1)[ranking.valid]
+    table = np.concatenate([column[ranking.valid] for column in columns], -1)
     lengths = ranking.valid.sum(1)
     return (
         ranking,

@@ -61,7 +61,8 @@ def compare(name: str, correlation: float) -> dict:
         "first call, ms": 1000 * first,
         "× pytrec_eval": looped / seconds,
         "× ranx, a point": fused / len(points) / (seconds / len(WEIGHTS)),
-        "largest gap": f"{max(*gaps, *np.abs(curve - expected)):.0e}",
+        "gap to pytrec_eval": f"{np.abs(curve - expected).max():.0e}",
+        "gap to ranx": f"{max(gaps):.0e}",
     }
 
 

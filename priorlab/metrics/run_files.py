@@ -85,7 +85,8 @@ def _evaluate(run: pl.DataFrame, judged: pl.DataFrame, count: int, measures: lis
         # Ties are broken within a query, so a document's place among that query's ids serves as its row.
         lines = lines.with_columns(row=pl.col("doc").rank("ordinal").over("query").cast(pl.Int32))
         known = judged.filter(pl.col("query").is_between(first, last, "left"))
-        known = known.join(lines, ["query", "doc"], how="left").with_columns(pl.col("row").fill_null(-1))
+        met = lines.filter(pl.col("doc").is_in(known["doc"].implode()))  # far cheaper than joining them all
+        known = known.join(met, ["query", "doc"], how="left").with_columns(pl.col("row").fill_null(-1))
         ranking = Candidates.from_pairs(last - first, *_arrays(lines, first, "score"))
         judgments = Judgments(last - first, *_arrays(known, first, "grade"))
         for measure in measures:
