@@ -99,14 +99,17 @@ class Corpus:
 
     def numbers(self, name: str, hint: str = "") -> np.ndarray:
         """A field as floats; NaN where it is empty."""
-        cells = without_placeholders(self.field(name))
-        values = cells.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-        for row in (cells.is_not_null() & ~values.is_finite().fill_null(False)).arg_true().head(1):
+        cells = self.field(name)
+        values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        others = np.flatnonzero(~np.isfinite(values))
+        words = without_placeholders(cells.gather(others)).str.to_lowercase()
+        values[others] = words.replace_strict({"true": 1.0, "false": 0.0}, default=None).to_numpy()
+        for row in others[words.is_not_null().to_numpy() & np.isnan(values[others])][:1].tolist():
             raise PriorlabError(
                 f"field '{name}' of document '{self.ids[row]}' is '{cells[row][:80]}', "
                 f"not a finite number{comma_hint(cells[row])}{hint}"
             )
-        return values.to_numpy()
+        return values
 
     def categories(self, name: str) -> pl.DataFrame:
         """Columns row and value: one line for each value of a field, which may hold lists."""
@@ -119,8 +122,7 @@ class Corpus:
 
     def including(self, ids: pl.Series) -> "Corpus":
         """This corpus, with an empty document for each id that it lacks."""
-        ids = ids.unique().sort()
-        new = ids.filter(pl.Series(self.rows_of(ids) < 0))
+        new = ids.filter(pl.Series(self.rows_of(ids) < 0)).unique().sort()
         if not len(new):
             return self
         blank = pl.DataFrame({"id": new, "key": text_keys(new)}).with_columns(

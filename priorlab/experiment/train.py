@@ -60,6 +60,7 @@ def train_with(
         with sole_writer(out):
             check_replaceable(out, overwrite, "run.json")
             _lead(experiment, out, overwrite, notices)
+    del experiment  # or the corpus would be in memory twice
     return Run.load(out)
 
 

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 from pydantic import PositiveFloat
 
-from priorlab.core.arrays import find
+from priorlab.core.arrays import find, query_chunks
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
+from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.data.run_lines import RunLines
 from priorlab.data.source import AbsolutePath, Source
-from priorlab.data.trec import read_run, require_overlap
+from priorlab.data.trec import require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
@@ -38,31 +40,42 @@ class RunFile(Likelihood):
     def of(cls, lines: pl.DataFrame, like: Likelihood) -> "RunFile":
         """From lines already read. They are rescaled as `like`'s were, if that is a run file too."""
         run = cls(Path("the run"), like.multiplier if isinstance(like, RunFile) else 1.0)
-        run.lines = lines
+        run.lines = RunLines.of(lines)
         return run
 
     @cached_property
-    def lines(self) -> pl.DataFrame:
-        return read_run(self.path, self.source)
+    def lines(self) -> RunLines:
+        return RunLines.read(self.path, self.source)
 
     def documents(self) -> pl.Series:
-        return self.lines["doc"].unique()
+        return self.lines.doc_ids
+
+    def bind(self, collection: Collection) -> None:
+        if getattr(self, "corpus", None) is not collection.corpus:
+            self.corpus, self._rows = collection.corpus, collection.corpus.rows_of(self.lines.doc_ids)
 
     def check(self, queries: Queries) -> None:
-        asked = self.lines["query"].unique(maintain_order=True)
-        require_overlap(queries.ids, asked, "the queries", f"those of {self.path}")
-        if missing := len(queries) - int((queries.positions_of(asked) >= 0).sum()):
+        require_overlap(queries.ids, self.lines.query_ids, "the queries", f"those of {self.path}")
+        if missing := int((self.lines.spans(queries.ids)[1] == 0).sum()):
             notice(f"{self.path.name} has no line for {missing:,} of {len(queries):,} queries; they score 0")
-        query, rows, _ = self._pairs(queries)
-        if later := int((self.corpus.visible_from[rows] >= queries.context.times[query]).sum()):
+        later = 0
+        for chunk in query_chunks(self._shape(queries)):
+            query, rows, _ = self._pairs(queries.ids[chunk])
+            later += int((self.corpus.visible_from[rows] >= queries.context.times[chunk][query]).sum())
+        if later:
             notice(f"{self.path.name}: {later:,} candidates are not older than their query; they are kept")
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
-        listed = Candidates.from_pairs(len(queries), *self._pairs(queries))
-        return boost.select(listed, depth) if boost else listed.top(depth)
+        shape = self._shape(queries)
+        found = Candidates.empty(len(queries), min(depth, shape[1]))
+        for chunk in query_chunks(shape):
+            listed = Candidates.from_pairs(chunk.stop - chunk.start, *self._pairs(queries.ids[chunk]))
+            best = boost.select(listed, depth) if boost else listed.top(depth)
+            found.rows[chunk, : best.depth], found.scores[chunk, : best.depth] = best.rows, best.scores
+        return found
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
-        query, listed, scores = self._pairs(queries)
+        query, listed, scores = self._pairs(queries.ids)
         keys = query.astype(np.int64) << 32 | listed
         by_key = np.argsort(keys)
         place = find(keys[by_key], np.arange(len(rows))[:, None] << 32 | rows.clip(0))
@@ -72,7 +85,12 @@ class RunFile(Likelihood):
         last = scores.min(initial=0) - step * (1 + np.arange(rows.shape[1]) / rows.shape[1])
         return np.where(place >= 0, np.append(scores[by_key], 0)[place], last)
 
-    def _pairs(self, queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        lines = self.lines.filter(pl.col("query").cast(pl.String).is_in(queries.ids.implode()))
-        scores = lines["score"].to_numpy() * self.multiplier
-        return queries.positions_of(lines["query"]), self.corpus.rows_of(lines["doc"]), scores
+    def _pairs(self, query_ids: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each of these queries' lines, as the query's place, a row and a score."""
+        starts, lengths = self.lines.spans(query_ids)
+        query = np.repeat(np.arange(len(query_ids)), lengths)
+        line = np.arange(len(query)) + (starts + lengths - lengths.cumsum())[query]
+        return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * self.multiplier
+
+    def _shape(self, queries: Queries) -> tuple[int, int]:
+        return len(queries), int(self.lines.spans(queries.ids)[1].max(initial=0))
