@@ -82,13 +82,11 @@ class Collection:
     def open(cls, folder: Path) -> "Collection":
         manifest = read_manifest(folder, "collection")
         try:
-            documents, queries, qrels, links, interactions = (pl.read_ipc(folder / f"{n}.arrow") for n in TABLES)
-            if (folder / "text.bin").stat().st_size != documents["size"].cast(pl.Int64).sum():
-                raise OSError("text.bin is cut short")
+            corpus = Corpus.open(folder)
+            queries, qrels, links, interactions = (pl.read_ipc(folder / f"{name}.arrow") for name in TABLES[1:])
         except (OSError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
-        evidence = Evidence(Corpus(documents.rechunk(), folder / "text.bin"), links, interactions)
-        return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels)
+        return cls(folder, manifest["fingerprint"], Evidence(corpus, links, interactions), Queries(queries), qrels)
 
     @property
     def corpus(self) -> Corpus:

@@ -1,7 +1,7 @@
-"""Documents. Their text stays on disk, and is read when asked for."""
+"""Documents. Their text and fields stay on disk, and are read when asked for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,14 +17,24 @@ from priorlab.data.records import LIST_SEPARATOR
 from priorlab.storage.digest import digest, text_keys
 
 FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours
+TEXT, _DOCUMENTS = "text.bin", "documents.arrow"
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """A document is known by its row. Rows follow the byte order of the ids."""
 
-    table: pl.DataFrame  # id, key, date, words, text_key, position, start, size, and the fields
-    text_file: Path
+    table: pl.DataFrame  # id, key, date, words, text_key, position, start, size
+    folder: Path  # the collection's
+    field_names: list[str]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Corpus":
+        names = list(pl.read_ipc_schema(folder / _DOCUMENTS))
+        table = pl.read_ipc(folder / _DOCUMENTS, columns=[name for name in names if not name.startswith(FIELD)])
+        if (folder / TEXT).stat().st_size != table["size"].cast(pl.Int64).sum():
+            raise OSError(f"{TEXT} is cut short")
+        return cls(table.rechunk(), folder, [name.removeprefix(FIELD) for name in names if name.startswith(FIELD)])
 
     def __len__(self) -> int:
         return len(self.table)
@@ -67,15 +77,11 @@ class Corpus:
         """Of all that a likelihood reads: ids, text and dates."""
         return digest(self.keys, self.text_keys, self.visible_from)
 
-    @property
-    def field_names(self) -> list[str]:
-        return [name.removeprefix(FIELD) for name in self.table.columns if name.startswith(FIELD)]
-
     def texts(self, rows: np.ndarray) -> list[str]:
         """Title and text of each row."""
         spans = self.table.select("start", "size")[np.asarray(rows, np.int64)]
         texts = []
-        with self.text_file.open("rb") as file:
+        with (self.folder / TEXT).open("rb") as file:
             for start, size in spans.iter_rows():
                 file.seek(start)
                 texts.append(file.read(size).decode())
@@ -95,7 +101,11 @@ class Corpus:
         """A user's column, as text."""
         if plain_name(name) not in self.field_names:
             raise PriorlabError(f"the corpus has no field '{name}'{suggestion(name, self.field_names)}")
-        return self.table[FIELD + plain_name(name)]
+        cells = pl.read_ipc(self.folder / _DOCUMENTS, columns=[FIELD + plain_name(name)]).to_series()
+        if len(cells) == len(self):
+            return cells
+        is_stored = pl.col("position") < len(cells)  # the others came from `including`
+        return cells.gather(self.table.select(pl.when(is_stored).then(is_stored.cum_sum() - 1)).to_series())
 
     def numbers(self, name: str, hint: str = "") -> np.ndarray:
         """A field as floats; NaN where it is empty."""
@@ -129,7 +139,7 @@ class Corpus:
             position=len(self) + pl.int_range(len(new)), words=0, start=0, size=0, text_key=int(text_keys([""])[0])
         )
         blank = blank.cast({name: self.table.schema[name] for name in blank.columns})
-        return Corpus(pl.concat([self.table, blank], how="diagonal").sort("id"), self.text_file)
+        return replace(self, table=pl.concat([self.table, blank], how="diagonal").sort("id"))
 
 
 def positions_in(sorted_ids: pl.Series, ids: pl.Series) -> np.ndarray:

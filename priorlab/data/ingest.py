@@ -1,6 +1,6 @@
 """Tables become a collection folder: checked, sorted, and with the text set aside."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from priorlab.core.console import collect_notices, progress
 from priorlab.data import layouts
 from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.collection import TABLES
-from priorlab.data.corpus import FIELD, positions_in
+from priorlab.data.corpus import FIELD, TEXT, positions_in
 from priorlab.data.dates import parse_dates
 from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
@@ -68,9 +68,9 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> dict[str, pl.Data
         tables["links"] = _read_links(reader(parts.links, layouts.LINKS, source))
     if parts.interactions is not None:
         tables["interactions"] = _read_interactions(reader(parts.interactions, layouts.INTERACTIONS, source))
-    (folder / "text.bin").touch()
+    (folder / TEXT).touch()
     if parts.corpus is not None:
-        tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / "text.bin")
+        tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / TEXT)
     return tables
 
 
@@ -99,6 +99,7 @@ def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
             batches.append(batch.drop("title", "text").with_columns(**ours))
     frame = table.join(batches)
     del batches
+    frame = _moved(frame, pl.Series.rechunk)
     require_unique(frame, table.origin, ["id"], "document id '{id}' is already on line {first}")
     size = pl.col("#size").cast(_INT)
     frame = frame.with_columns(
@@ -107,7 +108,13 @@ def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
         date=parse_dates(frame, "date", table.origin, table.reading),
     )
     frame = _with_fields(frame, ["id", "date", *(name for name in frame.columns if name[0] == "#" and name != LINE)])
-    return frame.rename(lambda name: name.removeprefix("#")).sort("id")
+    frame, by_id = frame.rename(lambda name: name.removeprefix("#")), frame["id"].arg_sort()
+    return _moved(frame, lambda column: column.gather(by_id))
+
+
+def _moved(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """Empties `frame` a column at a time, so that the corpus is never in memory twice."""
+    return pl.DataFrame([change(frame.drop_in_place(name)) for name in frame.columns])
 
 
 def _with_fields(frame: pl.DataFrame, ours: list[str]) -> pl.DataFrame:
@@ -147,5 +154,5 @@ def _read_interactions(table: TableReader) -> pl.DataFrame:
 
 
 def _dated_by_source(links: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    dates = links.join(documents.select(source="id", date="date"), "source", how="left", maintain_order="left")
-    return dates.select("source", "target", pl.col("time").fill_null(pl.col("date")))
+    rows = pl.Series(positions_in(documents["id"], links["source"])).replace(-1, None)
+    return links.with_columns(pl.col("time").fill_null(documents["date"].gather(rows)))

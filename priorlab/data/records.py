@@ -23,8 +23,17 @@ def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(path).iter_batches(BATCH_ROWS)
-        yield from from_records(enumerate((row for batch in batches for row in batch.to_pylist()), 1), str(path))
+        first = 1
+        for batch in pyarrow.parquet.ParquetFile(path).iter_batches(BATCH_ROWS):
+            batch.validate(full=True)
+            if len(set(batch.column_names)) < batch.num_columns:
+                raise PriorlabError(f"{path}: two columns have the same name")
+            if any(pyarrow.types.is_struct(kind) for kind in batch.schema.types):
+                yield from from_records(enumerate(batch.to_pylist(), first), str(path))
+            else:
+                cells = {name: _cells(batch[name]) for name in batch.column_names if name != LINE}
+                yield pl.DataFrame({LINE: pl.int_range(first, first + len(batch), eager=True), **cells})
+            first += len(batch)
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise PriorlabError(f"{path} is not a readable Parquet file: {error}") from None
 
@@ -94,6 +103,19 @@ def _cell(value: Any) -> str | None:
     # pandas turns a column of whole numbers into floats once it has a gap.
     is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return str(int(value) if is_whole else value)
+
+
+def _cells(column: Any) -> pl.Series:
+    """`_cell` of each value of an Arrow array; text and numbers need no loop."""
+    import pyarrow.types as kinds
+
+    if any(is_kind(column.type) for is_kind in (kinds.is_string, kinds.is_large_string, kinds.is_integer)):
+        return pl.Series(column).cast(pl.String)
+    if kinds.is_floating(column.type):
+        values = pl.Series(column.cast("float64")).fill_nan(None)
+        whole = values.cast(pl.Int128, strict=False).set((values != values.floor()).fill_null(False), None)
+        return whole.cast(pl.String).fill_null(values.cast(pl.String))
+    return pl.Series([_cell(value) for value in column.to_pylist()], dtype=pl.String)
 
 
 def _too_deep(where: str) -> PriorlabError:

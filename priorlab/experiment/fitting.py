@@ -89,11 +89,13 @@ class Experiment:
             partition,
         )
         dev = self._labelled(partition.dev, model.priors)
+        request, judgments = dev.request, dev.judgments
+        del dev  # each pipeline finds its own candidates
         skip_unjudged = self.config.training.unjudged == "skip" or not partition.dev.split
         for pipeline in (model.posterior, model.baseline):
             pipeline.bind(self.collection)
-            pipeline.check_stages(dev.request)
-            fit_stages(pipeline, dev.request, dev.judgments, skip_unjudged, self.config.seed)
+            pipeline.check_stages(request)
+            fit_stages(pipeline, request, judgments, skip_unjudged, self.config.seed)
         return model
 
     def _labelled(self, part: Part, priors: PriorSet, is_training: bool = False) -> Labelled:

@@ -47,7 +47,7 @@ class Likelihood(Component):
     """A first stage implements `retrieve`, a re-ranker `score`; some do both."""
 
     def bind(self, collection: Collection) -> None:
-        """Take the documents to work on. Nothing costly happens here."""
+        """Take the documents to work on. No model runs, and no index is built, here."""
         self.corpus = collection.corpus
 
     def check(self, queries: Queries) -> None:

@@ -30,8 +30,8 @@ class Field(Prior):
 
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
-        self.corpus.field(self.column)
         if isinstance(self.head, Categories):
+            self.corpus.field(self.column)  # refuses an unknown one
             self.head.bind(self.corpus)
             return
         hint = ". For a column of names or labels, set kind: category"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import polars as pl
 
 from priorlab.core.arrays import by_chunks
 from priorlab.core.component import suggestion
@@ -55,7 +56,10 @@ class PriorSet:
         if name not in self._known:
             self._known[name] = np.full(len(self.evidence.corpus), np.nan)
         known = self._known[name]
-        if len(new := np.unique(rows[np.isnan(known[rows])])):
+        # Polars is many times faster at this than np.unique.
+        if len(
+            new := pl.Series(rows[np.isnan(known[rows])]).sort().unique(maintain_order=True).to_numpy(writable=True)
+        ):
             known[new] = self._checked(name, new, Context.single().repeated(len(new)))
         return known[rows]
 

@@ -13,7 +13,7 @@ from priorlab.storage.manifest import read_manifest, write_manifest
 
 @dataclass(frozen=True)
 class ScoreStore:
-    """Scores in the order of the corpus file. An opened store is memory-mapped."""
+    """Scores in the order of the corpus file. An opened store's numbers are memory-mapped."""
 
     ids: pl.Series
     scores: np.ndarray  # float32

@@ -5,6 +5,8 @@ import time
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import priorlab
@@ -68,6 +70,43 @@ def test_parquet_and_frames_and_own_column_names(tmp_path):
     assert contents(priorlab.load_collection(corpus=tmp_path / "export.parquet", columns=columns)) == EXPECTED
     for table in (frame, pd.DataFrame(frame.to_dicts())):
         assert contents(priorlab.collection_from_frames(table, columns=columns)) == EXPECTED
+
+
+def test_typed_parquet_cells_read_as_a_frames_do(tmp_path):
+    frame = pl.DataFrame(
+        {
+            "id": [3.0, 1.0, 2e17],  # as pandas saves ids once a column has had a gap
+            "votes": [5, None, -2],
+            "rating": [0.25, float("nan"), 4.0],
+            "single": pl.Series([0.1, None, 3.0], dtype=pl.Float32),
+            "sold": [True, False, None],
+            "tags": [["a", "b"], [], None],
+        }
+    )
+    frame.write_parquet(tmp_path / "export.parquet")
+    from_file = priorlab.load_collection(corpus=tmp_path / "export.parquet").corpus
+    from_frame = priorlab.collection_from_frames(frame).corpus
+    assert from_file.ids.to_list() == from_frame.ids.to_list() == ["1", "200000000000000000", "3"]
+    assert from_file.field("rating").to_list() == [None, "4", "0.25"]
+    for name in frame.columns[1:]:
+        assert from_file.field(name).to_list() == from_frame.field(name).to_list()
+
+
+def test_two_parquet_columns_of_one_name_are_refused(tmp_path):
+    pyarrow.parquet.write_table(pa.table([["1"], ["a"], ["b"]], ["id", "text", "text"]), tmp_path / "export.parquet")
+    with pytest.raises(PriorlabError, match="same name"):
+        priorlab.load_collection(corpus=tmp_path / "export.parquet")
+
+
+def test_fields_stay_with_their_documents_when_others_are_added(tmp_path):
+    corpus = load(tmp_path, "id,votes\nd,4\nb,2\n").corpus.including(pl.Series(["e", "c", "a"]))
+    assert dict(zip(corpus.ids, corpus.field("votes"), strict=True)) == {
+        "a": None,
+        "b": "2",
+        "c": None,
+        "d": "4",
+        "e": None,
+    }
 
 
 def test_the_machines_time_zone_changes_nothing(monkeypatch):
