@@ -17,7 +17,8 @@ def order(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
     Documents are numbered in the byte order of their ids, so rows compare as ids do.
     """
-    return by_chunks(scores.shape, lambda c: np.lexsort((-rows[c], -scores[c])).astype(np.int32))
+    # Complex numbers sort by real part, then imaginary. Unlike lexsort, that is quick on lists already in order.
+    return by_chunks(scores.shape, lambda c: np.argsort(-(scores[c] + 1j * rows[c]), kind="stable").astype(np.int32))
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
     import pyarrow.parquet
 
     try:
-        first = 1
-        for batch in pyarrow.parquet.ParquetFile(path).iter_batches(BATCH_ROWS):
+        # By default pyarrow keeps every byte that it has read, and reads a row group whole.
+        file, first = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20), 1
+        for batch in file.iter_batches(BATCH_ROWS):
             batch.validate(full=True)
             if len(set(batch.column_names)) < batch.num_columns:
                 raise PriorlabError(f"{path}: two columns have the same name")
