@@ -60,6 +60,11 @@ class Freshness(Prior):
         half_life = self.half_life(weight)
         if np.isinf(half_life):
             return ""
-        if half_life > 0:
-            return f"Favours new documents: half-life {duration(half_life)}."
-        return f"Favours old documents: the odds double every {duration(-half_life)}."
+        if half_life < 0:
+            return f"Favours old documents: the odds double every {duration(-half_life)}."
+        # One half-life hides a steep early fall, which is common.
+        ages = self.typical_ages.numpy()
+        log_odds = weight * self.at(ages)
+        halved = ages[(log_odds < log_odds[0] - np.log(2)) & (ages < half_life / 4)]
+        early = f" overall, but the odds first halve within {duration(halved[0])}" if len(halved) else ""
+        return f"Favours new documents: half-life {duration(half_life)}{early}."

@@ -80,6 +80,15 @@ def test_freshness_recovers_the_planted_half_life(demo_run):
     assert demo_run.priors["freshness"].half_life(weight) / DAY == pytest.approx(HALF_LIFE_DAYS, rel=0.3)
 
 
+def test_a_steep_early_fall_is_told_beside_the_half_life():
+    prior, ages = open_prior("freshness"), np.arange(1, 1001) * DAY
+    prior.typical_ages = torch.tensor(ages)
+    prior.at = lambda ages: -np.log(2) * ages / (100 * DAY)
+    assert prior.describe(1.0) == "Favours new documents: half-life 100.0 days."
+    prior.at = lambda ages: -1.0 * (ages > 9.5 * DAY)
+    assert prior.describe(1.0).endswith("overall, but the odds first halve within 10.0 days.")
+
+
 def test_freshness_can_favour_old_documents(train):
     frames, run = planted({"age": 1.0})
     frames["corpus"] = frames["corpus"].select("id", date=(1.5e9 - pl.col("age") * 1e7).round())
