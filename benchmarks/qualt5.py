@@ -31,7 +31,8 @@ def released_method(name: str, texts: list[str], device: torch.device) -> tuple[
             logits = model(**batch, decoder_input_ids=batch["input_ids"][:, :1] * 0).logits[:, 0].float()
         return (logits[:, 0] - logits[:, 1]).cpu().numpy()
 
-    return timed(lambda: np.concatenate([score(part) for part in slices(len(texts), 100)]))
+    rounds = [timed(lambda: np.concatenate([score(part) for part in slices(len(texts), 100)])) for _ in range(3)]
+    return min(seconds for seconds, _ in rounds), rounds[0][1]
 
 
 def multiply_limit(dtype: torch.dtype, device: torch.device) -> float:
@@ -61,11 +62,15 @@ if __name__ == "__main__":
     texts = corpus.texts(corpus.file_order[:: len(corpus) // options.passages][: options.passages])
     fast, exact = QualT5(options.model), QualT5(options.model, precision="fp32")
     runs = {"released method": released_method(options.model, texts, fast.device)}
+    best = dict.fromkeys((torch.float32, fast.dtype), 0.0)
     for name, prior in (("priorlab, fp32", exact), (f"priorlab, {fast.dtype}", fast)):
-        prior.score_texts(texts[:50])
-        runs[name] = timed(partial(prior.score_texts, texts))
+        scores, seconds = prior.score_texts(texts), np.inf
+        for _ in range(3):  # in turns: a shared machine's limit moves from minute to minute
+            seconds = min(seconds, timed(partial(prior.score_texts, texts))[0])
+            best[prior.dtype] = max(best[prior.dtype], multiply_limit(prior.dtype, fast.device))
+        runs[name] = seconds, scores
     flops, truth = encoder_flops(fast, texts), runs["priorlab, fp32"][1]
-    limits = [multiply_limit(dtype, fast.device) for dtype in (fast.dtype, torch.float32, fast.dtype)]
+    limits = [best[dtype] for dtype in (fast.dtype, torch.float32, fast.dtype)]
     rows = [
         {"scorer": name, "passages a second": len(texts) / seconds, "speed-up": runs["released method"][0] / seconds}
         | {"limit, GFLOPS": limit / 1e9, "share of it": flops / seconds / limit}
@@ -75,4 +80,4 @@ if __name__ == "__main__":
         }
         for (name, (seconds, scores)), limit in zip(runs.items(), limits, strict=True)
     ]
-    report(f"{options.model} on {fast.device}", rows, "Times include tokenising.")
+    report(f"{options.model} on {fast.device}", rows, "Times are the best of three, and include tokenising.")

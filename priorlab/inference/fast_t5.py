@@ -63,6 +63,11 @@ class FastT5:
             return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, None, after, [], "")
         return lambda inputs: functional.linear(inputs, weight).relu_() if relu else functional.linear(inputs, weight)
 
+    def _attended(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
+            return (q @ k.mT).add_(bias).softmax(-1) @ v  # the fused kernel is slower there, on short texts
+        return functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
+
     def _feed_forward(self, layer: Any) -> Layer:
         dense, gain = layer.DenseReluDense, layer.layer_norm.weight
         down = self._linear(dense.wo.weight)
@@ -83,8 +88,7 @@ class FastT5:
 
         def encode(states: Tensor, bias: Tensor) -> None:
             q, k, v = project(self._normed(states)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-            attended = functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
-            states += merge(attended.transpose(1, 2).flatten(2))
+            states += merge(self._attended(q, k, v, bias).transpose(1, 2).flatten(2))
             states += feed_forward(self._normed(states))
 
         return encode

@@ -149,4 +149,5 @@ class QualT5(TextPrior):
         device = self.device if self.t5.device.type == "cpu" else self.t5.device
         fast = self._fast = self._fast or FastT5(self._merged(), self.targets, self.dtype, device, self.max_tokens)
         tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
-        return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, tokens_per_batch(device))
+        budget = 2 * tokens_per_batch(device)  # the decoder's step costs nearly the same for any batch
+        return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, budget)
