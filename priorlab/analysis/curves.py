@@ -41,7 +41,7 @@ def add_curve(
         values = sweep.at(weights)
         gains = values - sweep.at(np.zeros(1))
         figures = zip(weights.tolist(), values.mean(1).tolist(), np.nan_to_num(half_width(gains)).tolist(), strict=True)
-        rows += [{"split": labels[role], axis: w, measure.name: mean, "margin": margin} for w, mean, margin in figures]
+        rows += [{"split": labels[role], axis: w, measure.name: mean, "± 95%": margin} for w, mean, margin in figures]
     title = "All priors together" if name == ALL else name
     note = (
         "The band is the 95% interval of the gain over weight 0. "

@@ -18,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     engine.add_argument("--field", help="the rank_feature's name; default: prior")
     engine.add_argument("--text-field", metavar="FIELD", help="the field that queries match; default: text")
     engine.add_argument(
-        "--documents", action="store_true", help="send text and dates too, and create the index if need be"
+        "--documents",
+        action="store_true",
+        help="add missing documents, with text and dates; create the index if need be",
     )
     engine.add_argument(
         "--since", metavar="FOLDER", help="an earlier export; the bulk file then holds only the changes"

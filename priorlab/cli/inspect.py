@@ -23,4 +23,4 @@ def run(options: argparse.Namespace) -> None:
     choices = [
         {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(collection)
     ]
-    show(*summarise(collection), Table("The default recipe", choices, list(filter(None, [unused_fields(collection)]))))
+    show(*summarise(collection), Table("The default recipe", choices, unused_fields(collection)))

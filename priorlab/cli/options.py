@@ -41,7 +41,9 @@ def add_out(parser: argparse.ArgumentParser, metavar: str, about: str, required:
 
 def add_serving(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("--data", metavar="SOURCE", help="a newer state of the collection than the run keeps")
+    parser.add_argument(
+        "--data", "--corpus", metavar="SOURCE", help="a newer state of the collection than the run keeps"
+    )
     parser.add_argument(
         "--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand"
     )

@@ -83,7 +83,7 @@ def _find_class(name: str, kind: type[C]) -> type[C]:
     try:
         found = pkgutil.resolve_name(BUILT_IN.get(name, name))
     except (ImportError, AttributeError, ValueError) as error:
-        raise SettingError((), f"cannot import '{name}': {error}") from None
+        raise SettingError((), f"cannot import '{name}': {error}" + "; leave out .py" * (".py:" in name)) from None
     if not (isinstance(found, type) and issubclass(found, kind)):
         raise SettingError((), f"'{name}' is not a {role}")
     return found

@@ -109,8 +109,8 @@ class Collection:
             return self
         if len(self.corpus) and not quietly:
             notice(
-                f"{len(corpus) - len(self.corpus):,} candidates are not in the corpus; they keep their scores, "
-                "and priors treat them as documents without text, date or fields"
+                f"{len(corpus) - len(self.corpus):,} candidates are not in the corpus, so priors see no text, date "
+                "or field of theirs; give a corpus that has them with --corpus or --data"
             )
         return replace(self, evidence=replace(self.evidence, corpus=corpus))
 

@@ -108,7 +108,12 @@ def _day_first(parts: pl.DataFrame, origin: str, reading: Reading) -> bool:
         return reading.day_first
     first, second = (parts["day"].str.extract(_YEAR_LAST, n).cast(pl.Int32, strict=False) for n in (1, 2))
     day_first, month_first = (first > 12).any(), (second > 12).any()
-    if day_first == month_first:
+    if day_first and month_first:
+        line = parts.filter(first > 12)[LINE][0]
+        refuse(
+            parts, second > 12, origin, f"'{{cell}}' puts the month first, and line {line} the day; spell them alike"
+        )
+    if not day_first and not month_first:
         complaint = "'{cell}' may put the day or the month first; pass --reading.day_first true or false"
         refuse(parts, first != second, origin, complaint)
     return day_first

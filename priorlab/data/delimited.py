@@ -77,7 +77,7 @@ def _without_header(
     head: list[str], rest: Iterator[str], layout: Layout, path: Path
 ) -> tuple[list[str], Iterator[Row]]:
     """MS MARCO's and TREC's files: no header and no quoting."""
-    number, first = next(((n, line) for n, line in enumerate(head, 1) if line.strip()), (1, ""))
+    first = next((line for line in head if line.strip()), "")
     if not first:
         raise PriorlabError(f"{path} is empty, or opens with {HEADER_WITHIN} blank lines")
     has_text = any("text" in roles or "positive" in roles for roles in layout.headerless.values())
@@ -91,9 +91,25 @@ def _without_header(
     if len(cells) in layout.headerless and is_data and not layout.named and suffix(path) != ".csv":
         names = [layout.aliases[role][0] if role else "" for role in layout.headerless[len(cells)]]
         return names, enumerate(map(split, chain(head, rest)), 1)
-    widest = max((_cells(line, separator) for line in head[:5] for separator in SEPARATORS), key=len)
-    layout.assign([plain_name(cell) for cell in widest], f"{path}, line {number}")
+    number, names = _likeliest_header(head, layout)
+    layout.assign(names, f"{path}, line {number}")
     raise PriorlabError(f"{path}: no header within its first {HEADER_WITHIN} lines")
+
+
+def _likeliest_header(head: list[str], layout: Layout) -> Row:
+    """The line for a message to quote: it names the most roles, or else has the most cells and none is a number."""
+
+    def likeness(row: Row) -> tuple[int, int, int, int]:
+        number, names = row
+        is_wordy = not any(name[0].isdigit() for name in names)
+        return layout.count_roles(names), len(names) * is_wordy, -number, len(names)
+
+    rows = [
+        (number, list(filter(None, map(plain_name, _cells(line, separator)))))
+        for number, line in enumerate(head, 1)
+        for separator in SEPARATORS
+    ]
+    return max((row for row in rows if row[1]), key=likeness, default=rows[0])
 
 
 def _frame(rows: list[Row], names: Sequence[str], path: Path) -> pl.DataFrame:

@@ -41,6 +41,9 @@ class Layout:
         names = {plain_name(cell) for cell in cells}
         return all(any(self._matches(role, names) for role in group) for group in self.required)
 
+    def count_roles(self, names: Iterable[str]) -> int:
+        return sum(bool(self._matches(role, set(names))) for role in self.aliases)
+
     def assign(self, names: list[str], origin: str) -> dict[str, list[str]]:
         """The columns that play each role."""
         roles = {}
@@ -56,14 +59,14 @@ class Layout:
                 roles[role] = found
         for group in self.required:
             if not roles.keys() & set(group):
-                raise self.missing(group[0], names, origin)
+                raise self.missing(next((role for role in group if role in self.named), group[0]), names, origin)
         return roles
 
     def missing(self, role: str, names: Iterable[str], origin: str) -> PriorlabError:
         wanted = some(self.named.get(role) or self.aliases[role])
+        options = " or ".join(map(self.option, next((group for group in self.required if role in group), [role])))
         return PriorlabError(
-            f"{origin}: no column for the {role} (looked for {wanted}; found {some(names, 12)}). "
-            f"Name it with {self.option(role)}"
+            f"{origin}: no column for the {role} (looked for {wanted}; found {some(names, 12)}). Name it with {options}"
         )
 
     def option(self, role: str) -> str:

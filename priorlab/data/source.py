@@ -47,7 +47,7 @@ class Reading(Settings):
     encoding: Encoding | dict[FileKind, Encoding] = "utf-8"  # for every file, or by kind
     day_first: bool | None = None  # for dates such as 01/02/2024
     date_format: str | None = None  # a strftime pattern, "epoch" or "excel"
-    decimal_comma: bool = False
+    decimal_comma: bool | None = None  # for numbers such as 1.234,5
     quoted: bool = True  # whether " encloses cells in a table that has a header
 
     def encoding_of(self, kind: str) -> str:
@@ -79,6 +79,13 @@ class Source(Settings):
     def _absolute(cls, data: object) -> object:
         is_path = isinstance(data, Path) or (isinstance(data, str) and Path(data).expanduser().exists())
         return str(Path(str(data)).expanduser().resolve()) if is_path and data != "demo" else data
+
+    @field_validator("data", "corpus", "queries", "qrels", "links", "interactions", mode="before")
+    @classmethod
+    def _no_frame(cls, value: object) -> object:
+        if hasattr(value, "columns"):
+            raise ValueError("takes a path; for DataFrames, pass data=priorlab.collection_from_frames(...)")
+        return value
 
     @field_validator("qrels", mode="before")
     @classmethod

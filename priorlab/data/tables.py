@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
+from priorlab.data.decimal_marks import refuse_doubtful_points, with_point
 from priorlab.data.delimited import read_delimited
 from priorlab.data.layouts import Layout, plain_name
 from priorlab.data.lines import LINE, MAX_COLUMNS, suffix
@@ -15,7 +16,6 @@ from priorlab.data.records import frame_records, read_json_lines, read_parquet
 from priorlab.data.source import Reading, Source
 
 _JSON, _PARQUET = (".jsonl", ".ndjson", ".json"), (".parquet", ".pq")
-_DECIMAL_COMMA = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$"
 _NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user"}
 
 
@@ -97,20 +97,16 @@ class TableReader:
         if self.layout.keeps_fields:
             used = {name for names in roles.values() for name in names}
             columns |= {name: pl.col(name) for name in batch.columns if name not in used | columns.keys()}
-        is_typed = not isinstance(self.table, str | Path) or suffix(Path(self.table)) in _JSON + _PARQUET
-        if self.reading.decimal_comma and not is_typed:
-            columns |= {name: _with_point(cell) for name, cell in columns.items() if name not in _NEVER_NUMBERS}
-        return batch.select(**columns)
+        batch = batch.select(**columns)
+        if not isinstance(self.table, str | Path) or suffix(Path(self.table)) in _JSON + _PARQUET:
+            return batch  # its numbers were numbers already
+        names = [name for name in batch.columns if name not in _NEVER_NUMBERS]
+        if self.reading.decimal_comma is None:
+            refuse_doubtful_points(batch, names, self.origin)
+        return batch.with_columns(with_point(pl.col(name)).alias(name) for name in names if self.reading.decimal_comma)
 
 
 def reader(table: Any, layout: Layout, source: Source) -> TableReader:
     """With the source's column names and spellings."""
     named = next((roles for kind, roles in source.columns.items() if kind == layout.kind), {})
     return TableReader(table, layout.naming(named), source.reading)
-
-
-def _with_point(cell: pl.Expr) -> pl.Expr:
-    respelt = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    fits = cell.str.contains(_DECIMAL_COMMA)
-    has_points = (cell.str.contains(r"^[+-]?\d*\.\d+$") & ~fits).any()  # then its 1.125 is no thousand
-    return pl.when(fits & ~has_points).then(respelt).otherwise(cell)

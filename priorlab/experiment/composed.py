@@ -29,6 +29,8 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
     values = pipeline.composed_prior(Context.single(moment), priors)
     if not np.isfinite(values).any():
         raise PriorlabError("every document is pruned")
+    if run.model.is_idle:
+        notice("every λ is 0, so the priors change no ranking; --weight PRIOR=λ sets one by hand")
     return values, priors.evidence.stated(moment) if by_time else None
 
 

@@ -42,6 +42,7 @@ class Results:
     qrels: pl.DataFrame
     judgments: Judgments
     rankings: dict[str, Candidates]
+    caveat: str = ""
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -52,6 +53,9 @@ class Results:
 
     @property
     def verdict(self) -> str:
+        return f"{self._change()} {self.caveat}".strip()
+
+    def _change(self) -> str:
         metric, difference = next(iter(self.comparison.differences["posterior"].items()))
         before, after = (means[metric] for means in self.means.values())
         if not difference.wins and not difference.losses:
@@ -132,17 +136,17 @@ def evaluate_parts(shares: Sequence[Share], collection: Collection, settings: Ev
         )
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
-    count_missing(model, retrieved)
+    count_missing(model, retrieved, split)
     qrels = collection.judged(str(whole.split)).filter(pl.col("query").is_in(whole.queries.ids.implode()))
     return Results(split, comparison, tables, whole.queries, qrels, judgments, rankings)
 
 
-def count_missing(model: Model, ranking: Candidates) -> None:
+def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
     rows = np.unique(ranking.rows[ranking.valid])
     for name in model.priors.names:
         lacks, policy = model.priors[name].missing(rows)
         if lacks.any():
-            notice(f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents {policy}")
+            notice(f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}")
 
 
 def weights_table(model: Model) -> Table:

@@ -129,6 +129,6 @@ def _from_recipe(collection: Collection, config: Config) -> dict[str, Any]:
     log.info("The default recipe picks:")
     for choice in choices:
         log.info("  %s: %s", choice.prior, choice.reason)
-    if not config.priors and (unused := unused_fields(collection)):
-        log.info(unused)
+    for advice in [] if config.priors else unused_fields(collection):
+        log.info(advice)
     return {choice.prior: {"type": choice.prior} for choice in choices}

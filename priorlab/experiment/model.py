@@ -27,6 +27,16 @@ class Model:
     baseline: Pipeline  # the same stages without priors
     partition: Partition
 
+    @property
+    def weights(self) -> dict[str, float]:
+        return next((fuse.composer.weights for fuse in self.posterior.fusions.values()), {})
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it fuses, and every weight is 0."""
+        gammas = [gamma for fuse in self.posterior.fusions.values() for gamma in fuse.composer.gammas.values()]
+        return bool(gammas) and not any(gammas)
+
     def request(self, queries: Queries, **options: Any) -> Request:
         return self.posterior.anchored(Request(queries, self.priors, **options))
 

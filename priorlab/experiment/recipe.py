@@ -8,6 +8,7 @@ from priorlab.data.checks import without_placeholders
 from priorlab.data.collection import Collection
 
 _REPUTATION = ("source", "author")
+_DATE_LIKE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4})"
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,21 @@ def recipe(collection: Collection) -> list[Choice]:
     ]
 
 
-def unused_fields(collection: Collection) -> str:
-    """A field may have been recorded after the judgments, so the user must opt in."""
-    corpus = collection.corpus
-    cells = {
-        name: without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
-        for name in corpus.field_names
-    }
-    numeric = [
-        n
-        for n, c in cells.items()
-        if n not in _REPUTATION and len(c) and not c.cast(pl.Float64, strict=False).has_nulls()
-    ]
-    if not numeric:
-        return ""
-    return (
-        f"Numeric fields left out, since they may postdate the judgments: {', '.join(numeric)}. To use one, add: "
-        f"--recipe true --priors.mine.type field --priors.mine.column {numeric[0]}"
-    )
+def unused_fields(collection: Collection) -> list[str]:
+    """Advice on what the recipe passes over. A field may postdate the judgments, so the user must opt in."""
+    corpus, numeric, dated, advice = collection.corpus, [], [], []
+    for name in corpus.field_names:
+        cells = without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
+        if len(cells) and name not in _REPUTATION:
+            numeric += [name] * (not cells.cast(pl.Float64, strict=False).has_nulls())
+            dated += [name] * cells.str.contains(_DATE_LIKE).all()
+    if numeric:
+        advice.append(
+            f"Numeric fields left out, since they may postdate the judgments: {', '.join(numeric)}. To use one, add: "
+            f"--recipe true --priors.mine.type field --priors.mine.column {numeric[0]}"
+        )
+    if dated and not corpus.table["date"].count():
+        advice.append(
+            f"These look like dates: {', '.join(dated)}. For freshness, add: --columns.corpus.date {dated[0]}"
+        )
+    return advice

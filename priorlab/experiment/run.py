@@ -1,5 +1,6 @@
 """A finished run: it evaluates, re-ranks and searches."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -65,7 +66,7 @@ class Run:
     @property
     def weights(self) -> dict[str, float]:
         """λ of the first fusion."""
-        return next((fuse.composer.weights for fuse in self.model.posterior.fusions.values()), {})
+        return self.model.weights
 
     @property
     def is_as_saved(self) -> bool:
@@ -136,7 +137,12 @@ class Run:
         with collect_notices() as notices:
             for message in read_manifest(self.folder, "run")["notices"]:
                 notice(message)
-            return evaluate_parts(self.shares(split), self.collection, settings, split), notices
+            shares = self.shares(split)
+            results = evaluate_parts(shares, self.collection, settings, split)
+            if self.model.is_idle and not all(model.is_idle for model, _ in shares):
+                notice(f"to serve the folds' mean λ, give rerank, search or export: {_mean_weights(shares)}")
+                results = replace(results, caveat="That is the folds' doing: every λ of the saved model is 0.")
+            return results, notices
 
     def shares(self, split: str) -> list[Share]:
         """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
@@ -174,3 +180,8 @@ class Run:
     @cached_property
     def _recommender(self) -> Any:
         return serving.recommender(self.model.posterior, self.collection)
+
+
+def _mean_weights(shares: Sequence[Share]) -> str:
+    weights = pl.DataFrame([model.weights for model, _ in shares]).mean().row(0, named=True)
+    return " ".join(f"--weight {shlex.quote(name)}={weight:.3g}" for name, weight in weights.items())

@@ -44,13 +44,17 @@ def open_data(data: Any, like: Source) -> Collection:
 
 
 def updated(kept: Collection, newer: Collection) -> Collection:
-    """Links or interactions that the newer data lacks altogether are taken from the run, not counted as 0."""
+    """Links or interactions that the newer data lacks altogether are taken from the run, not counted as 0.
+
+    So are queries.
+    """
     tables = {}
     for name in ("link_table", "interaction_table"):
         if len(getattr(kept.evidence, name)) and not len(getattr(newer.evidence, name)):
             notice(f"the new data has no {name.removesuffix('_table')}s, so the run's own are used")
             tables[name] = getattr(kept.evidence, name)
-    return replace(newer, evidence=replace(newer.evidence, **tables))
+    queries = newer.queries if len(newer.queries) else kept.queries
+    return replace(newer, queries=queries, evidence=replace(newer.evidence, **tables))
 
 
 def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:
@@ -120,7 +124,7 @@ def rerank(
     if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):
         notice(f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries")
     likelihood, widened = RunFile.of(lines, model.posterior.likelihood), collection.including(lines["doc"])
-    posterior = model.posterior
+    posterior, is_idle = model.posterior, model.is_idle
     if widened is not collection:  # rows have moved, so the parts are bound afresh
         model = Model.load(folder, folder.resolve(), likelihood, widened)
         posterior = Pipeline.restore(likelihood, posterior.state())
@@ -136,7 +140,9 @@ def rerank(
         asked.require_text("re-ranking")
     retrieved = likelihood.retrieve(asked, posterior.retrieve.depth)
     _compare_scales(pipeline, retrieved)
-    count_missing(model, retrieved)
+    count_missing(model, retrieved, "the run file")
+    if is_idle:
+        notice("every λ is 0, so the priors change no ranking")
     return run_frame(asked.ids, widened.corpus.ids, pipeline.run(Request(asked, model.priors)))
 
 

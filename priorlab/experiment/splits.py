@@ -75,7 +75,10 @@ def partitions(collection: Collection, config: Config, trains_heads: bool) -> li
     test = parts.get("test", nothing)
     if list(parts) == ["test"]:
         if len(test.queries) < 2 * config.folds:
-            raise PriorlabError(f"{len(test.queries)} judged queries are too few for {config.folds} folds; see --folds")
+            raise PriorlabError(
+                f"{len(test.queries)} judged queries are too few for {config.folds} folds, "
+                f"which need {2 * config.folds}; judge more, or pass a smaller --folds"
+            )
         log.info("One split: its figures are cross-fitted over %d folds of queries.", config.folds)
         turn = np.argsort(_shuffled(test.queries)) % config.folds
         folds = [Part(test.split, test.queries[np.flatnonzero(turn == fold)]) for fold in range(config.folds)]

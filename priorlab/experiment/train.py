@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from priorlab.core.console import collect_notices, log
+from priorlab.core.console import collect_notices, log, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.experiment.config import Config
 from priorlab.experiment.config_files import Layer, located, read_layer
@@ -20,6 +20,8 @@ from priorlab.experiment.model import Model, keep_run_files, map_files, model_fo
 from priorlab.experiment.resolve import resolve
 from priorlab.experiment.reuse import for_partition, inherited
 from priorlab.experiment.run import Run
+from priorlab.priors.base import is_saved
+from priorlab.priors.conformance import check_trained
 from priorlab.storage.atomic import check_replaceable, link_folder, publish, sole_writer, unfinished
 from priorlab.storage.digest import digest, file_digest, tree_digest
 from priorlab.storage.manifest import write_manifest
@@ -79,6 +81,7 @@ def _lead(experiment: Experiment, out: Path, overwrite: bool, notices: list[str]
             models = [
                 experiment.fit_model(part, model_folder(draft, n)) for n, part in enumerate(experiment.partitions)
             ]
+            _check_own_priors(models[0], experiment)
             _report(models[0], experiment, tracker)
             for number, model in enumerate(models):
                 model.save(model_folder(draft, number), draft)
@@ -98,7 +101,8 @@ def _fit_all_priors(experiment: Experiment, draft: Path, work: Path, tracker: Tr
         done, label = work / f"{number}.done", f"fold {number}/" * bool(number)
         if done.exists():
             continue
-        log.info("Fitting the priors%s.", f" of fold {number}" * bool(number))
+        if not all(map(is_saved, experiment.config.priors.values())):
+            log.info("Fitting the priors%s.", f" of fold {number}" * bool(number))
         specs = {
             name: for_partition(spec, experiment.source, number, partition)
             for name, spec in experiment.config.priors.items()
@@ -109,6 +113,15 @@ def _fit_all_priors(experiment: Experiment, draft: Path, work: Path, tracker: Tr
             for name in priors.names:
                 priors[name].save(model_folder(draft, number) / "priors" / name)
             done.touch()
+
+
+def _check_own_priors(model: Model, experiment: Experiment) -> None:
+    for name, prior in model.priors.priors.items():
+        try:
+            if ":" in prior.spec()["type"]:
+                check_trained(prior, experiment.collection)
+        except PriorlabError as error:
+            notice(f"do not trust this run's figures, since the prior '{name}' breaks a rule. {error}")
 
 
 def _log_epoch(tracker: Tracker | None, label: str, heads: str, figures: dict[str, float]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.arrays import slices
-from priorlab.core.console import progress
+from priorlab.core.console import notice, progress
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.corpus import Corpus, positions_in
@@ -19,6 +19,7 @@ from priorlab.integrations.opensearch_client import connect, match_query, talkin
 from priorlab.storage.manifest import read_manifest, write_manifest
 
 _CHUNK = 1000
+_OURS = "priorlab_documents"  # in the _meta of an index whose text and dates priorlab may replace
 _RETRIES, _FIRST_WAIT = 6, 1  # after a 429; the wait is in seconds, and doubles
 
 
@@ -45,8 +46,11 @@ class Feature:
         return np.where(np.isfinite(self.prior), rounded.clip(np.finfo(np.float32).tiny), np.nan)
 
     def mapping(self, with_documents: bool) -> dict[str, Any]:
+        feature = {self.name: {"type": "rank_feature"}}
         documents = {self.text_field: {"type": "text", "analyzer": "english"}, self.date_field: {"type": "date"}}
-        return {"properties": {self.name: {"type": "rank_feature"}} | (documents if with_documents else {})}
+        return (
+            {"properties": feature | documents, "_meta": {_OURS: True}} if with_documents else {"properties": feature}
+        )
 
     def query(self, text: str, time: float = np.inf) -> dict[str, Any]:
         """A pruned document has no feature, so the clause is then required."""
@@ -102,10 +106,14 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
     from opensearchpy.helpers import streaming_bulk
 
     with talking_to(url):
-        floor = _prepare(client, feature, index, with_documents)
+        floor, is_ours = _prepare(client, feature, index, with_documents)
         values, sent, failures = feature.values(floor), 0, []
         for part in progress(slices(len(corpus), _CHUNK), "Sending"):
             updates = list(feature.updates(corpus, np.arange(part.start, part.stop), values, with_documents))
+            if with_documents and not is_ours:  # the user's own documents get the prior alone
+                updates = [
+                    (doc, {"doc": {feature.name: u["doc"][feature.name]}, "upsert": u["doc"]}) for doc, u in updates
+                ]
             fields = list(updates[0][1]["doc"])
             held = client.mget(body={"ids": [doc for doc, _ in updates]}, index=index, _source_includes=fields)["docs"]
             actions = [
@@ -119,6 +127,10 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
             failures += [result["update"] for _, result in results]
             sent += len(actions)
         client.indices.refresh(index=index)
+        if (others := client.count(index=index)["count"] - len(corpus)) > 0:
+            notice(
+                f"{others:,} documents of '{index}' are not in the corpus; each keeps its earlier prior, or has none"
+            )
     if failures:
         reasons = dict.fromkeys(
             f"{f['status']} {f['error'].get('type') if isinstance(f['error'], dict) else f['error']}" for f in failures
@@ -131,16 +143,22 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
     return sent, floor
 
 
-def _prepare(client: Any, feature: Feature, index: str, with_documents: bool) -> float:
+def _prepare(client: Any, feature: Feature, index: str, with_documents: bool) -> tuple[float, bool]:
+    """The floor, and whether the index's documents are priorlab's."""
     if not client.indices.exists(index=index):
         if not with_documents:
             raise PriorlabError(f"there is no index '{index}'; pass --documents to create it with the corpus's text")
         client.indices.create(index=index, body={"mappings": feature.mapping(True)})
     meta = next(iter(client.indices.get_mapping(index=index).values()))["mappings"].get("_meta", {})
+    matched = client.indices.get_field_mapping(index=index, fields=feature.text_field)
+    if not any(own["mappings"] for own in matched.values()):
+        notice(
+            f"'{index}' has no field '{feature.text_field}', so the query finds nothing; name yours with --text-field"
+        )
     key = f"priorlab_floor_{feature.name}"
     floor = feature.floor(meta.get(key))
     client.indices.put_mapping(index=index, body=feature.mapping(False) | {"_meta": meta | {key: floor}})
-    return floor
+    return floor, _OURS in meta
 
 
 def _differ(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -13,22 +13,25 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.load import load_collection
-from priorlab.priors.base import load_prior, open_prior
+from priorlab.priors.base import Prior, load_prior, open_prior
 
 
 def check_prior(prior: Any, data: Any = "demo") -> None:
     """Raise PriorlabError if a prior, or its spec, breaks a rule on this collection. It works on a copy."""
     collection = data if isinstance(data, Collection) else load_collection(data)
-    evidence, asked = collection.evidence, collection.queries.context
     prior = open_prior(prior.spec() if hasattr(prior, "spec") else prior)
-    rows = np.arange(0, len(collection.corpus), max(1, len(collection.corpus) // 64))
-    context = (asked[len(asked) // 2 :] if len(asked) else Context.single()).repeated(len(rows))
-    prior.bind(evidence)
-    prior.prepare(rows, context)
+    prior.bind(collection.evidence)
+    prior.prepare(*_probe(collection))
     random = torch.Generator().manual_seed(0)
     for parameter in prior.parameters():  # at 0, weights would hide their features
         if parameter.requires_grad and not parameter.any():
             parameter.data += 0.1 * torch.randn(parameter.shape, generator=random)
+    check_trained(prior, collection)
+
+
+def check_trained(prior: Prior, collection: Collection) -> None:
+    """The same rules, for a prior that is bound to the collection and has its weights."""
+    evidence, (rows, context) = collection.evidence, _probe(collection)
     scores = prior.eval().scores(rows, context)
 
     def require(again: np.ndarray, rule: str) -> None:
@@ -57,3 +60,8 @@ def check_prior(prior: Any, data: Any = "demo") -> None:
             require(
                 loaded.scores(rows, context), "it must read only links and interactions from before the context's time"
             )
+
+
+def _probe(collection: Collection) -> tuple[np.ndarray, Context]:
+    rows, asked = np.arange(0, len(collection.corpus), max(1, len(collection.corpus) // 64)), collection.queries.context
+    return rows, (asked[len(asked) // 2 :] if len(asked) else Context.single()).repeated(len(rows))

@@ -57,9 +57,8 @@ class PriorSet:
             self._known[name] = np.full(len(self.evidence.corpus), np.nan)
         known = self._known[name]
         # Polars is many times faster at this than np.unique.
-        if len(
-            new := pl.Series(rows[np.isnan(known[rows])]).sort().unique(maintain_order=True).to_numpy(writable=True)
-        ):
+        new = pl.Series(rows[np.isnan(known[rows])]).sort().unique(maintain_order=True).to_numpy(writable=True)
+        if len(new):
             known[new] = self._checked(name, new, Context.single().repeated(len(new)))
         return known[rows]
 
@@ -67,5 +66,6 @@ class PriorSet:
         scores = self[name].scores(rows, context)
         if not np.isfinite(scores).all():
             wrong = some(self.evidence.corpus.ids.gather(rows[~np.isfinite(scores)]))
-            raise PriorlabError(f"the prior '{name}' gave no finite score for {wrong}")
+            hint = "" if self[name].uses_time else "; if it reads the time, set uses_time"
+            raise PriorlabError(f"the prior '{name}' gave no finite score for {wrong}{hint}")
         return scores

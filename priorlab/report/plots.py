@@ -63,7 +63,7 @@ def _series(axes: Any, table: Table, chart: Chart) -> None:
             [row for row in table.rows if row.get(chart.series or "") == label],
             _COLOURS[number % len(_COLOURS)],
         )
-        x, y, margin = (np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, "margin"))
+        x, y, margin = (np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, "± 95%"))
         if chart.kind == "bars":
             axes.bar(x, y, np.ptp(x) / len(x), color=colour)
             continue

@@ -46,7 +46,8 @@ def learn_weights(
         trainer.fit(module, iter([torch.from_numpy(queries)]))
     learned = [weight for weight, free in zip(composer.weights.values(), is_free, strict=True) if free]
     does_no_good = bool(learned) and not any(learned)
-    return Fit(composer, "The priors do not beat the likelihood in cross-validation on dev: λ is 0." * does_no_good)
+    failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
+    return Fit(composer, f"{failure} in cross-validation on dev: λ is 0." * does_no_good)
 
 
 def _best_penalty(

@@ -205,3 +205,45 @@ def test_one_splits_file_replaces_that_split_alone(tmp_path):
         (tmp_path / name).write_text(f"1 0 {name} 1\n")
     loaded = priorlab.load_collection(tmp_path, qrels={"test": tmp_path / "new.tsv"})
     assert loaded.qrels["doc"].to_list() == ["new.tsv", "qrels/train.tsv"]
+
+
+@pytest.mark.parametrize("other", ["756;1", "2.000;30,82"])
+def test_a_point_that_may_mark_thousands_is_refused_until_settled(tmp_path, other):
+    text = f"id;views;price\na;1.652;1\nb;{other}\n"
+    with pytest.raises(PriorlabError, match=r"line 2: .* '1\.652' .* --reading\.decimal_comma"):
+        load(tmp_path, text)
+    for decimal_comma, expected in ((True, "1652"), (False, "1.652")):
+        assert load(tmp_path, text, reading={"decimal_comma": decimal_comma}).corpus.field("views")[0] == expected
+
+
+@pytest.mark.parametrize("others", ["c,0.25\nb,756", "b,2.125\nc,3"])
+def test_a_plain_decimal_point_is_not_questioned(tmp_path, others):
+    assert load(tmp_path, f"id,score\na,1.652\n{others}\n").corpus.field("score")[0] == "1.652"
+
+
+def test_a_message_quotes_the_header_and_not_the_title_above_it(tmp_path):
+    with pytest.raises(PriorlabError, match=r"line 3: no column for the id .* found 'sku', 'text'"):
+        load(tmp_path, "Export, 3 May, by team, final\n\nsku;text\n1;a\n")
+
+
+def test_dates_spelt_both_ways_name_a_line_of_each(tmp_path):
+    with pytest.raises(PriorlabError, match="line 3: '03/25/2020' puts the month first, and line 2 the day"):
+        load(tmp_path, "id,date\na,25/03/2020\nb,03/25/2020\n")
+
+
+def test_ids_that_lost_their_leading_zeros_get_a_hint(tmp_path, cli):
+    (tmp_path / "corpus.csv").write_text("id,text\n007,a\n100,b\n")
+    for judged, is_hinted in (("9", False), ("7", True)):
+        (tmp_path / "qrels.tsv").write_text(f"q 0 100 1\nq 0 {judged} 1\n")
+        _, output, errors = cli("inspect", "--data", tmp_path)
+        assert ("zeros" in output + errors) == is_hinted
+
+
+def test_a_frame_in_place_of_a_path_names_the_function_that_takes_it():
+    with pytest.raises(PriorlabError, match="collection_from_frames"):
+        priorlab.load_collection(corpus=pl.DataFrame({"id": ["a"]}))
+
+
+def test_inspect_points_at_a_date_column_under_another_name(tmp_path, cli):
+    (tmp_path / "corpus.csv").write_text("id,text,went_live\na,x,2020-03-01\n")
+    assert "--columns.corpus.date went_live" in " ".join(cli("inspect", "--corpus", tmp_path / "corpus.csv")[1].split())

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import ir_measures
 import numpy as np
@@ -183,3 +184,30 @@ def test_a_failed_run_is_not_resumed_once_its_scores_file_has_changed(small, tmp
         priorlab.train(**settings, stages={"exposure": {"group": {"younger_than_days": 1}, "share": 1}})
     (tmp_path / "scores.csv").write_text("id,score\nd1,2\n")
     assert priorlab.train(**settings, overwrite=True).priors["stored"].values.tolist() == [2]
+
+
+def test_a_newer_corpus_alone_keeps_the_runs_query_times(small_run, tmp_path, cli):
+    small_run.evaluate()
+    folder, corpus, out = small_run.folder / "eval/test", tmp_path / "corpus.csv", tmp_path / "new.run"
+    demo_frames()["corpus"].write_csv(corpus)
+    assert cli("rerank", small_run.folder, "--run", folder / "likelihood.run", "--corpus", corpus, "--out", out)[0] == 0
+    assert read_run(out).rows() == read_run(folder / "posterior.run").rows()
+
+
+def test_a_gain_that_the_saved_model_would_not_serve_is_flagged(train, tmp_path, caplog):
+    frames, lines = planted({"good": 2.0}, queries=200)
+    collection = priorlab.collection_from_frames(frames["corpus"], qrels=frames["qrels"].drop("split"))
+    run = train(collection, likelihood=lines, priors=raw_fields("good"), folds=2)
+    assert "saved model" not in run.evaluate().verdict
+    idle = replace(run, model=run.adjusted({"good": 0}).model)
+    assert "every λ of the saved model is 0" in idle.evaluate().verdict
+    mean = np.mean([model.weights["good"] for model, _ in run.shares("test")])
+    assert f"--weight good={mean:.3g}" in caplog.text
+    for serve in (
+        lambda run: run.rerank(lines),
+        lambda run: priorlab.export(run, "parquet", tmp_path / "p", overwrite=True),
+    ):
+        for served, is_flagged in ((idle.adjusted({"good": mean}), False), (idle, True)):
+            caplog.clear()
+            serve(served)
+            assert ("change no ranking" in caplog.text) == is_flagged

@@ -96,3 +96,26 @@ def test_a_killed_export_is_finished_by_the_same_command(server, demo_run, cli):
 def test_credentials_in_a_url_are_refused():
     with pytest.raises(PriorlabError, match="PRIORLAB_OPENSEARCH_AUTH"):
         connect("http://user:secret@127.0.0.1:9")
+
+
+def test_a_users_own_index_keeps_its_text_and_gains_missing_documents(server, small_run, caplog):
+    where, client = server
+    for doc in ("d1", "theirs"):
+        client.index(index=where["index"], id=doc, body={"text": "their words"}, refresh=True)
+    priorlab.export(small_run, "opensearch", **where, documents=True)
+    kept, added = (client.get(index=where["index"], id=doc)["_source"] for doc in ("d1", "d2"))
+    assert kept.keys() == {"text", "prior"} and kept["text"] == "their words"
+    assert added["text"] == small_run.collection.corpus.texts(small_run.collection.corpus.ids.eq("d2").arg_true())[0]
+    assert "1 documents of" in caplog.text and "has no field" not in caplog.text
+    assert priorlab.export(small_run, "opensearch", **where, documents=True).written == 0
+    priorlab.export(small_run, "opensearch", **where, text_field="body")
+    assert "has no field 'body'" in caplog.text
+
+
+def test_an_index_that_priorlab_made_follows_the_corpus(server, small_run):
+    (where, client), frames = server, demo_frames()
+    priorlab.export(small_run, "opensearch", **where, documents=True)
+    corpus = frames["corpus"].with_columns(text=pl.when(id="d1").then(pl.col("text") + " rewritten").otherwise("text"))
+    newer = priorlab.load(small_run.folder, priorlab.collection_from_frames(corpus))
+    assert priorlab.export(newer, "opensearch", **where, documents=True).written == 1
+    assert client.get(index=where["index"], id="d1")["_source"]["text"].endswith("rewritten")

@@ -58,6 +58,17 @@ def test_conformance_catches_a_faulty_prior(prior, rule):
         priorlab.check_prior(prior)
 
 
+class Sized(priorlab.Prior):
+    def features(self, rows, context):
+        return np.array([float(len(text)) for text in self.corpus.texts(rows)])
+
+
+def test_training_flags_a_users_prior_that_reads_the_future(train, small):
+    for name, is_flagged in (("Sized", False), ("Popular", True)):
+        run = train(small, priors={"mine": {"type": f"{__name__}:{name}"}})
+        assert ("do not trust" in (run.folder / "run.json").read_text()) == is_flagged
+
+
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(-2, 2)), min_size=1), st.integers(0, 10))
 def test_event_sums_equal_brute_force(events, day):
     rows, days, values = np.array(events).T

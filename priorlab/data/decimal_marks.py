@@ -1,0 +1,35 @@
+"""Numbers written as 1.234,5."""
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.lines import LINE
+
+_COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$"
+_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+_HUNDREDS, _CENTS = r"^[+-]?[1-9]\d\d$", r"^[+-]?[\d.]+,\d\d?$"
+
+
+def with_point(cell: pl.Expr) -> pl.Expr:
+    respelt = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    return pl.when(cell.str.contains(_COMMA_STYLE) & ~_has_points(cell)).then(respelt).otherwise(cell)
+
+
+def refuse_doubtful_points(batch: pl.DataFrame, columns: list[str], origin: str) -> None:
+    """1.652 is in doubt beside a 756 in its column or a 30,82 in any, unless a 1.65 settles it."""
+    for name in columns:
+        cell = pl.col(name)
+        if not len(doubtful := batch.select(LINE, name).filter(cell.str.contains(_MAYBE_THOUSANDS))):
+            continue
+        has_commas = pl.any_horizontal(pl.col(other).str.contains(_CENTS).any() for other in columns)
+        if batch.select((cell.str.contains(_HUNDREDS).any() | has_commas) & ~_has_points(cell)).item():
+            line, text = doubtful.row(0)
+            raise PriorlabError(
+                f"{origin}, line {line}: the point in the {name} '{text}' may mark thousands. "
+                "If so pass --reading.decimal_comma true, and if not, false"
+            )
+
+
+def _has_points(cell: pl.Expr) -> pl.Expr:
+    """Whether the column has a point that can only be a decimal one."""
+    return (cell.str.contains(r"^[+-]?\d*\.\d+$") & ~cell.str.contains(_COMMA_STYLE)).any()
