@@ -97,10 +97,13 @@ class Corpus:
                 "--columns.corpus.text, or use your ranker's scores with --likelihood RUN_FILE"
             )
 
-    def field(self, name: str) -> pl.Series:
-        """A user's column, as text."""
+    def require_field(self, name: str) -> None:
         if plain_name(name) not in self.field_names:
             raise PriorlabError(f"the corpus has no field '{name}'{suggestion(name, self.field_names)}")
+
+    def field(self, name: str) -> pl.Series:
+        """A user's column, as text."""
+        self.require_field(name)
         cells = pl.read_ipc(self.folder / _DOCUMENTS, columns=[FIELD + plain_name(name)]).to_series()
         if len(cells) == len(self):
             return cells

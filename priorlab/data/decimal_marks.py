@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from priorlab.core.errors import PriorlabError
+from priorlab.data.checks import refuse
 from priorlab.data.lines import LINE
 
 _COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$"
@@ -17,17 +17,19 @@ def with_point(cell: pl.Expr) -> pl.Expr:
 
 def refuse_doubtful_points(batch: pl.DataFrame, columns: list[str], origin: str) -> None:
     """1.652 is in doubt beside a 756 in its column or a 30,82 in any, unless a 1.65 settles it."""
-    for name in columns:
-        cell = pl.col(name)
-        if not len(doubtful := batch.select(LINE, name).filter(cell.str.contains(_MAYBE_THOUSANDS))):
-            continue
-        has_commas = pl.any_horizontal(pl.col(other).str.contains(_CENTS).any() for other in columns)
-        if batch.select((cell.str.contains(_HUNDREDS).any() | has_commas) & ~_has_points(cell)).item():
-            line, text = doubtful.row(0)
-            raise PriorlabError(
-                f"{origin}, line {line}: the point in the {name} '{text}' may mark thousands. "
-                "If so pass --reading.decimal_comma true, and if not, false"
-            )
+    doubtful = [name for name in columns if batch[name].str.contains(_MAYBE_THOUSANDS).any()]
+    if not doubtful:
+        return
+    has_commas = any(batch[name].str.contains(_CENTS).any() for name in columns)
+    cell = pl.col("cell")
+    is_in_doubt = (cell.str.contains(_HUNDREDS).any() | has_commas) & ~_has_points(cell)
+    complaint = (
+        "the point in the {column} '{cell}' may mark thousands. "
+        "If so pass --reading.decimal_comma true, and if not, false"
+    )
+    for name in doubtful:
+        cells = batch.select(LINE, cell=pl.col(name), column=pl.lit(name))
+        refuse(cells, cell.str.contains(_MAYBE_THOUSANDS) & is_in_doubt, origin, complaint)
 
 
 def _has_points(cell: pl.Expr) -> pl.Expr:

@@ -20,7 +20,8 @@ def describe_mismatches(
                 require_overlap(ids, known, f"the {what}", where)
             if len(lacking):
                 examples = some(lacking.unique(maintain_order=True))
-                is_stripped = lacking.str.strip_chars_start("0").is_in(known.str.strip_chars_start("0").implode()).any()
+                stripped = lacking.str.strip_chars_start("0").implode()  # the side that is hashed, so the smaller one
+                is_stripped = known.str.strip_chars_start("0").is_in(stripped).any()
                 hint = ". Some differ only by leading zeros, which spreadsheets drop" * is_stripped
                 notices.append(f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}{hint}")
 

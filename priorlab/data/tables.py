@@ -103,7 +103,9 @@ class TableReader:
         names = [name for name in batch.columns if name not in _NEVER_NUMBERS]
         if self.reading.decimal_comma is None:
             refuse_doubtful_points(batch, names, self.origin)
-        return batch.with_columns(with_point(pl.col(name)).alias(name) for name in names if self.reading.decimal_comma)
+        elif self.reading.decimal_comma:
+            batch = batch.with_columns(with_point(pl.col(name)).alias(name) for name in names)
+        return batch
 
 
 def reader(table: Any, layout: Layout, source: Source) -> TableReader:

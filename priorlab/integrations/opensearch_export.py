@@ -60,16 +60,19 @@ class Feature:
         return {"query": query}
 
     def updates(
-        self, corpus: Corpus, rows: np.ndarray, values: np.ndarray, with_documents: bool
+        self, corpus: Corpus, rows: np.ndarray, values: np.ndarray, with_documents: bool, replaces: bool = True
     ) -> Iterator[tuple[str, dict]]:
+        """Unless it `replaces`, a document that the index already has gets the prior alone."""
         for part in slices(len(rows), _CHUNK):
             texts = corpus.texts(rows[part]) if with_documents else [""] * len(rows[part])
             for doc, row, text in zip(corpus.ids.gather(rows[part]), rows[part], texts, strict=True):
-                fields: dict[str, Any] = {self.name: None if np.isnan(values[row]) else float(values[row])}
-                if with_documents:
-                    date = None if np.isnan(corpus.dates[row]) else iso(corpus.dates[row])
-                    fields |= {self.text_field: text, self.date_field: date}
-                yield doc, {"doc": fields, "doc_as_upsert": with_documents}
+                prior = {self.name: None if np.isnan(values[row]) else float(values[row])}
+                if not with_documents:
+                    yield doc, {"doc": prior, "doc_as_upsert": False}
+                    continue
+                date = None if np.isnan(corpus.dates[row]) else iso(corpus.dates[row])
+                whole = prior | {self.text_field: text, self.date_field: date}
+                yield doc, {"doc": whole, "doc_as_upsert": True} if replaces else {"doc": prior, "upsert": whole}
 
 
 def write_bulk(
@@ -109,11 +112,8 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
         floor, is_ours = _prepare(client, feature, index, with_documents)
         values, sent, failures = feature.values(floor), 0, []
         for part in progress(slices(len(corpus), _CHUNK), "Sending"):
-            updates = list(feature.updates(corpus, np.arange(part.start, part.stop), values, with_documents))
-            if with_documents and not is_ours:  # the user's own documents get the prior alone
-                updates = [
-                    (doc, {"doc": {feature.name: u["doc"][feature.name]}, "upsert": u["doc"]}) for doc, u in updates
-                ]
+            rows = np.arange(part.start, part.stop)
+            updates = list(feature.updates(corpus, rows, values, with_documents, replaces=is_ours))
             fields = list(updates[0][1]["doc"])
             held = client.mget(body={"ids": [doc for doc, _ in updates]}, index=index, _source_includes=fields)["docs"]
             actions = [

@@ -31,7 +31,7 @@ class Field(Prior):
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
         if isinstance(self.head, Categories):
-            self.corpus.field(self.column)  # refuses an unknown one
+            self.corpus.require_field(self.column)
             self.head.bind(self.corpus)
             return
         hint = ". For a column of names or labels, set kind: category"
