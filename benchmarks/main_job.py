@@ -8,10 +8,10 @@ import numpy as np
 
 import priorlab
 from benchmarks.support import collections, report, scratch, whole_process
-from priorlab.experiment.model import Model
-from priorlab.experiment.splits import Part
+from priorlab.build.model import Model
+from priorlab.build.splits import Part
+from priorlab.fit.datamodule import candidate_features
 from priorlab.metrics.measures import Measure
-from priorlab.training.datamodule import candidate_features
 
 JOBS = {"travel-duplicates": "bm25", "nfcorpus": "bm25", "microblog": "runs/ql.run.gz", "cacm": "bm25"}
 NDCG = Measure.parse("nDCG@10")
@@ -39,7 +39,7 @@ def features(run: priorlab.Run, model: Model, part: Part) -> tuple:
 def boosted(run: priorlab.Run, seed: int, from_score: bool) -> float:
     """`lambdarank`, early-stopped on dev. `from_score` passes the scaled likelihood as `init_score`."""
     values = []
-    for model, test in run.shares("test"):
+    for model, test in run.assignments("test"):
         composer, sets = model.posterior.fusions["fuse"].composer, []
         scale = from_score * composer.scale / composer.spreads[0]
         for part in (model.partition.train, model.partition.dev):

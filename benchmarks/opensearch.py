@@ -14,7 +14,7 @@ import polars as pl
 
 import priorlab
 from benchmarks.support import collections, report, scratch, timed
-from priorlab.integrations.opensearch_client import connect
+from priorlab.likelihoods.opensearch_client import connect
 
 _MOST_MATCHES = 100_000
 

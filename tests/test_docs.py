@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import priorlab
-from priorlab.experiment.config_files import read_layer
-from priorlab.experiment.resolve import resolve
-from priorlab.integrations.opensearch_client import connect
+from priorlab.build.config_files import read_layer
+from priorlab.build.resolve import resolve
+from priorlab.likelihoods.opensearch_client import connect
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import open_prior
 from tests.support import ROOT

@@ -13,8 +13,8 @@ from priorlab.analysis.record import opened, record
 from priorlab.analysis.subsets import add_subsets
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.experiment.run import Run
 from priorlab.metrics.measures import Measure
+from priorlab.runs.run import Run
 
 
 def ablate(

@@ -16,11 +16,11 @@ from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
 from priorlab.data.layouts import plain_name
-from priorlab.experiment.evaluation import Results, evaluate_parts
-from priorlab.experiment.run import Run
-from priorlab.experiment.serving import open_data
+from priorlab.evaluate.evaluation import Results, evaluate_parts
 from priorlab.priors.base import load_prior
 from priorlab.priors.prior_set import PriorSet
+from priorlab.runs.run import Run
+from priorlab.serve.serving import open_data
 
 
 def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None) -> Findings:
@@ -36,7 +36,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
         raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
     other = open_data(against, run.config).evidence if against else None
     fusions = [trial.test for trial in trials(run, split, None)]
-    results = evaluate_parts(run.shares(split), collection, run.config.evaluation, split)
+    results = evaluate_parts(run.assignments(split), collection, run.config.evaluation, split)
     judgments, times, priors = results.judgments, results.queries.context.times, run.model.priors
     # As of the split's first query: later links and votes may be its own labels.
     start = max(times.min(), collection.corpus.visible_from.min() + 1)
@@ -63,7 +63,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
 def _seen_in_training(run: Run, split: str, results: Results) -> np.ndarray:
     judgments = results.judgments
     is_seen = np.zeros(len(judgments.rows), bool)
-    for model, part in run.shares(split):
+    for model, part in run.assignments(split):
         trained = model.partition.train.judgments(run.collection)
         own = np.isin(judgments.query, results.queries.positions_of(part.queries.ids))
         is_seen |= own & np.isin(judgments.rows, trained.rows[trained.grades > 0])

@@ -125,7 +125,7 @@ def _reranked(trial: Trial, fusion: Fusion, strength: float, depth: int, measure
     calls = 0.0
     for stage in _following(trial):
         if reranker and stage is reranker:
-            stage, fused = reranker.like(depth=depth), ranking
+            stage, fused = reranker.copy_with(depth=depth), ranking
             calls = stage.calls(ranking)
         ranking = stage.apply(ranking, fusion.request)
     rows = np.hstack([ranking.rows, fused.rows[:, depth:]])

@@ -8,19 +8,19 @@ from itertools import islice
 import numpy as np
 
 from priorlab.analysis.sweep import Sweep
+from priorlab.build.model import Model
+from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.experiment.model import Model
-from priorlab.experiment.run import Run
-from priorlab.experiment.splits import Part
+from priorlab.fit.lists import Lists
+from priorlab.fit.weights import learn_weights
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import Fuse
 from priorlab.posterior.stage import Request
-from priorlab.training.lists import Lists
-from priorlab.training.weights import learn_weights
+from priorlab.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Fusion:
 
     def added(self, composer: Composer, names: Sequence[str]) -> np.ndarray:
         """What these terms add to the score."""
-        shares = composer.shares({name: self.columns[name] for name in names})
+        shares = composer.terms({name: self.columns[name] for name in names})
         return np.zeros(self.ranking.rows.shape) + sum(shares.values())
 
     def sweep(self, term: np.ndarray, measure: Measure, others: np.ndarray | float = 0.0) -> Sweep:
@@ -85,5 +85,5 @@ def trials(run: Run, split: str, stage: str | None) -> list[Trial]:
     name = stage or fusions[0]
     return [
         Trial(model, Fusion.of(run, model, model.partition.dev, name), Fusion.of(run, model, part, name))
-        for model, part in run.shares(split)
+        for model, part in run.assignments(split)
     ]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from priorlab.analysis.findings import Findings
-from priorlab.experiment.run import Run
+from priorlab.runs.run import Run
 from priorlab.storage.atomic import atomic_folder
 
 

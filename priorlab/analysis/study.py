@@ -11,6 +11,11 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from priorlab.analysis.findings import Findings
+from priorlab.build.config import AS_LIST, Name
+from priorlab.build.config_files import Layer, located, merged, read_layer
+from priorlab.build.model import beside_data
+from priorlab.build.settings import MetricName, Spec
+from priorlab.build.splits import Part, whole_split
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import build
 from priorlab.core.console import log
@@ -20,11 +25,8 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
 from priorlab.data.source import Source
-from priorlab.experiment.config import AS_LIST, Name
-from priorlab.experiment.config_files import Layer, located, merged, read_layer
-from priorlab.experiment.model import beside_data
-from priorlab.experiment.splits import Part, whole_split
-from priorlab.experiment.train import train_with
+from priorlab.fit.stages import fit_stages
+from priorlab.fit.train import train_with
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -35,8 +37,6 @@ from priorlab.posterior.stage import Request
 from priorlab.priors.base import open_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.storage.manifest import has_manifest
-from priorlab.training.settings import MetricName, Spec
-from priorlab.training.stages import fit_stages
 
 _FIRST, _BASELINE = "first stage", "baseline"
 Values = dict[tuple[str, str, str, str, str], np.ndarray]  # by metric, likelihood, pipeline, split and stage
@@ -150,7 +150,7 @@ def _ranked(
     dev = Part(None, collection.queries.with_ids(qrels["query"]))
     dev = dev if any(other is part for other in fitted_on) else dev.without(part)
     fit_stages(pipeline, Request(dev.queries, priors), Judgments.of(qrels, dev.queries, collection.corpus), False, 0)
-    return pipeline.run(request := Request(part.queries, priors)), request
+    return pipeline.rank(request := Request(part.queries, priors)), request
 
 
 def _table(metric: str, values: Values) -> Table:

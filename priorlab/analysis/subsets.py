@@ -9,11 +9,11 @@ from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import Fusion, Trial
 from priorlab.core.console import progress
 from priorlab.core.table import Table
-from priorlab.experiment.evaluation import units
-from priorlab.experiment.run import Run
+from priorlab.evaluate.evaluation import units
 from priorlab.metrics.comparison import difference_cells
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import adjust, paired
+from priorlab.runs.run import Run
 
 _SHUFFLED, _LENGTH = "control: shuffled", "control: length only"
 

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="SOURCE", help="another snapshot of the corpus, to measure drift")
 
 
-def run(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> None:
     from priorlab.analysis.audit import audit
 
     trained = report.opened_for_report(options)

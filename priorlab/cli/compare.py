@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> None:
     from priorlab.core.table import Table
     from priorlab.data.source import Source
     from priorlab.metrics.run_files import compare

@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--unit", choices=("query", "user"), help="of significance; default: user, if queries have one")
 
 
-def run(options: argparse.Namespace) -> None:
-    from priorlab.experiment.run import Run
+def execute(options: argparse.Namespace) -> None:
     from priorlab.report.terminal import show
+    from priorlab.runs.run import Run
 
     results = Run.load(options.folder).evaluate(
         options.split, **given(options, "metrics", "test", "correction", "unit")

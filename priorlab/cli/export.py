@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace) -> None:
-    from priorlab.integrations.export import export
+def execute(options: argparse.Namespace) -> None:
+    from priorlab.exporters.dispatch import export
     from priorlab.report.terminal import show
     from priorlab.storage.manifest import has_manifest
 

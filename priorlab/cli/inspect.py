@@ -12,11 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
 
 
-def run(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> None:
+    from priorlab.build.recipe import recipe, unused_fields
+    from priorlab.build.sources import open_layers
     from priorlab.core.table import Table
     from priorlab.data.summary import summarise
-    from priorlab.experiment.recipe import recipe, unused_fields
-    from priorlab.experiment.sources import open_layers
     from priorlab.report.terminal import show
 
     collection = open_layers(options.config, all_settings(options))

@@ -1,4 +1,4 @@
-"""The `priorlab` command. Each subcommand is a module with `add_arguments` and `run`."""
+"""The `priorlab` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
 import argparse
 import importlib
@@ -71,7 +71,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         module = importlib.import_module(f"priorlab.cli.{name}")
         about = module.__doc__ or ""
         command = commands.add_parser(name, help=about.splitlines()[0], description=about, allow_abbrev=False)
-        command.set_defaults(run_command=module.run, takes_settings=False)
+        command.set_defaults(execute=module.execute, takes_settings=False)
         module.add_arguments(command)
     if not arguments or arguments[0] not in commands.choices:
         parser.parse_args(arguments[:1])  # which exits, with help or an error
@@ -82,4 +82,4 @@ def _dispatch(arguments: Sequence[str]) -> None:
     )
     options = chosen.parse_intermixed_args(rest)
     options.settings = settings
-    options.run_command(options)
+    options.execute(options)

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from priorlab.build.config_files import merged, nested, parse_yaml
 from priorlab.core.errors import PriorlabError
-from priorlab.experiment.config_files import merged, nested, parse_yaml
 
 _DATA_OPTIONS = {
     "data": ("SOURCE", "a folder, a corpus file, demo, irds:ID or hf:NAME"),
@@ -51,7 +51,7 @@ def add_serving(parser: argparse.ArgumentParser) -> None:
 
 
 def served(options: argparse.Namespace, whole_corpus: bool | None = None) -> Any:
-    from priorlab.experiment.run import Run
+    from priorlab.runs.run import Run
 
     return Run.load(options.folder, options.data).adjusted(dict(options.weight), whole_corpus, options.as_of)
 
@@ -69,7 +69,7 @@ def all_settings(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     if "priors" in plain and "priors" in options.settings:
         plain["priors"] = {name.strip(): {} for name in plain["priors"].split(",")}
     if "likelihood" in plain and "likelihood" in options.settings:
-        from priorlab.experiment.resolve import likelihood_spec
+        from priorlab.build.resolve import likelihood_spec
 
         plain["likelihood"] = likelihood_spec(plain["likelihood"])
     return merged(plain, options.settings)

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def opened_for_report(options: argparse.Namespace) -> Any:
-    from priorlab.experiment.run import Run
     from priorlab.report.plots import require_format
+    from priorlab.runs.run import Run
 
     for file_format in options.plots:
         require_format(file_format)
@@ -30,5 +30,5 @@ def show_and_report(trained: Any, options: argparse.Namespace, findings: Any = N
     show(f"Report: {write_report(trained, options.split, options.plots)}")
 
 
-def run(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> None:
     show_and_report(opened_for_report(options), options)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser, "FILE", "the new TREC run")
 
 
-def run(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> None:
     from priorlab.data.trec import write_frames
     from priorlab.report.terminal import show
     from priorlab.storage.atomic import check_replaceable

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from priorlab.build.config_files import merged
 from priorlab.cli.options import add_data, add_out, all_settings, given
 from priorlab.core.errors import PriorlabError
-from priorlab.experiment.config_files import merged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ray-address", metavar="ADDRESS", help="of your Ray cluster; default: a local one")
 
 
-def run(options: argparse.Namespace) -> None:
-    from priorlab.experiment.sources import open_layers
-    from priorlab.integrations.scoring import score
+def execute(options: argparse.Namespace) -> None:
+    from priorlab.build.sources import open_layers
     from priorlab.report.terminal import show
+    from priorlab.scoring.corpus import score
     from priorlab.storage.manifest import read_manifest
 
     settings, prior = all_settings(options), options.folder or options.prior

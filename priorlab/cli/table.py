@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the tables of an earlier command")
 
 
-def run(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> None:
     from priorlab.analysis.study import read_study, run_study
     from priorlab.report.table_files import write_table
     from priorlab.report.terminal import show

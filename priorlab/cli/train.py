@@ -6,8 +6,8 @@ Without a config, the default recipe picks the priors that the data supports.
 import argparse
 import shlex
 
+from priorlab.build.config_files import shipped_configs
 from priorlab.cli.options import add_data, add_out, all_settings, takes_settings
-from priorlab.experiment.config_files import shipped_configs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     takes_settings(parser, "Any config key is an option too: --seed 1, --training.loss pairwise, --wandb.project NAME.")
 
 
-def run(options: argparse.Namespace) -> None:
-    from priorlab.experiment.evaluation import weights_table
-    from priorlab.experiment.train import train_with
+def execute(options: argparse.Namespace) -> None:
+    from priorlab.evaluate.evaluation import weights_table
+    from priorlab.fit.train import train_with
     from priorlab.report.terminal import show
 
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")

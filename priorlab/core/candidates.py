@@ -27,7 +27,7 @@ class Candidates:
 
     rows: np.ndarray  # [queries, depth] int32
     scores: np.ndarray  # [queries, depth] float64
-    shares: Mapping[str, np.ndarray] = field(default_factory=dict)  # the terms that sum to the score
+    terms: Mapping[str, np.ndarray] = field(default_factory=dict)  # by name; they sum to the score
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # what stages note, such as probability
 
     @classmethod
@@ -71,7 +71,7 @@ class Candidates:
         return Candidates(
             gather(self.rows),
             gather(self.scores),
-            {name: gather(values) for name, values in self.shares.items()},
+            {name: gather(values) for name, values in self.terms.items()},
             {name: gather(values) for name, values in self.extras.items()},
         )
 
@@ -83,26 +83,26 @@ class Candidates:
     def keep(self, wanted: np.ndarray) -> "Candidates":
         """Drop the unwanted candidates and close the gaps."""
         rows, scores = np.where(wanted, self.rows, PADDING), np.where(wanted, self.scores, -np.inf)
-        return Candidates(rows, scores, self.shares, self.extras).ranked()
+        return Candidates(rows, scores, self.terms, self.extras).ranked()
 
-    def rescored(self, scores: np.ndarray, shares: Mapping[str, np.ndarray]) -> "Candidates":
-        return Candidates(self.rows, np.where(self.valid, scores, -np.inf), shares, self.extras).ranked()
+    def rescored(self, scores: np.ndarray, terms: Mapping[str, np.ndarray]) -> "Candidates":
+        return Candidates(self.rows, np.where(self.valid, scores, -np.inf), terms, self.extras).ranked()
 
     def noting(self, **extras: np.ndarray) -> "Candidates":
-        return Candidates(self.rows, self.scores, self.shares, {**self.extras, **extras})
+        return Candidates(self.rows, self.scores, self.terms, {**self.extras, **extras})
 
 
 def gather_queries(count: int, parts: list[tuple[np.ndarray, Candidates]]) -> Candidates:
     """One set of candidates from parts, each given with the positions of its queries."""
     whole = Candidates.empty(count, max((part.depth for _, part in parts), default=1))
-    shares: dict[str, np.ndarray] = {}
+    terms: dict[str, np.ndarray] = {}
     extras: dict[str, np.ndarray] = {}
     for positions, part in parts:
         place = (positions, slice(part.depth))
         whole.rows[place], whole.scores[place] = part.rows, part.scores
-        for target, source in ((shares, part.shares), (extras, part.extras)):
+        for target, source in ((terms, part.terms), (extras, part.extras)):
             for name, values in source.items():
                 if name not in target:
                     target[name] = np.zeros(whole.rows.shape)
                 target[name][place] = values
-    return Candidates(whole.rows, whole.scores, shares, extras)
+    return Candidates(whole.rows, whole.scores, terms, extras)

@@ -26,10 +26,12 @@ class Context:
     def __getitem__(self, index: slice | np.ndarray) -> "Context":
         return Context(self.times[index], self.users[index])
 
-    def runs(self) -> list[slice]:
+    def stretches(self) -> list[slice]:
         """Stretches of consecutive entries with one time and user."""
         changes = np.flatnonzero((self.times[1:] != self.times[:-1]) | (self.users[1:] != self.users[:-1])) + 1
         return [slice(start, stop) for start, stop in pairwise([0, *changes, len(self)]) if stop > start]
+
+    runs = stretches  # its released name
 
     def repeated(self, count: int) -> "Context":
         """The first entry, `count` times over, at no cost in memory."""

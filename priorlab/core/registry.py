@@ -6,7 +6,7 @@ BUILT_IN = {
     "dense": "priorlab.likelihoods.dense:Dense",
     "judged": "priorlab.likelihoods.judged:Judged",
     "listwise": "priorlab.likelihoods.listwise:Listwise",
-    "opensearch": "priorlab.integrations.opensearch_likelihood:OpenSearch",
+    "opensearch": "priorlab.likelihoods.opensearch:OpenSearch",
     "run_file": "priorlab.likelihoods.run_file:RunFile",
     "splade": "priorlab.likelihoods.splade:Splade",
     "affinity": "priorlab.priors.affinity:Affinity",

@@ -35,7 +35,7 @@ def open_source(source: Source) -> Collection:
         folder = Path(source.data)
     else:
         base_key, base_parts = _base(source, named)
-        settings = source.spelling
+        settings = source.read_as
         key = [base_key, _digests(Parts(**named)), settings]
         folder = cached_folder("collections", key, lambda draft: ingest(_with(base_parts(), named), source, draft))
     collection = Collection.open(folder)

@@ -8,7 +8,7 @@ import polars as pl
 
 from priorlab.data.corpus import positions_in
 from priorlab.data.source import Source
-from priorlab.data.trec import read_run
+from priorlab.data.trec import read_run_file
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import file_digest
 
@@ -25,7 +25,7 @@ class RunLines:
 
     @classmethod
     def of(cls, lines: pl.DataFrame) -> "RunLines":
-        """From what `read_run` gives."""
+        """From what `read_run_file` gives."""
         query_ids, queries = _numbered(lines["query"].cast(pl.String))
         doc_ids, docs = _numbered(lines["doc"])
         by_query = np.argsort(queries, kind="stable")
@@ -34,8 +34,8 @@ class RunLines:
 
     @classmethod
     def read(cls, path: Path, source: Source) -> "RunLines":
-        key = [path.suffixes, file_digest(path), source.spelling]
-        folder = cached_folder("run_lines", key, lambda draft: cls.of(read_run(path, source))._write(draft))
+        key = [path.suffixes, file_digest(path), source.read_as]
+        folder = cached_folder("run_lines", key, lambda draft: cls.of(read_run_file(path, source))._write(draft))
         query_ids, doc_ids = (pl.read_ipc(folder / f"{name}.arrow").to_series().rechunk() for name in _IDS)
         return cls(query_ids, doc_ids, *(np.load(folder / f"{name}.npy", mmap_mode="r") for name in _ARRAYS))
 

@@ -70,7 +70,7 @@ class Source(Settings):
     reading: Reading = Reading()
 
     @property
-    def spelling(self) -> dict[str, Any]:
+    def read_as(self) -> dict[str, Any]:
         """The settings that say how files are written, for reading more of them."""
         return self.model_dump(mode="json", include={"columns", "reading"})
 

@@ -45,7 +45,7 @@ def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
     return frame.drop(LINE)
 
 
-def read_run(run: Any, source: Source | None = None) -> pl.DataFrame:
+def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     """Columns query, doc and score, from a TREC run file or from a table with such columns."""
     reader = tables.reader(run, RUN, source or Source())
     encoding = reader.reading.encoding_of("run")
@@ -83,7 +83,7 @@ def _trec_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
             yield split.select(LINE, query=cells.list.get(0), doc=cells.list.get(2), score=cells.list.get(4))
 
 
-def run_frame(
+def ranking_frame(
     query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, chunk: slice = slice(None)
 ) -> pl.DataFrame:
     """Columns query, doc, rank and score."""
@@ -99,8 +99,8 @@ def run_frame(
     )
 
 
-def write_run(path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str) -> None:
-    write_frames(path, (run_frame(query_ids, doc_ids, ranking, c) for c in query_chunks(ranking.rows.shape)), tag)
+def write_run_file(path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str) -> None:
+    write_frames(path, (ranking_frame(query_ids, doc_ids, ranking, c) for c in query_chunks(ranking.rows.shape)), tag)
 
 
 def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str) -> None:

@@ -20,7 +20,7 @@ from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
 
 
-def stored_run(lines: pl.DataFrame) -> Path:
+def cached_run_file(lines: pl.DataFrame) -> Path:
     """A file in the cache for a run that so far exists only in memory."""
     lines = lines.with_columns(pl.col("query").cast(pl.String))
     key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy())

@@ -14,7 +14,7 @@ from priorlab.data.corpus import positions_in
 from priorlab.data.layouts import QRELS
 from priorlab.data.source import Source
 from priorlab.data.tables import reader
-from priorlab.data.trec import read_qrels, read_run, require_overlap
+from priorlab.data.trec import read_qrels, read_run_file, require_overlap
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -48,7 +48,7 @@ def compare(
     query_ids = judged["query"].unique().sort()
     judged = judged.with_columns(query=positions_in(query_ids, judged["query"]))
     values = {
-        name: _evaluate(_numbered(read_run(run, source), query_ids, name), judged, len(query_ids), measures)
+        name: _evaluate(_numbered(read_run_file(run, source), query_ids, name), judged, len(query_ids), measures)
         for name, run in named.items()
     }
     for name, own in values.items():

@@ -48,7 +48,7 @@ class Budget(Deciding):
         return ranking.noting(**{TOKENS: sizes}).keep(chosen)
 
     def without_priors(self) -> Stage:
-        return self.like(floors=None)
+        return self.copy_with(floors=None)
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         sizes, admitted = self._sizes(before, request), self._admitted(before, request)

@@ -49,7 +49,7 @@ class Composer(nn.Module):
     def gammas(self) -> dict[str, float]:
         return {name: weight * self.gamma_per_weight(name) for name, weight in self.weights.items()}
 
-    def shares(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def terms(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """What each prior adds to the likelihood's score."""
         gammas = self.gammas
         return {name: gammas[name] * scores for name, scores in values.items()}

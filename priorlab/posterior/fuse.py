@@ -69,7 +69,7 @@ class Fuse(Additive):
         return {n: ranking.extras[n] if n == EARLIER else request.prior(n, ranking.rows) for n in names}
 
     def terms(self, rows: np.ndarray, context: Context, priors: PriorSet) -> dict[str, np.ndarray]:
-        return self.composer.shares({name: priors.scores(name, rows, context) for name in self._active()})
+        return self.composer.terms({name: priors.scores(name, rows, context) for name in self._active()})
 
     def depends_on(self, priors: PriorSet) -> tuple[bool, bool]:
         active = [priors[name] for name in self._active()]
@@ -78,7 +78,7 @@ class Fuse(Additive):
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
         terms = self.terms(ranking.rows, request.context, request.priors)
         if self.carry:
-            terms |= self.composer.shares({EARLIER: ranking.extras[EARLIER]})
+            terms |= self.composer.terms({EARLIER: ranking.extras[EARLIER]})
         return added(ranking, terms, request.explain)
 
     def without_priors(self) -> Stage | None:

@@ -69,16 +69,16 @@ class Pipeline:
                 stage.check(request, list(self.stages.values())[:place])
 
     def unfitted(self) -> "Pipeline":
-        return Pipeline(self.likelihood, {name: stage.like() for name, stage in self.stages.items()})
+        return Pipeline(self.likelihood, {name: stage.copy_with() for name, stage in self.stages.items()})
 
     def without_priors(self) -> "Pipeline":
         plain = {name: stage.without_priors() for name, stage in self.stages.items()}
         return Pipeline(self.likelihood, {name: stage for name, stage in plain.items() if stage})
 
-    def anchored(self, request: Request) -> Request:
+    def with_as_of(self, request: Request) -> Request:
         return replace(request, as_of=min(request.as_of, self.retrieve.as_of))
 
-    def run(self, request: Request, depth: int | None = None) -> Candidates:
+    def rank(self, request: Request, depth: int | None = None) -> Candidates:
         """The final ranking. Where only `depth` results are wanted, no more are fetched than must be."""
         adds_only = len(self.additive) == len(self.later)
         is_exact = not self.later or (adds_only and self.retrieve.whole_corpus)
@@ -88,7 +88,7 @@ class Pipeline:
 
     def trace(self, request: Request, depth: int | None = None) -> Iterator[tuple[str, Candidates]]:
         """The ranking after each stage from `retrieve` on."""
-        request = self.anchored(request)
+        request = self.with_as_of(request)
         ranking = self.candidates(request, self.retrieve.whole_corpus, depth)
         yield self.retrieve_name, ranking
         for name, stage in self.later.items():
@@ -97,7 +97,7 @@ class Pipeline:
 
     def candidates(self, request: Request, lifted: bool = False, depth: int | None = None) -> Candidates:
         """What `retrieve` gives. `lifted` lets the additive stages choose the candidates too."""
-        request, depth = self.anchored(request), depth or self.retrieve.depth
+        request, depth = self.with_as_of(request), depth or self.retrieve.depth
         additive = list(self.additive.values()) if lifted else []
         if not additive and not self.corpus_prunes:
             return self.retrieve.find(self.likelihood, request, depth, None)

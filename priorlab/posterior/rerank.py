@@ -45,5 +45,5 @@ class Rerank(Stage):
         """Model calls a query."""
         return float(self.likelihood.calls(ranking.valid[:, : self.depth].sum(1)).mean())
 
-    def like(self, **changes: Any) -> Any:
-        return super().like(**{"likelihood": self.likelihood} | changes)  # one copy of the model serves all
+    def copy_with(self, **changes: Any) -> Any:
+        return super().copy_with(**{"likelihood": self.likelihood} | changes)  # one copy of the model serves all

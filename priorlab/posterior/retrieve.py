@@ -41,7 +41,7 @@ class Retrieve(Stage):
         return boost.select(found, depth) if boost else found.top(depth)
 
     def without_priors(self) -> Stage:
-        return self.like(whole_corpus=False)
+        return self.copy_with(whole_corpus=False)
 
     def _excluded(self, request: Request) -> list[np.ndarray]:
         if not (self.exclude_self or self.exclude_seen):

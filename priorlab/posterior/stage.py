@@ -14,7 +14,7 @@ from priorlab.data.queries import Queries
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.prior_set import PriorSet
 
-LIKELIHOOD = "likelihood"  # the name of the first share of a score
+LIKELIHOOD = "likelihood"  # the name of the first term of a score
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ class Stage(Component):
 
     def without_priors(self) -> "Stage | None":
         """Its counterpart, not yet fitted, in the pipeline that the posterior is compared with."""
-        return self.like()
+        return self.copy_with()
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         return []
 
-    def like(self, **changes: Any) -> Any:
+    def copy_with(self, **changes: Any) -> Any:
         arguments = {key: value for key, value in self.spec().items() if key != "type"}
         return type(self)(**arguments | changes)
 
@@ -85,7 +85,7 @@ class Additive(Stage):
 
 
 def added(ranking: Candidates, terms: dict[str, np.ndarray], explain: bool) -> Candidates:
-    shares = dict(ranking.shares or {LIKELIHOOD: ranking.scores}) if explain else {}
+    explained = dict(ranking.terms or {LIKELIHOOD: ranking.scores}) if explain else {}
     if explain:
-        shares |= {name: shares.get(name, 0) + values for name, values in terms.items()}
-    return ranking.rescored(ranking.scores + sum(terms.values()), shares)
+        explained |= {name: explained.get(name, 0) + values for name, values in terms.items()}
+    return ranking.rescored(ranking.scores + sum(terms.values()), explained)

@@ -46,7 +46,7 @@ class Affinity(Prior):
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
         likeness, lengths = (np.zeros((len(rows), len(self.ranks)), np.float32), np.zeros(len(rows), np.float32))
         known = np.searchsorted(self._times, snapshot_times(context.times, self.snapshot_days))
-        for request in context.runs():
+        for request in context.stretches():
             history = self.evidence.history(context.users[request.start], context.times[request.start], liked=True)
             if len(history) and known[request.start]:
                 factors = self._factors(int(known[request.start]))

@@ -11,10 +11,10 @@ import yaml
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.record import findings_folder, opened
 from priorlab.core.errors import PriorlabError
-from priorlab.experiment.run import Run
 from priorlab.report.plots import draw, require_format
 from priorlab.report.sections import examples, learned_findings, result_findings
 from priorlab.report.table_files import write_table
+from priorlab.runs.run import Run
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.manifest import has_manifest
 

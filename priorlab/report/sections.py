@@ -11,12 +11,12 @@ from priorlab.analysis.profiles import snippet
 from priorlab.core.candidates import Candidates
 from priorlab.core.context import DAY
 from priorlab.core.table import Table
-from priorlab.experiment.evaluation import Results, weights_table
-from priorlab.experiment.run import Run
+from priorlab.evaluate.evaluation import Results, weights_table
 from priorlab.posterior.calibrate import RELIABILITY
 from priorlab.posterior.stage import LIKELIHOOD
 from priorlab.priors.freshness import Freshness
-from priorlab.training.tracking import CURVES
+from priorlab.runs.run import Run
+from priorlab.runs.tracking import CURVES
 
 _SHOWN = 10
 
@@ -73,12 +73,12 @@ def examples(run: Run, results: Results) -> list[Example]:
     grades = {
         system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()
     }
-    shares, found = run.shares(results.split), []
+    assignments, found = run.assignments(results.split), []
     for query in most_moved(after - before, 6) + most_moved(before - after, 4) or range(min(3, len(before))):
         one = results.queries[np.array([query])]
-        model = next(model for model, part in shares if part.queries.positions_of(one.ids)[0] >= 0)
+        model = next(model for model, part in assignments if part.queries.positions_of(one.ids)[0] >= 0)
         request = model.request(one, explain=True, cached=False)
-        rankings = {"likelihood": model.baseline.run(request), "posterior": model.posterior.run(request)}
+        rankings = {"likelihood": model.baseline.rank(request), "posterior": model.posterior.rank(request)}
         tables = [
             _ranking_table(run, system, ranking, grades[system][query], rankings["likelihood"])
             for system, ranking in rankings.items()
@@ -94,7 +94,7 @@ def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarra
         if row >= 0:
             cells = {"rank": column + 1} | ({"was": was.get(row)} if system != LIKELIHOOD else {})
             cells |= {"grade": int(grades[column]) if np.isfinite(grades[column]) else None}
-            terms = {"score": ranking.scores, **ranking.shares}
+            terms = {"score": ranking.scores, **ranking.terms}
             described = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
             rows.append(cells | described | {name: float(values[0, column]) for name, values in terms.items()})
     return Table("Without priors" if system == LIKELIHOOD else "With priors", rows)

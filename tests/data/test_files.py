@@ -14,7 +14,7 @@ from priorlab import PriorlabError
 from priorlab.data import lines
 from priorlab.data.dates import parse_moment
 from priorlab.data.source import Source
-from priorlab.data.trec import read_run
+from priorlab.data.trec import read_run_file
 
 CLEAN = 'id,text,date\n007,"Café, 東京",2020-03-01\n7,"two\nlines",2021-01-01\nPLAIN-2,plain,\n'
 EXPECTED = (["007", "7", "PLAIN-2"], ["Café, 東京", "two\nlines", "plain"], [1583020800, 1609459200, 0])
@@ -174,7 +174,7 @@ def test_exact_repeats_in_judgments_merge_and_negative_grades_load(tmp_path):
 def test_a_score_that_is_not_finite_is_refused(tmp_path, score):
     (tmp_path / "run").write_text(f"1 Q0 a 1 1.0 t\n1 Q0 b 2 {score} t\n")
     with pytest.raises(PriorlabError, match="run, line 2: the score"):
-        read_run(tmp_path / "run")
+        read_run_file(tmp_path / "run")
 
 
 def test_no_query_in_common_shows_ids_from_each_side():
@@ -190,8 +190,8 @@ def test_a_decimal_comma_leaves_other_files_numbers_alone(tmp_path):
     source = Source.parse({"reading": {"decimal_comma": True}, "columns": {"run": {"score": "bm25"}}})
     for scores, expected in ((["1.125,5", "2.000"], [1125.5, 2000]), (["1.125", "0.25"], [1.125, 0.25])):
         (tmp_path / "run.tsv").write_text(f"qid\tdoc\tbm25\nq\ta\t{scores[0]}\nq\tb\t{scores[1]}\n")
-        assert read_run(tmp_path / "run.tsv", source)["score"].to_list() == expected
-    assert read_run([{"qid": "q", "doc": "a", "bm25": 1.125}], source)["score"].to_list() == [1.125]
+        assert read_run_file(tmp_path / "run.tsv", source)["score"].to_list() == expected
+    assert read_run_file([{"qid": "q", "doc": "a", "bm25": 1.125}], source)["score"].to_list() == [1.125]
 
 
 def test_a_row_of_totals_gets_a_notice(tmp_path, caplog):

@@ -6,9 +6,9 @@ import random
 import pytest
 
 import priorlab
-from priorlab.data.trec import read_run
-from priorlab.experiment.config_files import read_layer
-from priorlab.experiment.resolve import resolve
+from priorlab.build.config_files import read_layer
+from priorlab.build.resolve import resolve
+from priorlab.data.trec import read_run_file
 from priorlab.priors.stored import read_scores
 
 
@@ -28,7 +28,7 @@ SAMPLES = {
     "links.tsv": (as_part("links"), "source\ttarget\ttime\na\tb\t1583020800\n"),
     "interactions.csv": (as_part("interactions"), "doc,value,user,time\na,1.5,u,2020-01-01\n"),
     "triples.tsv": (as_part("triples"), "query\tgood text\tbad text\n"),
-    "a.run": (read_run, "1 Q0 a 1 2.5 t\n1 Q0 b 2 1e-3 t\n"),
+    "a.run": (read_run_file, "1 Q0 a 1 2.5 t\n1 Q0 b 2 1e-3 t\n"),
     "scores.csv": (read_scores, "id,score\na,0.5\nb,-1\n"),
     "config.yaml": (
         lambda path: resolve([read_layer(path)]),

@@ -1,0 +1,1 @@
+"""A config becomes an experiment: its collection, splits, likelihood, priors and stages."""

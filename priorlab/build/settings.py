@@ -1,0 +1,54 @@
+"""The `training` and `wandb` sections of a config."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from priorlab.core.component import as_spec
+from priorlab.core.errors import PriorlabError
+from priorlab.data.source import Settings
+from priorlab.losses import FOCUS
+from priorlab.metrics.measures import Measure
+
+
+def _known_metric(name: str) -> str:
+    try:
+        return Measure.parse(name).name
+    except PriorlabError as error:
+        raise ValueError(str(error)) from None
+
+
+MetricName = Annotated[str, AfterValidator(_known_metric)]
+Spec = Annotated[
+    dict[str, Any], BeforeValidator(lambda value: value if isinstance(value, list | int) else as_spec(value))
+]
+LossName = Literal["listwise", "pairwise", "pointwise"]
+
+
+class Training(Settings):
+    loss: LossName = "listwise"
+    focus: Annotated[float, Field(ge=0, le=0.9)] = FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
+    residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
+    joint: bool = True
+    unjudged: Literal["irrelevant", "skip"] = "irrelevant"
+    epochs: PositiveInt = 30
+    patience: PositiveInt = 6
+    metric: MetricName = "nDCG@10"  # on dev, for early stopping
+    batch_size: PositiveInt | None = None  # queries; by default up to 32, and fewer for a small split
+    learning_rate: PositiveFloat | None = None  # by default each prior's own
+    decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # of the learning rate, each epoch
+    sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
+    queries_per_epoch: PositiveInt | None = None
+    teacher: Spec | None = None  # a likelihood whose scores stand in for judgments
+    teacher_depth: PositiveInt = 30
+    teacher_temperature: PositiveFloat = 1.0
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    devices: PositiveInt = 1
+    nodes: PositiveInt = 1
+
+
+class Wandb(Settings):
+    project: str | None = None
+    entity: str | None = None
+    name: str | None = None
+    group: str | None = None

@@ -1,0 +1,19 @@
+"""The collection that a command's configs and options name, for commands that train nothing."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from priorlab.build.config_files import Layer, located, merged, read_layer
+from priorlab.data.collection import Collection
+from priorlab.data.load import open_source
+from priorlab.data.source import Source
+
+
+def open_layers(configs: Sequence[str | Path], settings: dict[str, Any]) -> Collection:
+    """A config's keys about training are passed over."""
+    layers = [read_layer(name) for name in configs]
+    values = [{key: value for key, value in layer.values.items() if key in Source.model_fields} for layer in layers]
+    with located([*layers, Layer(settings)]):
+        return open_source(Source.parse(reduce(merged, [*values, settings])))

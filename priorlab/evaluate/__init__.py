@@ -1,0 +1,1 @@
+"""A fitted model against the same without priors."""

@@ -1,1 +1,0 @@
-"""A config becomes a run; a run evaluates and serves."""

@@ -1,0 +1,1 @@
+"""The composed prior, written where it is served."""

@@ -1,0 +1,1 @@
+"""Fitting: the Lightning modules, their data, and `train`."""

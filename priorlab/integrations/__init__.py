@@ -1,1 +1,0 @@
-"""PyTerrier, OpenSearch and Ray."""

@@ -1,0 +1,1 @@
+"""What priors are fitted to: a target and a weight for each candidate."""

@@ -1,0 +1,85 @@
+"""An OpenSearch index's own BM25 as the likelihood, so that λ is learned on that engine's scale."""
+
+import time
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.arrays import slices
+from priorlab.core.candidates import Candidates
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.queries import Queries
+from priorlab.data.trec import require_overlap
+from priorlab.likelihoods.base import Boost, Likelihood
+from priorlab.likelihoods.opensearch_client import connect, match_query, talking_to
+
+_ATTEMPTS = 6
+
+
+class OpenSearch(Likelihood):
+    """The index's `_id`s are the corpus's ids."""
+
+    def __init__(self, url: str, index: str, text_field: str = "text", date_field: str = "date") -> None:
+        self.url, self.index, self.text_field, self.date_field = url, index, text_field, date_field
+        self.client = connect(url)
+
+    def check(self, queries: Queries) -> None:
+        queries.require_text("OpenSearch")
+        needed = [self.text_field] + [self.date_field] * bool(
+            np.isfinite(queries.context.times).any() and self.corpus.table["date"].count()
+        )
+        with talking_to(self.url):
+            mapped = self.client.indices.get_field_mapping(index=self.index, fields=needed)
+        for field in needed:
+            if not any(field in index["mappings"] for index in mapped.values()):
+                raise PriorlabError(f"the index '{self.index}' has no field '{field}'; set text_field and date_field")
+
+    @property
+    def fingerprint(self) -> Any:
+        with talking_to(self.url):
+            indexes = self.client.indices.stats(index=self.index, metric="docs,refresh", level="shards")["indices"]
+        shards = [
+            (index["uuid"], copy)
+            for index in indexes.values()
+            for copies in index["shards"].values()
+            for copy in copies
+        ]
+        return [
+            self.spec(),
+            sorted([uuid, s["seq_no"]["max_seq_no"], s["docs"]["count"], s["docs"]["deleted"]] for uuid, s in shards),
+        ]
+
+    def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
+        if boost:
+            raise PriorlabError("to search OpenSearch's whole index with priors, send them there: priorlab export")
+        asked = zip(queries.texts, queries.context.times, strict=True)
+        bodies = [
+            {"query": match_query(text, self.text_field, self.date_field, at), "size": depth} for text, at in asked
+        ]
+        lists = [hits for part in slices(len(bodies), 16) for hits in self._search(bodies[part])]
+        ids = pl.Series([hit["_id"] for hits in lists for hit in hits], dtype=pl.String)
+        scores, rows = np.array([hit["_score"] for hits in lists for hit in hits]), self.corpus.rows_of(ids)
+        if unknown := int((rows < 0).sum()):
+            require_overlap(self.corpus.ids, ids, "the corpus", f"the hits of '{self.index}'")
+            notice(f"{unknown:,} hits of '{self.index}' are not in the corpus, and are dropped")
+        query = np.repeat(np.arange(len(lists)), [len(hits) for hits in lists])
+        return Candidates.from_pairs(len(queries), query[rows >= 0], rows[rows >= 0], scores[rows >= 0])
+
+    def _search(self, bodies: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+        lean = {"_source": False, "track_total_hits": False}
+        lines = [line for body in bodies for line in ({"search_type": "query_then_fetch"}, body | lean)]
+        for attempt in range(_ATTEMPTS):
+            with talking_to(self.url):
+                reply = self.client.msearch(body=lines, index=self.index, ignore=429)
+            responses = reply.get("responses", [reply | {"status": 429}])
+            if all(response.get("status") != 429 for response in responses):
+                break
+            time.sleep(0.25 * 2**attempt)
+        for response in responses:
+            if "hits" not in response or response["timed_out"] or response["_shards"]["failed"]:
+                raise PriorlabError(
+                    f"a search of '{self.index}' failed: {str(response.get('error') or response.get('_shards'))[:400]}"
+                )
+        return [response["hits"]["hits"] for response in responses]

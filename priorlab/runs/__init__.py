@@ -1,0 +1,1 @@
+"""A saved run: opening it, tracking it, and comparing it with others."""

@@ -1,0 +1,43 @@
+"""A run's priors as one number a document, which is what an engine or a store can hold."""
+
+import numpy as np
+
+from priorlab.core.console import notice
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError
+from priorlab.runs.run import Run
+from priorlab.storage.score_store import ScoreStore
+
+
+def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
+    """Σ λ·u by row, in the likelihood's units and -inf where pruned, and the moment at which it stands."""
+    pipeline, priors = run.model.posterior, run.model.priors
+    if not pipeline.additive and not pipeline.corpus_prunes:
+        raise PriorlabError(f"{run.folder} adds no prior straight after retrieval, so there is nothing to store")
+    by_time, by_user = pipeline.depends_on(priors, list(pipeline.additive.values()))
+    if by_user:
+        personal = [name for name in priors.names if priors[name].uses_user]
+        raise PriorlabError(
+            f"{', '.join(personal)} depends on the user, so it is not one number a document and cannot be exported. "
+            f"To export the other priors, pass --weight {personal[0]}=0"
+        )
+    if left := [name for name in pipeline.later if name not in pipeline.additive]:
+        notice(f"these stages need the query, and are left out: {', '.join(left)}")
+    moment = pipeline.retrieve.as_of
+    if by_time and (newer := int((priors.evidence.corpus.visible_from > moment).sum())):
+        notice(f"{newer:,} documents are newer than that moment; each gets the prior of one published just then")
+    values = pipeline.composed_prior(Context.single(moment), priors)
+    if not np.isfinite(values).any():
+        raise PriorlabError("every document is pruned")
+    if run.model.is_idle:
+        notice("every λ is 0, so the priors change no ranking; --weight PRIOR=λ sets one by hand")
+    return values, priors.evidence.stated(moment) if by_time else None
+
+
+def as_store(run: Run, values: np.ndarray, as_of: str | None) -> ScoreStore:
+    corpus = run.collection.corpus
+    rows = corpus.file_order[np.isfinite(values[corpus.file_order])]
+    if len(rows) < len(corpus):
+        notice(f"{len(corpus) - len(rows):,} pruned documents are left out")
+    model = {"composed": run.weights, "as_of": as_of}
+    return ScoreStore(corpus.ids.gather(rows), values[rows], corpus.text_keys[rows], model, "the likelihood's")

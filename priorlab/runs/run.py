@@ -1,0 +1,189 @@
+"""A finished run: it evaluates, re-ranks and searches."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.build.config import Config, Evaluation
+from priorlab.build.model import Model, find_run_files, model_folder
+from priorlab.build.splits import whole_split
+from priorlab.core.component import build
+from priorlab.core.console import collect_notices, notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Collection
+from priorlab.data.dates import parse_moment
+from priorlab.data.queries import Queries
+from priorlab.evaluate.evaluation import Assignment, Results, evaluate_parts, weights_table
+from priorlab.likelihoods.base import Likelihood
+from priorlab.priors.base import Prior
+from priorlab.runs.tracking import tracking
+from priorlab.serve import serving
+from priorlab.storage.manifest import read_manifest
+
+Moment = str | float | date
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """Made by `train` or `load`."""
+
+    folder: Path
+    config: Config
+    collection: Collection
+    model: Model
+    fold_count: int = 0
+    is_adjusted: bool = False
+
+    @classmethod
+    def load(cls, folder: str | Path, data: Any = None) -> "Run":
+        """With `data`, a newer state of the collection takes the place of the one that the run keeps."""
+        folder = Path(folder).expanduser()
+        manifest = read_manifest(folder, "run")
+        settings = find_run_files(manifest["config"], folder.resolve())
+        config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
+        likelihood = build(config.likelihood, Likelihood)
+        collection = Collection.open(folder / "collection")
+        collection = serving.updated(collection, serving.open_data(data, config)) if data else collection
+        collection = collection.including(likelihood.documents(), quietly=True)
+        return cls(
+            folder, config, collection, Model.load(folder, folder.resolve(), likelihood, collection), manifest["folds"]
+        )
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def priors(self) -> Mapping[str, Prior]:
+        return self.model.priors.priors
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """λ of the first fusion."""
+        return self.model.weights
+
+    @property
+    def is_as_saved(self) -> bool:
+        """If not, its results would be taken for the saved run's, so they are not written there."""
+        return not self.is_adjusted and self.collection.folder == self.folder / "collection"
+
+    def adjusted(
+        self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None
+    ) -> "Run":
+        """The same run, served with other λ for its first fusion, over the whole corpus, or as of a moment.
+
+        Nothing is fitted again, and nothing is saved.
+        """
+        if not weights and whole_corpus is None and as_of is None:
+            return self
+        posterior = serving.adjust(self.model.posterior, weights or {}, whole_corpus, as_of)
+        return replace(self, model=replace(self.model, posterior=posterior), is_adjusted=True)
+
+    def evaluate(self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Any) -> Results:
+        """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
+        asked = settings | ({"metrics": metrics} if metrics else {})
+        results, notices = self.measure(split, Evaluation.parse(self.config.evaluation.model_dump() | asked))
+        results.tables.append(weights_table(self.model))
+        if not self.is_as_saved:
+            return results
+        results.write(self.folder / "eval" / split.lower(), self.collection, notices)
+        with self.tracking("evaluate") as tracker:
+            tracker.figures(
+                {f"{split}/{system}/{m}": v for system, means in results.means.items() for m, v in means.items()}
+            )
+            for table in results.tables:
+                tracker.table("results" if table is results.tables[0] else table.title.lower(), table)
+        return results
+
+    def rerank(self, run: Any, queries: Any = None) -> pl.DataFrame:
+        """Apply the posterior to a run file or DataFrame from the same ranker. Columns: query, doc, rank, score.
+
+        `queries`, a file or DataFrame, gives their times, users and text; by default they are the collection's.
+        """
+        return serving.rerank(self.folder, self.model, self.collection, self.config, run, queries)
+
+    def search(
+        self,
+        query: str | Sequence[str] | None = None,
+        k: int = 10,
+        *,
+        user: str | None = None,
+        time: Moment | None = None,
+        explain: bool = False,
+        text: bool = False,
+    ) -> pl.DataFrame:
+        """Columns query (its place in the list), doc, rank and score; with `explain`, a column for each term.
+
+        With no query it recommends to `user`, and with neither it is the priors' static ranking.
+        """
+        if k < 1:
+            raise PriorlabError(f"k must be 1 or more, not {k}")
+        texts = [query or ""] if query is None or isinstance(query, str) else list(query)
+        queries = Queries.typed(
+            texts, None if time is None else parse_moment(time), None if user is None else str(user)
+        )
+        pipeline = self._recommender if query is None else self.model.posterior
+        request = self.model.request(queries, explain=explain, cached=False)
+        return serving.hits(serving.searched(pipeline, request, k), self.collection.corpus, explain, text)
+
+    def measure(self, split: str, settings: Evaluation) -> tuple[Results, list[str]]:
+        """The results, and every notice that bears on them, training's included."""
+        with collect_notices() as notices:
+            for message in read_manifest(self.folder, "run")["notices"]:
+                notice(message)
+            assignments = self.assignments(split)
+            results = evaluate_parts(assignments, self.collection, settings, split)
+            if self.model.is_idle and not all(model.is_idle for model, _ in assignments):
+                notice(f"to serve the folds' mean λ, give rerank, search or export: {_mean_weights(assignments)}")
+                results = replace(results, caveat="That is the folds' doing: every λ of the saved model is 0.")
+            return results, notices
+
+    def assignments(self, split: str) -> list[Assignment]:
+        """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
+        partition, name = self.model.partition, split.lower()
+        if self.fold_count and name in ("test", partition.train.split):
+            if self.is_adjusted:
+                raise PriorlabError(
+                    "a cross-fitted run cannot be evaluated with adjustments; train it again with --from"
+                )
+            return [(fold, fold.partition.test) for fold in self._folds]
+        by_role = vars(partition).get(name)
+        if by_role and by_role.split and (name == "test" or name not in self.collection.splits):
+            part = by_role
+        else:
+            part = whole_split(self.collection, name, self.config.where)
+        fitted_on = pl.concat([partition.train.queries.ids, partition.dev.queries.ids])
+        if seen := int(np.sum(part.queries.ids.is_in(fitted_on.implode()).to_numpy())):
+            notice(
+                f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, "
+                "so its figures are optimistic"
+            )
+        return [(self.model, part)]
+
+    shares = assignments  # its released name
+
+    def tracking(self, job: str) -> Any:
+        wandb = self.config.wandb.model_copy(update={"name": f"{self.config.wandb.name}-{job}"})
+        return tracking(self.folder, wandb, job, self.config.model_dump(mode="json"), self.folder.parent)
+
+    @cached_property
+    def _folds(self) -> list[Model]:
+        likelihood, root = self.model.posterior.likelihood, self.folder.resolve()
+        return [
+            Model.load(model_folder(root, n), root, likelihood, self.collection) for n in range(1, self.fold_count + 1)
+        ]
+
+    @cached_property
+    def _recommender(self) -> Any:
+        return serving.recommender(self.model.posterior, self.collection)
+
+
+def _mean_weights(assignments: Sequence[Assignment]) -> str:
+    weights = pl.DataFrame([model.weights for model, _ in assignments]).mean().row(0, named=True)
+    return " ".join(f"--weight {shlex.quote(name)}={weight:.3g}" for name, weight in weights.items())

@@ -1,0 +1,1 @@
+"""One prior over a whole corpus, into a score store."""

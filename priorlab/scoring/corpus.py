@@ -1,0 +1,137 @@
+"""One prior over a whole corpus, into a score store."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorlab.core.console import log, notice, progress
+from priorlab.core.context import Context
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Collection
+from priorlab.data.dates import parse_moment
+from priorlab.data.load import load_collection
+from priorlab.priors.base import Prior, load_prior, open_prior
+from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.stored import read_scores
+from priorlab.priors.text import TextPrior
+from priorlab.runs.composed import as_store, composed_prior
+from priorlab.runs.run import Run
+from priorlab.scoring.job import ScoreJob
+from priorlab.scoring.on_ray import score_on_ray
+from priorlab.storage import qualcache
+from priorlab.storage.atomic import atomic_folder, check_replaceable, sole_writer, unfinished
+from priorlab.storage.manifest import has_manifest, read_manifest
+from priorlab.storage.score_store import ScoreStore
+
+_PARTS = "parts"
+
+
+def score(
+    prior: Any,
+    data: Any = None,
+    *,
+    out: str | Path,
+    as_of: Any = None,
+    scale: str | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    overwrite: bool = False,
+) -> ScoreStore:
+    """`prior` is a run's folder, a saved prior's, a QualT5 checkpoint or a spec; a QualCache or table is imported.
+
+    A run with several priors gives their weighted sum. A store of the same text prior is brought up to date.
+    `scale` records what imported scores are. `workers` and `ray_address` run a text prior on Ray.
+    """
+    out, path = Path(out), Path(prior) if isinstance(prior, str | Path) else None
+    if workers is not None and workers < 1:
+        raise PriorlabError("workers must be 1 or more")
+    check_replaceable(out, True, "store.json")
+    if path and (path.is_file() or (path / qualcache.MARKER).is_file()):
+        check_replaceable(out, overwrite, "store.json")
+        return _written(replace(read_scores(path), scale=scale or "unknown"), out)
+    if scale:
+        raise PriorlabError("--scale describes imported scores; for QualT5, use --prior.output log-probability")
+    if path and (has_manifest(path, "run") or unfinished(path).exists()):
+        names = list(read_manifest(path, "run")["config"]["priors"])
+        if len(names) != 1:
+            check_replaceable(out, overwrite, "store.json")
+            run = Run.load(path, data).adjusted(as_of=as_of)
+            return _written(as_store(run, *composed_prior(run)), out)
+        prior, data = path / "priors" / names[0], Run.load(path, data).collection if data else path / "collection"
+    loaded = _opened(prior)
+    collection = data if isinstance(data, Collection) else load_collection(data)
+    loaded.bind(collection.evidence)
+    if not loaded.is_loaded:
+        loaded.prepare(np.zeros(0, int), Context.single()[:0])
+    with sole_writer(out):
+        if isinstance(loaded, TextPrior):
+            return _score_texts(loaded, collection, out, workers or (2 if ray_address else 0), ray_address, overwrite)
+        check_replaceable(out, overwrite, "store.json")
+        moment = np.inf if as_of is None else parse_moment(as_of)
+        scores = PriorSet({"prior": loaded}, collection.evidence).corpus_scores("prior", Context.single(moment))
+        stated = collection.evidence.stated(moment) if loaded.uses_time else None
+        return _written(_store(loaded, collection, scores[collection.corpus.file_order], as_of=stated), out)
+
+
+def _opened(prior: Any) -> Prior:
+    if isinstance(prior, str | Path):
+        prior = load_prior(prior) if has_manifest(Path(prior), "prior") else {"type": "qualt5", "model": str(prior)}
+    loaded = open_prior(prior)
+    if loaded.uses_user or loaded.is_trainable:
+        raise PriorlabError(
+            "a store holds one number a document, from a trained prior that does not depend on the user"
+        )
+    return loaded.eval()
+
+
+def _score_texts(
+    prior: TextPrior, collection: Collection, out: Path, workers: int, address: str | None, overwrite: bool
+) -> ScoreStore:
+    collection.corpus.require_text("this prior")
+    fingerprint, earlier = (
+        prior.fingerprint,
+        ScoreStore.open(out) if has_manifest(out, "store") and not overwrite else None,
+    )
+    if earlier and earlier.model.get("fingerprint") != fingerprint:
+        raise PriorlabError(
+            f"{out} holds another model's scores; pass --overwrite to replace it, or choose another --out"
+        )
+    if earlier and (gone := int((collection.corpus.rows_of(earlier.ids) < 0).sum())):
+        if 2 * gone > len(earlier.ids):
+            raise PriorlabError(
+                f"most documents of {out} are not in this corpus; choose another --out, or pass --overwrite"
+            )
+        notice(f"{gone:,} documents have left the corpus, and so leave {out}")
+    job = ScoreJob(prior, collection.corpus, unfinished(out) / _PARTS / fingerprint)
+    job.folder.mkdir(parents=True, exist_ok=True)
+
+    def work(parts: list[np.ndarray]) -> None:
+        if workers:
+            return score_on_ray(job, collection.folder, parts, workers, address)
+        for rows in progress(parts, "Scoring"):
+            job.score_part(rows)
+
+    scores, new = job.complete(earlier, work)
+    log.info("Scored %s documents; %s were already done.", f"{new:,}", f"{len(scores) - new:,}")
+    store = _written(_store(prior, collection, scores, fingerprint=fingerprint), out)
+    shutil.rmtree(unfinished(out) / _PARTS)
+    if not any(unfinished(out).iterdir()):
+        unfinished(out).rmdir()
+    return store
+
+
+def _store(prior: Prior, collection: Collection, scores: np.ndarray, **about: Any) -> ScoreStore:
+    corpus = collection.corpus
+    rows = corpus.file_order
+    return ScoreStore(
+        corpus.ids.gather(rows), scores, corpus.text_keys[rows], {"spec": prior.spec(), **about}, prior.scale
+    )
+
+
+def _written(store: ScoreStore, out: Path) -> ScoreStore:
+    with atomic_folder(out) as draft:
+        store.write(draft)
+    return ScoreStore.open(out)

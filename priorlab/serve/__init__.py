@@ -1,0 +1,1 @@
+"""Ranking new queries with a fitted model."""

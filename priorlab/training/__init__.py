@@ -1,1 +1,0 @@
-"""Lightning modules, losses and tracking."""
