@@ -10,7 +10,7 @@ import priorlab
 from benchmarks.support import collections, report, scratch, whole_process
 from priorlab.build.model import Model
 from priorlab.build.splits import Part
-from priorlab.fit.datamodule import candidate_features
+from priorlab.fit.examples import candidate_features
 from priorlab.metrics.measures import Measure
 
 JOBS = {"travel-duplicates": "bm25", "nfcorpus": "bm25", "microblog": "runs/ql.run.gz", "cacm": "bm25"}

@@ -1,40 +1,119 @@
 """Learn query-independent document priors, and add them to any ranker."""
 
-import pkgutil
-from typing import Any
+from typing import TYPE_CHECKING
 
-# Each name loads on first use, so that `priorlab --help` and `compare` never import torch.
-_HOMES = {
-    "train": "fit.train:train",
-    "load": "runs.run:Run.load",
-    "compare": "metrics.run_files:compare",
-    "ablate": "analysis.ablation:ablate",
-    "audit": "analysis.audit:audit",
-    "write_report": "report.page:write_report",
-    "score": "scoring.corpus:score",
-    "export": "exporters.dispatch:export",
-    "as_transformer": "runs.pyterrier:as_transformer",
-    "as_likelihood": "runs.pyterrier:as_likelihood",
-    "load_collection": "data.load:load_collection",
-    "collection_from_frames": "data.load:collection_from_frames",
-    "load_prior": "priors.base:load_prior",
-    "check_prior": "priors.conformance:check_prior",
-    "Run": "runs.run:Run",
-    "Prior": "priors.base:Prior",
-    "Context": "core.context:Context",
-    "Likelihood": "likelihoods.base:Likelihood",
-    "ScoreStore": "storage.score_store:ScoreStore",
-    "RankingMetric": "fit.metric:RankingMetric",
-    "PriorlabError": "core.errors:PriorlabError",
-    "prp": "metrics.prp",
-}
-__all__ = list(_HOMES)
+from priorlab.core.lazy import lazy_names
 
+if TYPE_CHECKING:
+    from priorlab import exporters, labels, likelihoods, losses, priors
+    from priorlab.analysis.ablation import ablate
+    from priorlab.analysis.audit import audit
+    from priorlab.core.candidates import Candidates
+    from priorlab.core.context import Context
+    from priorlab.core.errors import PriorlabError
+    from priorlab.data.load import collection_from_frames, load_collection
+    from priorlab.exporters.base import Export, Exporter
+    from priorlab.exporters.dispatch import export
+    from priorlab.fit.datamodule import CandidateDataModule
+    from priorlab.fit.metric import RankingMetric
+    from priorlab.fit.prior_module import PriorModule
+    from priorlab.fit.train import train
+    from priorlab.fit.weight_module import WeightModule
+    from priorlab.labels.base import Labels, Targets
+    from priorlab.likelihoods.base import Likelihood
+    from priorlab.metrics import prp
+    from priorlab.posterior.composer import Composer
+    from priorlab.posterior.stage import Stage
+    from priorlab.priors.base import Prior, load_prior
+    from priorlab.priors.conformance import check_prior
+    from priorlab.report.page import write_report
+    from priorlab.runs.compare import compare
+    from priorlab.runs.pyterrier import as_likelihood, as_transformer
+    from priorlab.runs.run import Run, load
+    from priorlab.scoring.corpus import score
+    from priorlab.storage.score_store import ScoreStore
+else:
+    # Each name loads on first use, so that `priorlab --help` and `compare` never import torch.
+    _PATHS = [
+        "analysis.ablation:ablate",
+        "analysis.audit:audit",
+        "core.candidates:Candidates",
+        "core.context:Context",
+        "core.errors:PriorlabError",
+        "data.load:collection_from_frames",
+        "data.load:load_collection",
+        "exporters",
+        "exporters.base:Export",
+        "exporters.base:Exporter",
+        "exporters.dispatch:export",
+        "fit.datamodule:CandidateDataModule",
+        "fit.metric:RankingMetric",
+        "fit.prior_module:PriorModule",
+        "fit.train:train",
+        "fit.weight_module:WeightModule",
+        "labels",
+        "labels.base:Labels",
+        "labels.base:Targets",
+        "likelihoods",
+        "likelihoods.base:Likelihood",
+        "losses",
+        "metrics.prp",
+        "posterior.composer:Composer",
+        "posterior.stage:Stage",
+        "priors",
+        "priors.base:Prior",
+        "priors.base:load_prior",
+        "priors.conformance:check_prior",
+        "report.page:write_report",
+        "runs.compare:compare",
+        "runs.pyterrier:as_likelihood",
+        "runs.pyterrier:as_transformer",
+        "runs.run:Run",
+        "runs.run:load",
+        "scoring.corpus:score",
+        "storage.score_store:ScoreStore",
+    ]
+    __getattr__ = lazy_names(__name__, [f"priorlab.{path}" for path in _PATHS])
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'priorlab' has no attribute '{name}'")
-    return pkgutil.resolve_name(f"priorlab.{_HOMES[name]}")
+__all__ = [
+    "CandidateDataModule",
+    "Candidates",
+    "Composer",
+    "Context",
+    "Export",
+    "Exporter",
+    "Labels",
+    "Likelihood",
+    "Prior",
+    "PriorModule",
+    "PriorlabError",
+    "RankingMetric",
+    "Run",
+    "ScoreStore",
+    "Stage",
+    "Targets",
+    "WeightModule",
+    "ablate",
+    "as_likelihood",
+    "as_transformer",
+    "audit",
+    "check_prior",
+    "collection_from_frames",
+    "compare",
+    "export",
+    "exporters",
+    "labels",
+    "likelihoods",
+    "load",
+    "load_collection",
+    "load_prior",
+    "losses",
+    "priors",
+    "prp",
+    "score",
+    "train",
+    "write_report",
+]
 
 
 def __dir__() -> list[str]:

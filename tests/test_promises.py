@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import shutil
 
 import numpy as np
@@ -13,9 +14,9 @@ from tests.support import ROOT
 
 RELEASED = ROOT / "tests/fixtures/v1"
 FUNCTIONS = {
-    "train": "out config from_run overwrite settings",
+    "train": "out config from_run overwrite loss callbacks logger trainer settings",
     "load": "folder data",
-    "compare": "qrels runs metrics test correction settings",
+    "compare": "qrels runs metrics test correction split baseline settings",
     "ablate": "run split metric prior gamma span points grid stage margin budget",
     "audit": "run split by against",
     "write_report": "run split plots",
@@ -27,19 +28,56 @@ FUNCTIONS = {
     "collection_from_frames": "corpus queries qrels links interactions settings",
     "load_prior": "folder",
     "check_prior": "prior data",
+    "CandidateDataModule": """data likelihood labels depth exclude_self exclude_seen unjudged batch_size sample
+        queries_per_epoch fold seed settings""",
+    "PriorModule": "priors loss focus residual learning_rate decay metric",
+    "WeightModule": "priors fixed signed carry metric",
 }
-OTHERS = ["Run", "Prior", "Context", "Likelihood", "ScoreStore", "RankingMetric", "PriorlabError", "prp"]
-TYPES = """bm25 cross_encoder dense judged listwise opensearch run_file splade affinity embedding field freshness group
-    length offset qualt5 stored student trust budget calibrate cutoff diversify exposure fuse prune rerank retrieve
-    truncate"""
+OTHERS = """Run Prior Context Likelihood ScoreStore RankingMetric PriorlabError prp Composer Candidates Stage Labels
+    Targets Exporter Export losses priors likelihoods labels exporters"""
+MEMBERS = {
+    "Run": "load priors weights adjusted evaluate rerank search measure shares",
+    "Context": "single runs repeated",
+    "Prior": "bind prepare features forward penalty missing describe scores save is_trainable is_loaded",
+}
+TYPES = {
+    "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",
+    "prior": "affinity embedding field freshness group length offset qualt5 stored student trust",
+    "labels": "judgments teacher",
+    "stage": "budget calibrate cutoff diversify exposure fuse prune rerank retrieve truncate",
+    "exporter": "opensearch parquet pyterrier",
+}
+DATA, SERVING = "data corpus queries qrels links interactions", "data corpus weight as-of"
+FLAGS = {
+    "inspect": f"config {DATA}",
+    "train": f"config {DATA} likelihood priors train-split dev-split test-split from out overwrite",
+    "evaluate": "split metrics test correction unit",
+    "compare": "qrels metrics test correction json per-query split baseline latex overwrite",
+    "rerank": f"{SERVING} run queries out overwrite",
+    "search": f"{SERVING} k user time whole-corpus explain json",
+    "ablate": "split plots metric prior gamma span points grid stage margin budget",
+    "audit": "split plots by against",
+    "report": "split plots",
+    "score": f"prior {DATA} out overwrite as-of scale workers ray-address",
+    "export": f"{SERVING} to out overwrite url index field text-field documents since",
+    "table": f"config {DATA} training-data out overwrite",
+}
 
 
 def test_the_public_names():
-    assert sorted(priorlab.__all__) == sorted([*FUNCTIONS, *OTHERS])
-    assert all(getattr(priorlab, name) for name in OTHERS)
-    assert sorted(BUILT_IN) == sorted(TYPES.split())
+    assert sorted(priorlab.__all__) == sorted([*FUNCTIONS, *OTHERS.split()])
+    assert {seam: sorted(names) for seam, names in BUILT_IN.items()} == {s: sorted(n.split()) for s, n in TYPES.items()}
     for name, arguments in FUNCTIONS.items():
         assert list(inspect.signature(getattr(priorlab, name)).parameters) == arguments.split()
+    for name, members in MEMBERS.items():
+        assert set(members.split()) <= set(dir(getattr(priorlab, name)))
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_the_commands_flags(command, cli, capsys):
+    with pytest.raises(SystemExit):
+        cli(command, "--help")
+    assert set(FLAGS[command].split()) <= set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
 
 
 def test_a_released_run_opens_whole(tmp_path):

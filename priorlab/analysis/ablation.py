@@ -9,12 +9,12 @@ from priorlab.analysis.curves import ALL, add_curve, add_grid
 from priorlab.analysis.efficiency import add_depths, add_pruning
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import trials
-from priorlab.analysis.record import opened, record
+from priorlab.analysis.record import record
 from priorlab.analysis.subsets import add_subsets
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.metrics.measures import Measure
-from priorlab.runs.run import Run
+from priorlab.runs.run import Run, opened
 
 
 def ablate(

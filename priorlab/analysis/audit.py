@@ -11,16 +11,17 @@ from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import trials
 from priorlab.analysis.gains import add_exposure, add_gains, add_seen
 from priorlab.analysis.profiles import add_drift, add_profiles
-from priorlab.analysis.record import opened, record
+from priorlab.analysis.record import record
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
 from priorlab.data.layouts import plain_name
-from priorlab.evaluate.evaluation import Results, evaluate_parts
+from priorlab.evaluate.evaluation import evaluate_parts
+from priorlab.evaluate.results import Results
 from priorlab.priors.base import load_prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.runs.run import Run
-from priorlab.serve.serving import open_data
+from priorlab.runs.run import Run, opened
+from priorlab.serve.adjust import open_data
 
 
 def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None) -> Findings:

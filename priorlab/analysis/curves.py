@@ -88,8 +88,7 @@ def add_grid(
 
 
 def _sweep(fusion: Fusion, name: str, measure: Measure, raw: bool, changed: dict[str, float] | None = None) -> Sweep:
-    composer = fusion.stage.composer
-    composer.set_weights(changed or {})
+    composer = fusion.stage.composer.with_weights(changed or {})
     if name == ALL:
         return fusion.sweep(fusion.added(composer, composer.names), measure)
     term = fusion.columns[name] * (1.0 if raw else composer.gamma_per_weight(name))

@@ -15,6 +15,7 @@ from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.lists import Lists
 from priorlab.fit.weights import learn_weights
+from priorlab.labels.base import Targets
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
@@ -46,8 +47,8 @@ class Fusion:
 
     def added(self, composer: Composer, names: Sequence[str]) -> np.ndarray:
         """What these terms add to the score."""
-        shares = composer.terms({name: self.columns[name] for name in names})
-        return np.zeros(self.ranking.rows.shape) + sum(shares.values())
+        terms = composer.terms({name: self.columns[name] for name in names})
+        return np.zeros(self.ranking.rows.shape) + sum(terms.values())
 
     def sweep(self, term: np.ndarray, measure: Measure, others: np.ndarray | float = 0.0) -> Sweep:
         base = self.ranking.scores + others
@@ -61,7 +62,8 @@ class Fusion:
         return replace(self, columns=dict(columns))
 
     def refit(self, names: Sequence[str], signed: Sequence[str], skip_unjudged: bool, seed: int) -> Composer:
-        lists = Lists.of([self.ranking.scores, *(self.columns[name] for name in names)], self.grades, skip_unjudged)
+        columns = [self.ranking.scores, *(self.columns[name] for name in names)]
+        lists = Lists.of(columns, self.ranking.rows, Targets(self.judgments, skips_unlabelled=skip_unjudged))
         return learn_weights(lists, names, {}, [*self.stage.signed, *signed], seed).composer
 
 

@@ -11,7 +11,7 @@ from priorlab.core.context import DAY
 from priorlab.core.table import Table
 from priorlab.data.collection import Evidence
 from priorlab.data.queries import Queries
-from priorlab.evaluate.evaluation import Results
+from priorlab.evaluate.results import Results
 from priorlab.metrics.comparison import difference_cells
 from priorlab.metrics.significance import paired
 

@@ -7,10 +7,6 @@ from priorlab.runs.run import Run
 from priorlab.storage.atomic import atomic_folder
 
 
-def opened(run: Run | str | Path) -> Run:
-    return run if isinstance(run, Run) else Run.load(run)
-
-
 def findings_folder(run: Run, job: str, split: str) -> Path:
     return run.folder / job / split.lower()
 

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,10 +15,9 @@ from pydantic import Field, PositiveInt
 from priorlab.analysis.findings import Findings
 from priorlab.build.config import AS_LIST, Name
 from priorlab.build.config_files import Layer, located, merged, read_layer
-from priorlab.build.model import beside_data
+from priorlab.build.file_paths import beside_data
 from priorlab.build.settings import MetricName, Spec
 from priorlab.build.splits import Part, whole_split
-from priorlab.core.candidates import Candidates
 from priorlab.core.component import build
 from priorlab.core.console import log
 from priorlab.core.context import Context
@@ -27,6 +28,7 @@ from priorlab.data.load import open_source
 from priorlab.data.source import Source
 from priorlab.fit.stages import fit_stages
 from priorlab.fit.train import train_with
+from priorlab.labels.base import Targets
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -39,7 +41,23 @@ from priorlab.priors.prior_set import PriorSet
 from priorlab.storage.manifest import has_manifest
 
 _FIRST, _BASELINE = "first stage", "baseline"
-Values = dict[tuple[str, str, str, str, str], np.ndarray]  # by metric, likelihood, pipeline, split and stage
+
+
+class Cell(NamedTuple):
+    metric: str
+    likelihood: str
+    pipeline: str
+    split: str
+    stage: str
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One row's pipeline."""
+
+    label: str
+    stages: dict[str, Any]
+    reads_judgments: bool = True  # if not, it may be fitted on the split that it is tested on
 
 
 class Study(Source):
@@ -77,20 +95,21 @@ def run_study(study: Study, out: Path) -> Findings:
     for likelihood in (*likelihoods.values(), *rerankers.values()):
         likelihood.bind(collection)
         likelihood.check(collection.queries.with_ids(pl.concat([part.queries.ids for part in parts])))
-    priors, values = _priors(study, collection, out), {}
+    priors = _priors(study, collection, out)
+    values: dict[Cell, np.ndarray] = {}
     for first, likelihood in likelihoods.items():
-        for label, stages in _pipelines(study, priors.names):
-            log.info("%s: %s", first, label)
+        for variant in _variants(study, priors.names):
+            log.info("%s: %s", first, variant.label)
             for part in parts:
-                others = [other for other in parts if other is not part or label.startswith("pruned")]
-                ranking, request = _ranked(Pipeline.build(likelihood, stages), part, others, collection, priors)
-                rankings = {_FIRST: ranking} | {
-                    f"+{n}": Rerank(r, study.rerank_depth).apply(ranking, request) for n, r in rerankers.items()
-                }
-                for metric in study.metrics:
-                    for stage, ranked in rankings.items():
-                        key = (metric, first, label, str(part.split), stage)
-                        values[key] = part.judgments(collection).evaluate(ranked, Measure.parse(metric))
+                pipeline = Pipeline.build(likelihood, variant.stages)
+                _fit(pipeline, part, parts, variant.reads_judgments, collection, priors)
+                request, judgments = Request(part.queries, priors), part.judgments(collection)
+                rankings = {_FIRST: pipeline.rank(request)}
+                for name, reranker in rerankers.items():
+                    rankings[f"+{name}"] = Rerank(reranker, study.rerank_depth).apply(rankings[_FIRST], request)
+                for metric, stage in product(study.metrics, rankings):
+                    cell = Cell(metric, first, variant.label, str(part.split), stage)
+                    values[cell] = judgments.evaluate(rankings[stage], Measure.parse(metric))
     findings = Findings()
     for number, metric in enumerate(study.metrics, 1):
         findings.add(f"table-{number}", _table(metric, values))
@@ -111,7 +130,7 @@ def _priors(study: Study, collection: Collection, out: Path) -> PriorSet:
         own = {"data": study.training_data} | {key: value for key, value in settings.items() if key != "config"}
         asked, record = json.dumps([settings, study.training_data], sort_keys=True), out / f"{name}.json"
         if not has_manifest(out / name, "run"):
-            train_with(own, out / name, settings.get("config", ()), None, False)
+            train_with([Layer(own)], out / name, settings.get("config", ()))
             record.write_text(asked, encoding="utf-8")
         elif record.is_file() and record.read_text(encoding="utf-8") != asked:
             raise PriorlabError(f"{out / name} was trained with other settings; delete it, or choose another --out")
@@ -123,46 +142,46 @@ def _priors(study: Study, collection: Collection, out: Path) -> PriorSet:
     for name, prior in priors.priors.items():
         if prior.is_trainable:
             raise SettingError(("priors", name), "is not trained; list it under `trained`")
-        if not prior.is_loaded:
+        if not prior.is_prepared:
             prior.prepare(np.zeros(0, int), Context.single()[:0])
     return priors
 
 
-def _pipelines(study: Study, names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _variants(study: Study, names: list[str]) -> Iterator[Variant]:
     retrieve = {"retrieve": {"type": "retrieve", "depth": study.depth}}
     prune = {"prune": {"type": "prune", "prior": study.prune_by, "share": study.prune_share}}
-    yield _BASELINE, retrieve
-    yield (
-        f"pruned {study.prune_share:.0%} ({study.prune_by})",
-        retrieve | prune if study.prune_within_pool else prune | retrieve,
-    )
+    yield Variant(_BASELINE, retrieve)
+    pruned = retrieve | prune if study.prune_within_pool else prune | retrieve
+    yield Variant(f"pruned {study.prune_share:.0%} ({study.prune_by})", pruned, reads_judgments=False)
     for label, gamma in (("γ = 1", 1), ("learned λ", None)):
         for name in names:
-            yield (f"{name}, {label}", retrieve | {"fuse": {"type": "fuse", "priors": [name], "gamma": gamma}})
+            yield Variant(f"{name}, {label}", retrieve | {"fuse": {"type": "fuse", "priors": [name], "gamma": gamma}})
 
 
-def _ranked(
-    pipeline: Pipeline, part: Part, fitted_on: list[Part], collection: Collection, priors: PriorSet
-) -> tuple[Candidates, Request]:
-    qrels = pl.concat([collection.judged(str(other.split)) for other in fitted_on]).unique(
-        ["query", "doc"], keep="first", maintain_order=True
-    )
+def _fit(
+    pipeline: Pipeline, tested: Part, parts: list[Part], holds_out: bool, collection: Collection, priors: PriorSet
+) -> None:
+    if holds_out:
+        parts = [part for part in parts if part is not tested]
+    qrels = pl.concat([collection.judged(str(part.split)) for part in parts])
+    qrels = qrels.unique(["query", "doc"], keep="first", maintain_order=True)
     dev = Part(None, collection.queries.with_ids(qrels["query"]))
-    dev = dev if any(other is part for other in fitted_on) else dev.without(part)
-    fit_stages(pipeline, Request(dev.queries, priors), Judgments.of(qrels, dev.queries, collection.corpus), False, 0)
-    return pipeline.rank(request := Request(part.queries, priors)), request
+    if holds_out:
+        dev = dev.without(tested)
+    fit_stages(pipeline, Request(dev.queries, priors), Targets(Judgments.of(qrels, dev.queries, collection.corpus)), 0)
 
 
-def _table(metric: str, values: Values) -> Table:
-    firsts, labels, splits, stages = (list(dict.fromkeys(key[place] for key in values)) for place in range(1, 5))
+def _table(metric: str, values: dict[Cell, np.ndarray]) -> Table:
+    _, firsts, labels, splits, stages = (list(dict.fromkeys(names)) for names in zip(*values, strict=True))
     rows = []
-    for first, label in [(first, label) for first in firsts for label in labels]:
+    for first, label in product(firsts, labels):
         row: dict[str, Any] = {"likelihood": first, "pipeline": label}
-        for split, stage in [(split, stage) for split in splits for stage in stages]:
-            own, baseline = (values[metric, first, name, split, stage] for name in (label, _BASELINE))
-            row[f"{split} {stage}"] = f"{own.mean():.4f}" + "†" * (paired(own, baseline).p * (len(labels) - 1) < 0.05)
+        for split, stage in product(splits, stages):
+            own, baseline = (values[Cell(metric, first, name, split, stage)] for name in (label, _BASELINE))
+            is_significant = paired(own, baseline).p * (len(labels) - 1) < 0.05
+            row[f"{split} {stage}"] = f"{own.mean():.4f}†" if is_significant else f"{own.mean():.4f}"
         for stage in stages:
-            means = [values[metric, first, label, split, stage].mean() for split in splits]
+            means = [values[Cell(metric, first, label, split, stage)].mean() for split in splits]
             row[f"overall {stage}"] = float(np.prod(means) ** (1 / len(means)))
         rows.append(row)
     note = (

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
 
 from priorlab.build.settings import MetricName, Spec, Training, Wandb
+from priorlab.core.errors import SettingError
 from priorlab.data.source import Settings, Source
 from priorlab.metrics.run_files import DEFAULT_METRICS
 from priorlab.metrics.significance import Correction, Test
-from priorlab.posterior.fuse import EARLIER
+from priorlab.posterior.rerank import EARLIER
 from priorlab.posterior.stage import LIKELIHOOD
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_\-]{0,63}$")]  # it names a folder
@@ -28,6 +29,7 @@ class Config(Source):
     priors: dict[Name, Spec] = {}
     recipe: bool | None = None  # whether to add the default recipe's priors; by default, only if none is named
     without: list[str] = Field([], exclude=True)  # the priors set to false, which the recipe leaves out too
+    labels: Spec | None = None  # what the priors are fitted to; by default, the judgments
     stages: dict[Name, Spec]
     train_split: str | None = None
     dev_split: str | None = None
@@ -38,6 +40,20 @@ class Config(Source):
     evaluation: Evaluation = Evaluation()
     wandb: Wandb = Wandb()
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
+
+    @property
+    def labels_spec(self) -> dict[str, Any] | None:
+        training = self.training
+        if not training.teacher:
+            return self.labels
+        if self.labels:
+            raise SettingError(("labels",), "cannot go with training.teacher; give one of them")
+        return {
+            "type": "teacher",
+            "likelihood": training.teacher,
+            "depth": training.teacher_depth,
+            "temperature": training.teacher_temperature,
+        }
 
     @field_validator("priors")
     @classmethod

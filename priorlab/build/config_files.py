@@ -61,13 +61,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[tuple[str, ...], int]]
     def visit(node: yaml.Node | None, key: tuple[str, ...]) -> None:
         if len(key) > MAX_NESTING or len(lines) > _MAX_VALUES:
             raise RecursionError
-        pairs = (
-            [(str(name.value), name, item) for name, item in node.value] if isinstance(node, yaml.MappingNode) else []
-        )
-        pairs += (
-            [(str(n), item, item) for n, item in enumerate(node.value)] if isinstance(node, yaml.SequenceNode) else []
-        )
-        for name, marked, item in pairs:
+        for name, marked, item in _children(node):
             if (*key, name) in lines:
                 raise PriorlabError(f"{origin}, line {marked.start_mark.line + 1}: '{name}' is set twice")
             lines[(*key, name)] = marked.start_mark.line + 1
@@ -84,6 +78,15 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[tuple[str, ...], int]]
         raise PriorlabError(f"{origin} passes the limit of {MAX_NESTING} levels or {_MAX_VALUES:,} values") from None
 
 
+def _children(node: yaml.Node | None) -> list[tuple[str, yaml.Node, yaml.Node]]:
+    """Each one's key, the node that holds its line, and its value."""
+    if isinstance(node, yaml.MappingNode):
+        return [(str(name.value), name, item) for name, item in node.value]
+    if isinstance(node, yaml.SequenceNode):
+        return [(str(place), item, item) for place, item in enumerate(node.value)]
+    return []
+
+
 def nested(key: str, value: Any) -> dict[str, Any]:
     """`a.b` and 1 give {a: {b: 1}}."""
     first, _, rest = key.partition(".")
@@ -98,10 +101,13 @@ def merged(base: Any, overlay: Any, name: str = "") -> Any:
         return base
     if not isinstance(overlay, Mapping):
         return overlay
-    base = {"type": base} if isinstance(base, str) else base if isinstance(base, dict) else {}
+    if isinstance(base, str):
+        base = {"type": base}
+    elif not isinstance(base, dict):
+        base = {}
     if "type" in overlay and overlay["type"] != base.get("type", name):
         base = {}
-    # A new key goes before the next one that the overlay shares with the base, or else last: stages are ordered.
+    # A new key goes before the next one that is in both, or else last: stages are ordered.
     order, waiting = list(base), list[str]()
     for key in overlay:
         if key in base:

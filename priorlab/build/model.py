@@ -1,22 +1,18 @@
 """Trained priors with their two pipelines, and how they are kept in a run's folder."""
 
-import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from priorlab.build.file_paths import find_run_files, keep_run_files
 from priorlab.build.splits import Partition
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.data.source import Source
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import load_prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.storage.atomic import atomic_file
-from priorlab.storage.digest import file_digest
 from priorlab.storage.manifest import read_manifest, write_manifest
 
 
@@ -61,44 +57,3 @@ class Model:
 def model_folder(run: Path, number: int) -> Path:
     """Model 0 is the one that is served; the others are the folds'."""
     return run / "folds" / str(number) if number else run
-
-
-def keep_run_files(specs: Any, run: Path) -> Any:
-    """Copy into `run` each run file that the specs name, and name the copy."""
-
-    def keep(path: str) -> str:
-        copy = run / "runs" / file_digest(Path(path))[:16] / Path(path).name
-        with atomic_file(copy) as draft:
-            shutil.copyfile(path, draft)
-        return copy.relative_to(run).as_posix()
-
-    return map_run_files(specs, keep)
-
-
-def find_run_files(specs: Any, folder: Path) -> Any:
-    return map_run_files(specs, lambda path: str(folder / path))
-
-
-def map_run_files(specs: Any, change: Callable[[str], str]) -> Any:
-    return map_files(specs, ("run_file",), lambda spec: spec | {"path": change(str(spec["path"]))})
-
-
-def map_files(specs: Any, types: tuple[str, ...], change: Callable[[dict[str, Any]], Any]) -> Any:
-    """Change each spec of these types that has a path, however deep it lies."""
-    if not isinstance(specs, dict):
-        return specs
-    if specs.get("type") in types and "path" in specs:
-        return change(specs)
-    return {key: map_files(value, types, change) for key, value in specs.items()}
-
-
-def beside_data(specs: Any, source: Source) -> Any:
-    """A run file or a table of scores is read as the data is, and its path may be relative to the data folder."""
-
-    def placed(spec: dict[str, Any]) -> dict[str, Any]:
-        path = Path(str(spec["path"]))
-        inside = Path(source.data or "") / path
-        path = inside if not path.expanduser().exists() and inside.exists() else path
-        return spec | {"path": str(path), "spelling": spec.get("spelling") or source.read_as}
-
-    return map_files(specs, ("run_file", "stored"), placed)

@@ -21,8 +21,8 @@ class Choice:
 def recipe(collection: Collection) -> list[Choice]:
     corpus, evidence = collection.corpus, collection.evidence
     dates, with_text = corpus.table["date"].drop_nulls(), int((corpus.words > 0).sum())
-    trusted = [f"{len(evidence.links):,} links"] * bool(len(evidence.links))
-    trusted += [f"{len(evidence.interactions):,} interactions"] * bool(len(evidence.interactions))
+    counts = {"links": len(evidence.links), "interactions": len(evidence.interactions)}
+    trusted = [f"{count:,} {name}" for name, count in counts.items() if count]
     trusted += [f"the field {name}" for name in _REPUTATION if name in corpus.field_names]
     liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
     users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
@@ -37,12 +37,16 @@ def recipe(collection: Collection) -> list[Choice]:
 
 def unused_fields(collection: Collection) -> list[str]:
     """Advice on what the recipe passes over. A field may postdate the judgments, so the user must opt in."""
-    corpus, numeric, dated, advice = collection.corpus, [], [], []
+    corpus = collection.corpus
+    numeric, dated, advice = [], [], []
     for name in corpus.field_names:
         cells = without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
-        if len(cells) and name not in _REPUTATION:
-            numeric += [name] * (not cells.cast(pl.Float64, strict=False).has_nulls())
-            dated += [name] * cells.str.contains(_DATE_LIKE).all()
+        if not len(cells) or name in _REPUTATION:
+            continue
+        if not cells.cast(pl.Float64, strict=False).has_nulls():
+            numeric.append(name)
+        if cells.str.contains(_DATE_LIKE).all():
+            dated.append(name)
     if numeric:
         advice.append(
             f"Numeric fields left out, since they may postdate the judgments: {', '.join(numeric)}. To use one, add: "

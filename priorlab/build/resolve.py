@@ -7,17 +7,20 @@ from typing import Any
 
 from priorlab.build.config import Config
 from priorlab.build.config_files import Layer, merged
+from priorlab.core.component import built_in_name
 from priorlab.core.errors import SettingError
 from priorlab.core.registry import BUILT_IN
+from priorlab.data.collection import Collection
 from priorlab.data.trec import read_run_file
 from priorlab.likelihoods.run_file import cached_run_file
+from priorlab.priors.base import Prior
 
 _REMOVED = (False, "false")
 _DEFAULTS: dict[str, Any] = {"likelihood": {"type": "bm25"}, "stages": {"retrieve": {}, "fuse": {}}}
 
 
 def resolve(layers: Sequence[Layer]) -> Config:
-    given = [_spelt_out(layer.values) for layer in layers]
+    given = [_written_out(layer.values) for layer in layers]
     values = reduce(merged, given, _DEFAULTS)
     if isinstance(values.get("priors"), dict):
         values["without"] = [name for name, entry in values["priors"].items() if entry in _REMOVED]
@@ -37,9 +40,11 @@ def likelihood_spec(value: Any) -> Any:
     """A name, a run file's path, or a DataFrame of scores."""
     if hasattr(value, "columns"):
         return {"type": "run_file", "path": str(cached_run_file(read_run_file(value)))}
+    if isinstance(value, Mapping) and isinstance(value.get("parts"), Mapping):  # a hybrid's
+        return {**value, "parts": {name: likelihood_spec(part) for name, part in value["parts"].items()}}
     if not isinstance(value, str | Path):
         return value
-    names = [name for name, path in BUILT_IN.items() if "likelihood" in path]
+    names = BUILT_IN["likelihood"]
     if isinstance(value, str) and (value in names or (":" in value and not Path(value).exists())):
         return {"type": value}
     if not Path(value).suffix and len(Path(value).parts) == 1 and not Path(value).exists():
@@ -47,26 +52,39 @@ def likelihood_spec(value: Any) -> Any:
     return {"type": "run_file", "path": str(value)}
 
 
-def _spelt_out(values: dict[str, Any]) -> dict[str, Any]:
+def by_name(priors: Any) -> Any:
+    """A list of priors, or their names joined by commas, as a mapping. Anything else passes through."""
+    if isinstance(priors, str):
+        priors = [name.strip() for name in priors.split(",")]
+    if not isinstance(priors, list | tuple):
+        return priors
+    named: dict[str, Prior | None] = {}
+    for entry in priors:
+        if isinstance(entry, Prior):
+            name = built_in_name(entry) or type(entry).__name__.lower()
+            if name in named:
+                raise SettingError(("priors",), f"two would be named '{name}'; give them as {{NAME: prior}}")
+            named[name] = entry
+        elif isinstance(entry, str) and ":" not in entry:
+            named[entry] = None
+        else:
+            raise SettingError(("priors",), "a list takes built-in names; give any other as NAME: {type: ...}")
+    return named
+
+
+def _written_out(values: dict[str, Any]) -> dict[str, Any]:
+    """A layer without its shorthands."""
     values = dict(values)
     if "likelihood" in values:
         values["likelihood"] = likelihood_spec(values["likelihood"])
+    if "labels" in values:
+        values["labels"] = _with_likelihood_spec(values["labels"])
     if isinstance(values.get("stages"), Mapping):
-        values["stages"] = {
-            name: {**stage, "likelihood": likelihood_spec(stage["likelihood"])}
-            if isinstance(stage, Mapping) and "likelihood" in stage
-            else stage
-            for name, stage in values["stages"].items()
-        }
-    if hasattr(values.get("data"), "folder"):  # a Collection
+        values["stages"] = {name: _with_likelihood_spec(stage) for name, stage in values["stages"].items()}
+    if isinstance(values.get("data"), Collection):
         values["data"] = values["data"].folder
-    priors = values.get("priors")
-    if isinstance(priors, str):
-        priors = [name.strip() for name in priors.split(",")]
-    if isinstance(priors, list | tuple):
-        if not all(isinstance(name, str) and ":" not in name for name in priors):
-            raise SettingError(("priors",), "a list takes built-in names; give any other as NAME: {type: ...}")
-        values["priors"] = dict.fromkeys(priors)
+    if isinstance(values.get("priors"), str | list | tuple):
+        values["priors"] = by_name(values["priors"])
         values.setdefault("recipe", False)
     for section in ("priors", "stages"):
         if isinstance(values.get(section), Mapping):
@@ -74,6 +92,12 @@ def _spelt_out(values: dict[str, Any]) -> dict[str, Any]:
                 name: {} if entry in (None, True, "true") else entry for name, entry in values[section].items()
             }
     return values
+
+
+def _with_likelihood_spec(entry: Any) -> Any:
+    if isinstance(entry, Mapping) and "likelihood" in entry:
+        return {**entry, "likelihood": likelihood_spec(entry["likelihood"])}
+    return entry
 
 
 def _typed(entries: dict[str, Any]) -> dict[str, Any]:

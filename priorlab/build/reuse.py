@@ -4,17 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from priorlab.build.config_files import Layer
-from priorlab.build.model import find_run_files, model_folder
+from priorlab.build.file_paths import find_run_files
+from priorlab.build.model import model_folder
 from priorlab.build.splits import Partition
+from priorlab.core.component import build
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
+from priorlab.likelihoods.base import Likelihood
 from priorlab.priors.base import is_saved
 from priorlab.storage.manifest import has_manifest, read_manifest
 
 _NEW_COLLECTION = {"data", "corpus", "triples"}
 _PARTS = {"queries", "qrels", "links", "interactions"}
-_TIED_TO_DATA = ("run_file", "judged", "opensearch")
 
 
 def inherited(run: Path, overridden: set[str]) -> Layer:
@@ -25,14 +27,17 @@ def inherited(run: Path, overridden: set[str]) -> Layer:
     }
     config["wandb"]["name"] = None
     if overridden & _NEW_COLLECTION:
-        kept = ["priors", "stages", "evaluation", "seed"] + ["likelihood"] * (
-            config["likelihood"]["type"] not in _TIED_TO_DATA
-        )
+        kept = ["priors", "stages", "evaluation", "seed"]
+        if not build(config["likelihood"], Likelihood).is_tied_to_data:
+            kept.append("likelihood")
         return Layer({key: config[key] for key in kept})
     if overridden & _PARTS:  # the other files are read again from where they were
         return Layer(config)
     settings = {key: value for key, value in config.items() if key not in _NEW_COLLECTION | _PARTS}
-    return Layer(settings | {"data": run / "collection"} | ({"train_split": "train"} if config["triples"] else {}))
+    settings["data"] = run / "collection"
+    if config["triples"]:
+        settings["train_split"] = "train"
+    return Layer(settings)
 
 
 def training_queries(spec: dict[str, Any], source: Collection, number: int = 0) -> set[str]:
@@ -41,8 +46,8 @@ def training_queries(spec: dict[str, Any], source: Collection, number: int = 0) 
     if run is None or not has_manifest(run, "run"):
         return set()
     roles = read_manifest(_home(run, number), "pipeline")["partition"]
-    shared = Collection.open(run / "collection").qrels.join(source.qrels, ["query", "doc"])["query"]
-    return set(roles["train"]["queries"]) & set(shared) if roles["train"] != roles["dev"] else set()
+    common = Collection.open(run / "collection").qrels.join(source.qrels, ["query", "doc"])["query"]
+    return set(roles["train"]["queries"]) & set(common) if roles["train"] != roles["dev"] else set()
 
 
 def for_partition(spec: dict[str, Any], source: Collection, number: int, partition: Partition) -> dict[str, Any]:
@@ -52,8 +57,8 @@ def for_partition(spec: dict[str, Any], source: Collection, number: int, partiti
     path, seen = Path(spec["path"]), training_queries(spec, source, number)
     if seen & set(partition.test.queries.ids):
         raise PriorlabError(f"{spec['path']} was trained on queries that this run would test on; keep its splits")
-    if shared := seen & set(partition.dev.queries.ids):
-        notice(f"{spec['path']} was trained on {len(shared):,} of the dev queries, so its λ may come out too large")
+    if in_dev := seen & set(partition.dev.queries.ids):
+        notice(f"{spec['path']} was trained on {len(in_dev):,} of the dev queries, so its λ may come out too large")
     return spec | {"path": str(_home(path.parent.parent, number) / "priors" / path.name)}
 
 

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
+from priorlab import losses
 from priorlab.core.component import as_spec
 from priorlab.core.errors import PriorlabError
 from priorlab.data.source import Settings
-from priorlab.losses import FOCUS
 from priorlab.metrics.measures import Measure
 
 
@@ -18,16 +18,22 @@ def _known_metric(name: str) -> str:
         raise ValueError(str(error)) from None
 
 
+def _known_loss(name: str) -> str:
+    if name not in losses.BUILT_IN and ":" not in name:
+        raise ValueError(f"the choices are {', '.join(losses.BUILT_IN)}, and your own as MODULE:FUNCTION")
+    return name
+
+
 MetricName = Annotated[str, AfterValidator(_known_metric)]
 Spec = Annotated[
     dict[str, Any], BeforeValidator(lambda value: value if isinstance(value, list | int) else as_spec(value))
 ]
-LossName = Literal["listwise", "pairwise", "pointwise"]
+LossName = Annotated[str, AfterValidator(_known_loss)]
 
 
 class Training(Settings):
     loss: LossName = "listwise"
-    focus: Annotated[float, Field(ge=0, le=0.9)] = FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
+    focus: Annotated[float, Field(ge=0, le=0.9)] = losses.FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
     residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
     joint: bool = True
     unjudged: Literal["irrelevant", "skip"] = "irrelevant"
@@ -39,7 +45,7 @@ class Training(Settings):
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # of the learning rate, each epoch
     sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
     queries_per_epoch: PositiveInt | None = None
-    teacher: Spec | None = None  # a likelihood whose scores stand in for judgments
+    teacher: Spec | None = None  # short for `labels: {type: teacher, likelihood: ...}`
     teacher_depth: PositiveInt = 30
     teacher_temperature: PositiveFloat = 1.0
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
@@ -52,3 +58,6 @@ class Wandb(Settings):
     entity: str | None = None
     name: str | None = None
     group: str | None = None
+
+    def named_after(self, run_name: str) -> "Wandb":
+        return self.model_copy(update={"name": self.name or run_name, "group": self.group or run_name})

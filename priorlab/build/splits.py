@@ -1,6 +1,7 @@
 """Which queries fit the priors, which fit λ, and which are held out. No grade is read here."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from priorlab.data.queries import Queries
 from priorlab.metrics.judgments import Judgments
 from priorlab.storage.digest import text_keys
 
+Role = Literal["train", "dev", "test"]
 DEV_SHARE = 0.3
 _USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
@@ -56,17 +58,16 @@ def whole_split(collection: Collection, split: str | None, where: dict[str, list
     for name, values in where.items():
         queries = queries[np.flatnonzero(queries.field(name).is_in(values).fill_null(False).to_numpy())]
     if not len(queries):
-        raise PriorlabError(
-            f"no query of {split or 'the collection'} " + (f"matches where: {where}" if where else "was found")
-        )
+        failure = f"matches where: {where}" if where else "was found"
+        raise PriorlabError(f"no query of {split or 'the collection'} {failure}")
     return Part(split and split.lower(), queries)
 
 
-def partitions(collection: Collection, config: Config, trains_heads: bool) -> list[Partition]:
+def partitions(collection: Collection, config: Config, trains_priors: bool) -> list[Partition]:
     """The served model's partition; then, for a single split, one for each fold."""
     roles, nothing = _roles(collection, config), Part(None, collection.queries[np.zeros(0, int)])
     parts = {role: whole_split(collection, split, config.where) for role, split in roles.items()}
-    if config.training.teacher:  # which needs no judgments, so every query that is not held out can train
+    if config.labels_spec:  # which need no judgments, so every query that is not held out can train
         spare = whole_split(collection, None, config.where).without(parts.get("dev", nothing))
         if len(spare.without(parts.get("test", nothing)).queries):
             parts["train"] = Part(roles.get("train"), spare.without(parts.get("test", nothing)).queries)
@@ -82,12 +83,12 @@ def partitions(collection: Collection, config: Config, trains_heads: bool) -> li
         log.info("One split: its figures are cross-fitted over %d folds of queries.", config.folds)
         turn = np.argsort(_shuffled(test.queries)) % config.folds
         folds = [Part(test.split, test.queries[np.flatnonzero(turn == fold)]) for fold in range(config.folds)]
-        return [Partition(*_carved(test.without(fold), trains_heads), fold) for fold in (nothing, *folds)]
+        return [Partition(*_carved(test.without(fold), trains_priors), fold) for fold in (nothing, *folds)]
     if "train" in parts and "dev" in parts:
         dev = _apart(parts["dev"], test)
         return [Partition(_apart(_apart(parts["train"], test), dev), dev, test)]
-    train, dev = _carved(_apart(parts.get("train") or parts["dev"], test), trains_heads)
-    if trains_heads:
+    train, dev = _carved(_apart(parts.get("train") or parts["dev"], test), trains_priors)
+    if trains_priors:
         log.info("Dev is carved out of %s: %d of its queries.", dev.split or "the queries", len(dev.queries))
     return [Partition(train, dev, test)]
 
@@ -120,9 +121,9 @@ def _shuffled(queries: Queries) -> np.ndarray:
     return np.argsort(text_keys(queries.ids))
 
 
-def _carved(part: Part, trains_heads: bool) -> tuple[Part, Part]:
+def _carved(part: Part, trains_priors: bool) -> tuple[Part, Part]:
     """Train and dev. Dev takes the latest queries, or all of them if no prior needs training."""
-    if not trains_heads:
+    if not trains_priors:
         return part, part
     if len(part.queries) < 2:
         raise PriorlabError("training needs at least two judged queries")
@@ -136,6 +137,6 @@ def _apart(part: Part, held_out: Part) -> Part:
     kept = part.without(held_out)
     if not len(kept.queries):
         raise PriorlabError(f"every query of {part.split} is also in {held_out.split}; splits must differ")
-    if shared := len(part.queries) - len(kept.queries):
-        notice(f"{shared:,} queries of {part.split} are also in {held_out.split}, and are used only there")
+    if in_both := len(part.queries) - len(kept.queries):
+        notice(f"{in_both:,} queries of {part.split} are also in {held_out.split}, and are used only there")
     return kept

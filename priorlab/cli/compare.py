@@ -1,9 +1,17 @@
-"""Evaluate run files as trec_eval does, and test each against the first."""
+"""Evaluate run files as trec_eval does, or runs, and test each against the first.
+
+Runs that differ only in their seed are one system, shown with their mean and spread.
+"""
 
 import argparse
 import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from priorlab.cli.options import given, takes_settings
+
+if TYPE_CHECKING:
+    from priorlab.metrics.comparison import Comparison
 
 
 def add_statistics(parser: argparse.ArgumentParser) -> None:
@@ -13,32 +21,71 @@ def add_statistics(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN_FILE")
-    parser.add_argument("--qrels", required=True, metavar="FILE")
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run file, or a run's folder")
+    parser.add_argument("--qrels", metavar="FILE", help="default: the judgments of the runs")
+    parser.add_argument("--split", metavar="NAME", help="on which runs are evaluated; default: test")
+    parser.add_argument("--baseline", metavar="SYSTEM", help="test against this one, in place of the first")
     add_statistics(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON, keyed by each file's name as typed")
+    parser.add_argument("--json", action="store_true", help="print JSON, keyed by each system's name")
     parser.add_argument("--per-query", action="store_true", help="add each query's values")
+    parser.add_argument("--latex", metavar="FILE", help="also write a table for a paper")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
     takes_settings(
-        parser, "Name columns with --columns.qrels.grade NAME and the like, and spellings with --reading.KEY VALUE."
+        parser,
+        "Name columns with --columns.qrels.grade NAME and the like, and formats with --reading.KEY VALUE. "
+        "--wandb.project NAME logs the table.",
     )
 
 
 def execute(options: argparse.Namespace) -> None:
     from priorlab.core.table import Table
     from priorlab.data.source import Source
-    from priorlab.metrics.run_files import compare
+    from priorlab.report.table_files import as_latex
     from priorlab.report.terminal import show
+    from priorlab.runs.compare import compare
+    from priorlab.storage.atomic import atomic_file, check_replaceable
 
+    wandb = _wandb_settings(options.settings.pop("wandb", None))
     source = Source.parse(options.settings)
-    statistics = given(options, "metrics", "test", "correction")
-    comparison = compare(options.qrels, options.runs, **statistics, columns=source.columns, reading=source.reading)
-    if not options.json:
-        per_query = comparison.per_query().to_dicts() if options.per_query else []
-        show(Table("Each query", per_query), comparison.table())
+    if options.latex:
+        check_replaceable(Path(options.latex), options.overwrite)
+    asked = given(options, "metrics", "test", "correction", "split", "baseline")
+    comparison = compare(options.qrels, options.runs, **asked, columns=source.columns, reading=source.reading)
+    if options.latex:
+        with atomic_file(Path(options.latex)) as draft:
+            draft.write_text(as_latex(comparison.paper_table()), encoding="utf-8")
+    if wandb:
+        _log(comparison, wandb, options.runs)
+    if options.json:
+        print(json.dumps(_as_json(comparison, options.per_query), indent=2))
         return
+    if options.per_query:
+        show(Table("Each query", comparison.per_query().to_dicts()))
+    show(comparison.table())
+
+
+def _as_json(comparison: "Comparison", per_query: bool) -> dict[str, Any]:
     document = comparison.to_dict()
-    for system, values in comparison.values.items() if options.per_query else ():
-        document[system]["per_query"] = {
-            m: dict(zip(comparison.query_ids, v.tolist(), strict=True)) for m, v in values.items()
-        }
-    print(json.dumps(document, indent=2))
+    if per_query:
+        for system, values in comparison.values.items():
+            document[system]["per_query"] = {
+                metric: dict(zip(comparison.query_ids, own.tolist(), strict=True)) for metric, own in values.items()
+            }
+    return document
+
+
+def _wandb_settings(given: Any) -> Any:
+    if given is None:
+        return None
+    from priorlab.build.settings import Wandb
+    from priorlab.core.errors import under_key
+
+    with under_key("wandb"):
+        return Wandb.parse(given).named_after("compare")
+
+
+def _log(comparison: "Comparison", wandb: Any, runs: list[str]) -> None:
+    from priorlab.runs.tracking import tracker_of
+
+    with tracker_of(Path(), wandb, "compare", {"runs": runs}, Path(runs[0]).parent) as tracker:
+        tracker.table("comparison", comparison.table())

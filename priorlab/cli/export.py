@@ -1,16 +1,18 @@
 """Write the composed prior for OpenSearch, PyTerrier or as a table. A score store may stand in for the run."""
 
 import argparse
-import json
 from pathlib import Path
 
-from priorlab.cli.options import add_out, add_serving, given, served
+from priorlab.cli.options import add_out, add_serving, served, takes_settings
 from priorlab.core.errors import PriorlabError
+from priorlab.core.registry import BUILT_IN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_serving(parser)
-    parser.add_argument("--to", required=True, choices=("opensearch", "pyterrier", "parquet"))
+    parser.add_argument(
+        "--to", required=True, metavar="NAME", help=f"{', '.join(BUILT_IN['exporter'])}, or your own MODULE:CLASS"
+    )
     add_out(parser, "PATH", "a folder, or for parquet a file; default: under RUN/export", required=False)
     engine = parser.add_argument_group("OpenSearch")
     engine.add_argument("--url", help="send to this server, in place of writing a bulk file")
@@ -25,24 +27,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     engine.add_argument(
         "--since", metavar="FOLDER", help="an earlier export; the bulk file then holds only the changes"
     )
+    takes_settings(parser, "Any other setting of the exporter is an option too: --KEY VALUE.")
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.exporters.dispatch import export
+    from priorlab.exporters.dispatch import export, open_exporter
     from priorlab.report.terminal import show
     from priorlab.storage.manifest import has_manifest
 
-    is_store = has_manifest(Path(options.folder), "store")
-    if is_store and (options.as_of or options.weight or options.data or not options.out or options.to == "opensearch"):
-        raise PriorlabError(
-            "a store exports to pyterrier or parquet with --out, and without --as-of, --weight or --data"
-        )
-    source = options.folder if is_store else served(options)
-    default = Path(options.folder) / "export" / ("prior.parquet" if options.to == "parquet" else options.to)
-    out = options.out or (None if options.url else default)
-    asked = given(options, "overwrite", "url", "index", "field", "text_field", "documents", "since")
-    done = export(source, options.to, out, **asked)
+    names = ["url", "index", "documents", "since"]
+    if options.to == "opensearch":
+        names += ["field", "text_field"]
+    settings = {name: getattr(options, name) for name in names if getattr(options, name)}
+    exporter = open_exporter(options.to, settings | options.settings)
+    out = options.out
+    if has_manifest(Path(options.folder), "store"):
+        if options.as_of or options.weight or options.data or (exporter.needs_out and not out):
+            raise PriorlabError("a store is exported with --out, and without --as-of, --weight or --data")
+        source = options.folder
+    else:
+        source = served(options)
+        if exporter.needs_out and not out:
+            out = Path(options.folder) / "export" / exporter.default_name
+    done = export(source, exporter, out, overwrite=options.overwrite)
     moment = f", as of {done.as_of}" if done.as_of else ""
     show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {options.index or out}{moment}.")
-    if done.feature:
-        show(f"Mapping: {json.dumps(done.feature.mapping(False))}", f"Query: {json.dumps(done.query('YOUR QUERY'))}")
+    show(*done.instructions())

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from priorlab.cli.options import overrides
 from priorlab.core.console import collect_notices, log, stderr
@@ -31,8 +32,10 @@ COMMANDS = (
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        is_notice = record.levelno >= logging.WARNING
-        stderr.print("note: " * is_notice + record.getMessage(), style="yellow" if is_notice else None)
+        if record.levelno >= logging.WARNING:
+            stderr.print(f"note: {record.getMessage()}", style="yellow")
+        else:
+            stderr.print(record.getMessage())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,9 +80,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
         parser.parse_args(arguments[:1])  # which exits, with help or an error
     chosen, rest = commands.choices[arguments[0]], arguments[1:]
     # Settings are taken out first: argparse would read their values as positional arguments.
-    rest, settings = (
-        overrides(rest, set(chosen._option_string_actions)) if chosen.get_default("takes_settings") else (rest, {})
-    )
+    settings: dict[str, Any] = {}
+    if chosen.get_default("takes_settings"):
+        rest, settings = overrides(rest, set(chosen._option_string_actions))
     options = chosen.parse_intermixed_args(rest)
     options.settings = settings
     options.execute(options)

@@ -26,7 +26,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, about) in _DATA_OPTIONS.items():
         parser.add_argument(f"--{name}", metavar=metavar, help=about)
     takes_settings(
-        parser, "Name columns with --columns.corpus.text NAME and the like, and spellings with --reading.KEY VALUE."
+        parser, "Name columns with --columns.corpus.text NAME and the like, and formats with --reading.KEY VALUE."
     )
 
 
@@ -64,10 +64,16 @@ def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 def all_settings(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The data options, these others, and the dotted settings."""
     plain = given(options, *_DATA_OPTIONS, *names)
+    if "priors" in plain:
+        plain["priors"] = _value_of("--priors", plain["priors"])
+    if "likelihood" in plain:
+        plain["likelihood"] = _value_of("--likelihood", plain["likelihood"])
     if "qrels" in plain and "qrels" in options.settings:
         plain["qrels"] = {"test": plain["qrels"]}
     if "priors" in plain and "priors" in options.settings:
-        plain["priors"] = {name.strip(): {} for name in plain["priors"].split(",")}
+        from priorlab.build.resolve import by_name
+
+        plain["priors"] = by_name(plain["priors"])
     if "likelihood" in plain and "likelihood" in options.settings:
         from priorlab.build.resolve import likelihood_spec
 
@@ -86,11 +92,15 @@ def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dic
         if not has_value and ((value := next(words, "--")).startswith("--")):
             raise PriorlabError(f"{flag} is not an option of this command, or lacks its value")
         first, dot, rest = flag[2:].partition(".")
-        is_yaml = value.startswith(("[", "{")) or value == "null"
-        settings = merged(
-            settings, nested(first.replace("-", "_") + dot + rest, parse_yaml(value, flag)[0] if is_yaml else value)
-        )
+        settings = merged(settings, nested(first.replace("-", "_") + dot + rest, _value_of(flag, value)))
     return left, settings
+
+
+def _value_of(flag: str, text: str) -> Any:
+    """A list, a mapping or null is read as YAML. All else stays text."""
+    if text.startswith(("[", "{")) or text == "null":
+        return parse_yaml(text, flag)[0]
+    return text
 
 
 def _weight(text: str) -> tuple[str, float]:

@@ -34,11 +34,12 @@ def execute(options: argparse.Namespace) -> None:
         settings = settings or {"data": Path(options.folder) / "collection"}
     elif options.folder and not Path(options.folder).exists() and not Path(f"{options.folder}.unfinished").exists():
         raise PriorlabError(f"{options.folder}: no such run; name a model with --prior")
-    if options.folder and settings:  # new data is spelt as the run's was
+    if options.folder and settings:  # new data is read as the run's was
         config = read_manifest(Path(options.folder), "run")["config"]
         settings = merged({key: config[key] for key in ("columns", "reading")}, settings)
     if "prior" in settings:
-        prior = {"type": "qualt5", **({"model": str(prior)} if prior else {}), **settings.pop("prior")}
+        model = {"model": str(prior)} if prior else {}
+        prior = {"type": "qualt5", **model, **settings.pop("prior")}
     if not prior:
         raise PriorlabError("give a RUN, or --prior MODEL")
     asked = given(options, "out", "as_of", "scale", "workers", "ray_address", "overwrite")

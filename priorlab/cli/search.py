@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--user", help="who is asking")
     parser.add_argument("--time", help="when; only older documents, links and interactions count")
     parser.add_argument("--whole-corpus", action="store_true", default=None, help="let priors lift any document")
-    parser.add_argument("--explain", action="store_true", help="show each term's share of the score")
+    parser.add_argument("--explain", action="store_true", help="show each term of the score")
     parser.add_argument("--json", action="store_true", help="print one JSON object a result, with its whole text")
 
 

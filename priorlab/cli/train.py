@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", action="append", default=[], metavar="FILE", help=f"stacks; a file or one of: {shipped}"
     )
     add_data(parser)
-    parser.add_argument("--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, or a run file")
+    parser.add_argument("--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, hybrid, or a run file")
     parser.add_argument("--priors", metavar="A,B", help="built-in priors, in place of the default recipe")
     for role in ("train", "dev", "test"):
         parser.add_argument(f"--{role}-split", metavar="NAME", help=f"the split that plays {role}")
@@ -28,14 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.evaluate.evaluation import weights_table
+    from priorlab.build.config_files import Layer
+    from priorlab.evaluate.weights_table import weights_table
     from priorlab.fit.train import train_with
     from priorlab.report.terminal import show
 
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")
-    trained = train_with(settings, options.out, options.config, options.from_run, options.overwrite)
-    split = "" if trained.fold_count or trained.model.partition.test.split else " --split dev"
-    follow_up = (
-        f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}{split}" if trained.collection.splits else ""
-    )
-    show(weights_table(trained.model), f"\nSaved in {trained.folder}.{follow_up}")
+    trained = train_with([Layer(settings)], options.out, options.config, options.from_run, options.overwrite)
+    saved = f"Saved in {trained.folder}."
+    if trained.collection.splits:
+        saved += f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}"
+        if not trained.fold_count and not trained.model.partition.test.split:
+            saved += " --split dev"
+    show(weights_table(trained.model), "", saved)

@@ -1,4 +1,4 @@
-"""Likelihoods, priors and stages are components: built from `{type: NAME, ARGUMENT: ...}`, and saved so."""
+"""What lies behind a seam is a component: it is built from `{type: NAME, ARGUMENT: ...}`, and saved so."""
 
 import difflib
 import functools
@@ -7,7 +7,7 @@ import json
 import pkgutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
@@ -21,6 +21,8 @@ C = TypeVar("C", bound="Component")
 class Component:
     """Checks a subclass's arguments against their annotations, and remembers them."""
 
+    _seam: ClassVar[str]  # its section of `BUILT_IN`
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "__init__" in vars(cls):
@@ -28,16 +30,42 @@ class Component:
 
     def spec(self) -> Spec:
         """What `build` needs to make this component again."""
-        path = f"{type(self).__module__}:{type(self).__qualname__}"
-        if "<locals>" in path:
-            raise PriorlabError(f"define {type(self).__name__} at a module's top level, so that it can load")
-        name = next((name for name, known in BUILT_IN.items() if known == path), path)
+        name = built_in_name(self) or import_path(type(self))
         arguments = {**vars(self).get("_arguments", {}), **vars(self).get("_pinned", {})}
         return json.loads(json.dumps({"type": name, **arguments}, default=_plain))
 
     def pin(self, **arguments: Any) -> None:
         """Record what an argument came to mean, such as a model's revision, so that a saved run keeps it."""
         vars(self)["_pinned"] = {**vars(self).get("_pinned", {}), **arguments}
+
+
+def import_path(named: Any) -> str:
+    """`module:name`, of a class or a function."""
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def built_in_name(component: Component) -> str | None:
+    """None for a class of the user's own."""
+    names = {path: name for name, path in BUILT_IN[component._seam].items()}
+    return names.get(import_path(type(component)))
+
+
+def require_importable(component: Component) -> None:
+    if "<locals>" in type(component).__qualname__:
+        raise PriorlabError(f"define {type(component).__name__} at a module's top level, so that it can load")
+
+
+def import_named(path: str) -> Any:
+    """What `module:name` stands for."""
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        reason = f"cannot import '{path}': {error}"
+    if ".py:" in path:
+        reason += "; leave out .py"
+    if "<locals>" in path:
+        reason += "; define it at a module's top level"
+    raise SettingError((), reason)
 
 
 def build(spec: Any, kind: type[C]) -> C:
@@ -76,16 +104,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def _find_class(name: str, kind: type[C]) -> type[C]:
-    role = kind.__name__.lower()
-    if name not in BUILT_IN and ":" not in name:
-        choices = [key for key, path in BUILT_IN.items() if path.split(".")[1] == kind.__module__.split(".")[1]]
-        raise SettingError((), f"unknown {role} '{name}' (your own is MODULE:CLASS){suggestion(name, choices)}")
-    try:
-        found = pkgutil.resolve_name(BUILT_IN.get(name, name))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SettingError((), f"cannot import '{name}': {error}" + "; leave out .py" * (".py:" in name)) from None
+    seam, built_in = kind._seam, BUILT_IN[kind._seam]
+    if name not in built_in and ":" not in name:
+        raise SettingError((), f"unknown {seam} '{name}' (your own is MODULE:CLASS){suggestion(name, built_in)}")
+    found = import_named(built_in.get(name, name))
     if not (isinstance(found, type) and issubclass(found, kind)):
-        raise SettingError((), f"'{name}' is not a {role}")
+        raise SettingError((), f"'{name}' is not a subclass of {kind.__name__}")
     return found
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
@@ -11,31 +12,28 @@ from rich.progress import track
 T = TypeVar("T")
 log = logging.getLogger("priorlab")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 
 
 def notice(message: str) -> None:
-    """Report something that was done to the user's data, with its count."""
-    log.warning(message)
+    """Report something that was done to the user's data, with its count. Runs and reports keep it."""
+    collectors = _collectors.get()
+    if not any(message in seen for seen in collectors):
+        log.warning(message)
+    for seen in collectors:
+        if message not in seen:
+            seen.append(message)
 
 
 @contextmanager
 def collect_notices() -> Iterator[list[str]]:
-    """Gather the block's notices, and let each through once. Inner blocks see repeats too."""
+    """Gather the block's notices, and log each only once. Inner blocks gather repeats too."""
     seen: list[str] = []
-
-    def first_time(record: logging.LogRecord) -> bool:
-        if record.levelno != logging.WARNING:
-            return True
-        if record.getMessage() in seen:
-            return False
-        seen.append(record.getMessage())
-        return True
-
-    log.filters.insert(0, first_time)
+    token = _collectors.set((*_collectors.get(), seen))
     try:
         yield seen
     finally:
-        log.removeFilter(first_time)
+        _collectors.reset(token)
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

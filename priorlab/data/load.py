@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Collection
 from priorlab.data.demo import DEMO_VERSION, demo_parts
 from priorlab.data.hubs import hf_parts, ir_datasets_parts
 from priorlab.data.ingest import Parts, ingest
+from priorlab.data.keywords import DataKeywords, ReadKeywords
 from priorlab.data.source import Source
 from priorlab.data.triples import triples_parts
 from priorlab.storage.cache import cache_root, cached_folder
@@ -22,7 +23,7 @@ _SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".qrels",
 _SINGLE_PARTS = ("corpus", "queries", "links", "interactions")
 
 
-def load_collection(data: str | Path | None = None, **settings: Any) -> Collection:
+def load_collection(data: str | Path | None = None, **settings: Unpack[DataKeywords]) -> Collection:
     """From a folder, `demo`, `irds:ID` or `hf:NAME`. `settings` name single files and columns, as in a config."""
     return open_source(Source.parse({"data": data, **settings}))
 
@@ -49,7 +50,7 @@ def collection_from_frames(
     qrels: Any = None,
     links: Any = None,
     interactions: Any = None,
-    **settings: Any,
+    **settings: Unpack[ReadKeywords],
 ) -> Collection:
     """From pandas or Polars DataFrames. `qrels` is one frame or a dict of them by split.
 
@@ -57,7 +58,7 @@ def collection_from_frames(
     """
     by_split = qrels if isinstance(qrels, Mapping) else {} if qrels is None else {"test": qrels}
     with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
-        ingest(Parts(corpus, queries, by_split, links, interactions), Source.parse(settings), Path(scratch))
+        ingest(Parts(corpus, queries, by_split, links, interactions), Source.parse(dict(settings)), Path(scratch))
         key = read_manifest(Path(scratch), "collection")["fingerprint"]
 
         def move(draft: Path) -> None:

@@ -71,7 +71,7 @@ class Source(Settings):
 
     @property
     def read_as(self) -> dict[str, Any]:
-        """The settings that say how files are written, for reading more of them."""
+        """The column names and `reading` settings, for reading more files of the same kinds."""
         return self.model_dump(mode="json", include={"columns", "reading"})
 
     @field_validator("data", mode="before")

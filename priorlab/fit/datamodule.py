@@ -1,122 +1,211 @@
-"""Batches of queries for fitting priors. All processes draw the same batches, and each takes its share."""
+"""The one DataModule: a collection's queries, a frozen likelihood's candidates, and their labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal, Unpack
 
 import numpy as np
-import torch
-from lightning import LightningDataModule
+from lightning import LightningDataModule, Trainer
 
-from priorlab.build.settings import Training
-from priorlab.core.arrays import allocate, query_chunks, slices
-from priorlab.core.candidates import Candidates
+from priorlab.build.config import Config
+from priorlab.build.config_files import Layer
+from priorlab.build.experiment import Experiment
+from priorlab.build.keywords import SplitKeywords
+from priorlab.build.labelled import Labelled
+from priorlab.build.resolve import resolve
+from priorlab.build.splits import Partition, Role
+from priorlab.core.arrays import query_chunks
+from priorlab.core.console import collect_notices, notice
 from priorlab.core.context import Context
-from priorlab.fit.lists import Lists
-from priorlab.metrics.judgments import Judgments
-from priorlab.priors.base import Prior, as_tensor
-
-_DEV_CELLS = 200_000
-
-
-@dataclass(frozen=True)
-class Examples:
-    """One split. Every array is [queries, depth, ...], and lies on disk once it is large."""
-
-    rows: np.ndarray
-    grades: np.ndarray
-    lists: Lists
-    features: dict[str, list[np.ndarray]]
-    judgments: Judgments
-
-    def batch(self, queries: np.ndarray, columns: np.ndarray | None = None) -> dict[str, Any]:
-        """Features come flat, for the cells that `present` marks."""
-        cells = queries if columns is None else (queries[:, None], columns)
-        present = self.rows[cells] >= 0
-        arrays = {"columns": self.lists.columns, "gains": self.lists.gains, "valid": self.lists.valid}
-        return {name: as_tensor(array[cells]) for name, array in arrays.items()} | {
-            "present": torch.tensor(present),
-            "features": {
-                name: [as_tensor(a[cells][present]) for a in arrays] for name, arrays in self.features.items()
-            },
-        }
-
-    def judged(self, queries: np.ndarray) -> np.ndarray:
-        """[queries, any]: all their grades, padded with NaN. `queries` are in rising order."""
-        own = np.isin(self.judgments.query, queries)
-        query, grades = np.searchsorted(queries, self.judgments.query[own]), self.judgments.grades[own]
-        packed = Candidates.from_pairs(len(queries), query, np.zeros(len(query), np.int32), grades)
-        return np.where(packed.valid, packed.scores, np.nan)
+from priorlab.core.errors import PriorlabError, under_key
+from priorlab.fit.examples import Examples
+from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
+from priorlab.fit.module import Features, RankingModule
+from priorlab.priors.base import Prior, may_learn
+from priorlab.priors.prior_set import PriorSet
 
 
-def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list[np.ndarray]:
-    stored: list[np.ndarray] = []
-    for chunk in query_chunks(rows.shape):
-        present = rows[chunk] >= 0
-        arrays = prior.arrays(rows[chunk][present], context[chunk][np.nonzero(present)[0]])
-        kinds = [np.float32 if array.dtype.kind == "f" else array.dtype for array in arrays]
-        stored = stored or [allocate((*rows.shape, *a.shape[1:]), kind) for a, kind in zip(arrays, kinds, strict=True)]
-        for whole, array in zip(stored, arrays, strict=True):
-            whole[chunk][present] = array
-    return stored
+class NothingToLearnError(PriorlabError):
+    """No training query has a relevant candidate."""
 
 
-class _Batches:
-    def __init__(self, make: Any, parts: Sequence[Any]) -> None:
-        self.make, self.parts = make, parts
+class CandidateDataModule(LightningDataModule):
+    """Serves a `PriorModule` the training queries, and a `WeightModule` the dev queries.
 
-    def __len__(self) -> int:
-        return len(self.parts)
+    Both validate on dev, and test and predict on test. The likelihood runs once, and its candidates are cached.
 
-    def __iter__(self) -> Iterator[Mapping[str, Any]]:
-        return map(self.make, self.parts)
+    Args:
+        data: A folder, `demo`, `irds:ID`, `hf:NAME` or a collection.
+        likelihood: A name, a spec, an instance, a run file or a DataFrame of scores.
+        labels: What the priors are fitted to; by default, the judgments.
+        depth: Candidates a query.
+        exclude_self: Whether to drop the document whose id is the query's.
+        exclude_seen: Whether to drop the documents that the query's user has interacted with.
+        unjudged: `skip` leaves unjudged candidates out of every loss.
+        batch_size: In queries; by default up to 32, and fewer for a small split.
+        sample: Candidates a query in training, up to half of them relevant; by default all.
+        queries_per_epoch: By default all.
+        fold: For a collection with a single split, the fold to hold out as test, from 1.
+        seed: Of the shuffles.
+        **settings: Files, columns and splits, as in a config.
+    """
 
-
-class CandidateData(LightningDataModule):
-    def __init__(self, train: Examples, dev: Examples, settings: Training, seed: int) -> None:
+    def __init__(
+        self,
+        data: Any = None,
+        likelihood: Any = "bm25",
+        *,
+        labels: Any = None,
+        depth: int = 1000,
+        exclude_self: bool = False,
+        exclude_seen: bool = False,
+        unjudged: Literal["irrelevant", "skip"] = "irrelevant",
+        batch_size: int | None = None,
+        sample: int | None = None,
+        queries_per_epoch: int | None = None,
+        fold: int | None = None,
+        seed: int = 0,
+        **settings: Unpack[SplitKeywords],
+    ) -> None:
         super().__init__()
-        self.train, self.dev, self.settings, self.seed = train, dev, settings, seed
-        is_pointwise = settings.loss == "pointwise"  # which also learns from queries with no relevant candidate
-        self.queries = np.flatnonzero(train.lists.valid.any(1)) if is_pointwise else train.lists.informative()
-        self.batch_size = settings.batch_size or int(np.clip(len(self.queries) // 25, 4, 32))
-        self.epochs_done = 0
+        retrieve = {"depth": depth, "exclude_self": exclude_self, "exclude_seen": exclude_seen}
+        batching = {"unjudged": unjudged, "batch_size": batch_size, "sample": sample}
+        batching["queries_per_epoch"] = queries_per_epoch
+        named = {"data": data, "likelihood": likelihood, "labels": labels, "seed": seed, **settings}
+        self.config: Config = resolve(
+            [Layer(named | {"priors": [], "stages": {"retrieve": retrieve}, "training": batching})]
+        )
+        self.fold = fold
+        self.notices: list[str] = []  # which a saved run keeps
+        self._priors: PriorSet | None = None
+        self._labelled: dict[Role, Labelled] = {}
+        self._examples: dict[Role, Examples] = {}
+        plain = self.config.model_dump(mode="json", include=set(named))
+        del data, likelihood  # Lightning compares each argument with what is saved, which a DataFrame cannot bear
+        self.save_hyperparameters(plain | retrieve | batching | {"fold": fold})
 
-    def train_dataloader(self) -> _Batches:
-        random = np.random.default_rng([self.seed, self.epochs_done])
-        count = min(self.settings.queries_per_epoch or len(self.queries), len(self.queries))
-        # Short epochs go on through one shuffle, so that every query is met before any is met twice.
-        steps = np.arange(self.epochs_done * count, (self.epochs_done + 1) * count)
-        rounds, places = np.divmod(steps, len(self.queries))
-        shuffles = {r: np.random.default_rng([self.seed, r, 1]).permutation(self.queries) for r in set(rounds.tolist())}
-        shuffled = np.array([shuffles[r][place] for r, place in zip(rounds.tolist(), places, strict=True)])
+    @classmethod
+    def of(cls, experiment: Experiment, fold: int | None = None) -> "CandidateDataModule":
+        """Over an experiment that is already prepared."""
+        data = cls(experiment.source, fold=fold)
+        data.experiment, data.config = experiment, experiment.config
+        data.hparams.clear()  # the experiment's config stands in their place
+        return data
 
-        def make(part: slice) -> dict[str, Any]:
-            queries = shuffled[part]
-            columns = self._sample(queries, random)[self._share] if self.settings.sample else None
-            return self.train.batch(queries[self._share], columns) | {"size": len(queries)}
-
-        return _Batches(make, slices(count, self.batch_size))
-
-    def val_dataloader(self) -> _Batches:
-        def make(part: slice) -> dict[str, Any]:
-            queries = np.arange(part.start, part.stop)[self._share]  # never padded, so no query counts twice
-            labels = {
-                "rows": self.dev.rows[queries],
-                "grades": self.dev.grades[queries],
-                "judged": self.dev.judged(queries),
-            }
-            return self.dev.batch(queries) | {name: torch.tensor(array) for name, array in labels.items()}
-
-        return _Batches(make, slices(len(self.dev.rows), max(1, _DEV_CELLS // self.dev.rows.shape[1])))
+    @cached_property
+    def experiment(self) -> Experiment:
+        with self._keeping_notices():
+            return Experiment.prepare(self.config, trains_priors=True)
 
     @property
-    def _share(self) -> slice:
-        return slice(self.trainer.global_rank, None, self.trainer.world_size) if self.trainer else slice(None)
+    def partition(self) -> Partition:
+        """The queries of each role, as `train`, `dev` and `test`."""
+        whole, *folds = self.experiment.partitions
+        if self.fold is None:
+            return whole
+        if not 1 <= self.fold <= len(folds):
+            raise PriorlabError(f"there is no fold {self.fold}: only a single split has folds, here {len(folds)}")
+        return folds[self.fold - 1]
 
-    def _sample(self, queries: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Columns at random: relevant ones for up to half of the places, then the others."""
-        size, lists = self.settings.sample or 0, self.train.lists
-        relevant, draws = lists.gains[queries] >= 0.5, random.random(lists.gains[queries].shape)
-        turn = np.argsort(np.argsort(np.where(relevant, draws, 2), 1), 1)
-        priority = np.where(relevant, np.where(turn < size // 2, -1, 1), 0) + 2 * ~lists.valid[queries]
-        return np.argsort(priority + draws, 1)[:, :size]
+    def setup(self, stage: str) -> None:
+        module = self._module
+        if module.features is None:
+            for name, prior in module.priors.items():
+                if may_learn(prior) and not prior.is_prepared:
+                    notice(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
+        self.attach(module.priors)
+
+    def attach(self, priors: Mapping[str, Prior]) -> PriorSet:
+        """Bind priors to the collection, and prepare those that are new. `setup` does so for the module's own."""
+        evidence = self.experiment.collection.evidence
+        self._priors = PriorSet.bound(priors, evidence)
+        self._examples = {}
+        new = {name: prior for name, prior in priors.items() if not prior.is_prepared}
+        if not new:
+            return self._priors
+        learns = any(may_learn(prior) for prior in new.values())
+        rows, context = _distinct(self.labelled("train" if learns else "dev"), len(evidence.corpus))
+        if learns and not len(rows):
+            raise PriorlabError("the likelihood retrieves nothing for the training queries")
+        for name, prior in new.items():
+            with under_key("priors", name), self._keeping_notices():
+                prior.prepare(rows, context)
+            prior.is_prepared = True
+        return self._priors
+
+    def labelled(self, role: Role) -> Labelled:
+        """A role's queries, with their candidates and labels."""
+        priors = self._priors or PriorSet({}, self.experiment.collection.evidence)
+        if role not in self._labelled:
+            if not len(getattr(self.partition, role).queries):
+                raise PriorlabError("no queries are held out for test: name a test_split, or for a single split a fold")
+            with self._keeping_notices():
+                self._labelled[role] = self.experiment.labelled(self.partition, role, priors)
+        return self._labelled[role].with_priors(priors)
+
+    def train_dataloader(self) -> Iterable[Any]:
+        role, features = self._module.fits_on, self._module.features
+        if features is None:
+            return OneBatch(self.labelled(role))
+        examples = self._examples_of(role, features)
+        queries = examples.lists.informative()
+        if features.with_negative_queries:
+            queries = np.flatnonzero(examples.lists.valid.any(1))
+        if not len(queries):
+            names = ", ".join(features.trained)
+            raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
+        return ShuffledBatches(examples, queries, self.config.training, self.config.seed, self._trainer)
+
+    def val_dataloader(self) -> Iterable[Any]:
+        return self._in_order("dev")
+
+    def test_dataloader(self) -> Iterable[Any]:
+        return self._in_order("test")
+
+    def predict_dataloader(self) -> Iterable[Any]:
+        return self._in_order("test")
+
+    @property
+    def _trainer(self) -> Trainer:
+        if self.trainer is None:
+            raise PriorlabError(
+                "the batches depend on the module, so give both to a Trainer: trainer.fit(module, data)"
+            )
+        return self.trainer
+
+    @property
+    def _module(self) -> RankingModule:
+        module = self._trainer.lightning_module
+        if not isinstance(module, RankingModule):
+            raise PriorlabError("a CandidateDataModule serves a PriorModule, a WeightModule or a subclass of one")
+        return module
+
+    def _in_order(self, role: Role) -> BatchesInOrder:
+        labelled, features = self.labelled(role), self._module.features
+        make = labelled.__getitem__ if features is None else self._examples_of(role, features).labelled_batch
+        return BatchesInOrder(make, labelled.ranking.rows.shape, self._trainer)
+
+    def _examples_of(self, role: Role, features: Features) -> Examples:
+        """Every role's scores are standardised by the spreads of the training queries'."""
+        if role not in self._examples:
+            spreads = [] if role == "train" else self._examples_of("train", features).lists.spreads
+            with self._keeping_notices():
+                self._examples[role] = Examples.of(self.labelled(role), features.trained, features.frozen, spreads)
+        return self._examples[role]
+
+    @contextmanager
+    def _keeping_notices(self) -> Iterator[None]:
+        with collect_notices() as found:
+            yield
+        self.notices += [message for message in found if message not in self.notices]
+
+
+def _distinct(labelled: Labelled, documents: int) -> tuple[np.ndarray, Context]:
+    """Each candidate once, with the context of one of the queries that retrieved it."""
+    listed = labelled.ranking.rows
+    owner = np.full(documents + 1, -1, np.int32)  # padding lands on the extra last entry
+    for chunk in query_chunks(listed.shape):
+        owner[listed[chunk]] = np.arange(chunk.start, chunk.stop)[:, None]
+    rows = np.flatnonzero(owner[:-1] >= 0)
+    return rows, labelled.request.context[owner[rows]]

@@ -1,64 +1,166 @@
 """The LightningModule that fits priors to what a frozen likelihood gets wrong."""
 
-from collections.abc import Mapping
+import inspect
+from functools import cached_property
 from typing import Any
 
 import torch
-from lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
+from priorlab import losses
+from priorlab.build.labelled import Labelled
 from priorlab.build.settings import Training
-from priorlab.fit.metric import RankingMetric
-from priorlab.losses import loss_named
+from priorlab.core.candidates import Candidates
+from priorlab.core.component import import_path
+from priorlab.core.errors import PriorlabError, under_key
+from priorlab.fit.examples import Batch
+from priorlab.fit.module import Features, Priors, RankingModule
+from priorlab.fit.weights import LEAST_SCALE
 from priorlab.posterior.composer import Composer
-from priorlab.priors.base import Prior
 
-_NUISANCE_RATE = 0.05
+_OFFSETS_RATE = 0.05
 
 
-class PriorModule(LightningModule):
-    """The likelihood's score, and any frozen prior's, is an offset in the loss: only its scale is learned.
+class PriorModule(RankingModule):
+    """Fits priors on the training queries, and logs `train/loss` and `val/METRIC`.
 
-    With `settings.residual` off there is no offset, as in the paper.
+    The likelihood's score, and any frozen prior's, is an offset in the loss: only its scale is learned.
+
+    Args:
+        priors: By name, each an instance or a spec. They are trained in place, from the weights that they have.
+        loss: listwise, pairwise, pointwise, `module:function`, or any callable; see `priorlab.losses`.
+        focus: Of the listwise loss on top ranks; 0 is cross-entropy.
+        residual: If false there is no offset, and the priors are fitted alone, as in the paper.
+        learning_rate: Adam's; by default each prior's own.
+        decay: Of the learning rate, each epoch.
+        metric: What validation and test measure.
     """
 
+    fits_on = "train"
+
     def __init__(
-        self, priors: Mapping[str, Prior], offsets: Composer, settings: Training, queries: int, base_log_odds: float
+        self,
+        priors: Priors,
+        loss: str | losses.Loss = "listwise",
+        focus: float = losses.FOCUS,
+        residual: bool = True,
+        learning_rate: float | None = None,
+        decay: float = 0.9,
+        metric: str = "nDCG@10",
     ) -> None:
-        super().__init__()
-        self.names, self.priors = list(priors), list(priors.values())
-        self.heads, self.offsets, self.settings, self.queries = (nn.ModuleList(self.priors), offsets, settings, queries)
-        needs_bias = settings.loss == "pointwise" and not any(prior.has_intercept for prior in self.priors)
-        self.bias = nn.Parameter(torch.tensor(base_log_odds * needs_bias), requires_grad=needs_bias)
-        self.metric, self.mean_loss = RankingMetric(settings.metric), MeanMetric()
+        super().__init__(priors, metric)
+        settings = {"loss": loss_name(loss), "focus": focus, "residual": residual}
+        settings |= {"learning_rate": learning_rate, "decay": decay, "metric": metric}
+        self.settings = Training.parse(settings)
+        self.save_hyperparameters({"priors": self.prior_specs(), **settings})
+        self.given_loss = None if isinstance(loss, str) else loss
+        self.offsets = Composer(list(self.priors))
+        self.bias = nn.Parameter(torch.zeros(()), requires_grad=self._needs_bias())
+        self.mean_loss = MeanMetric()
 
-    def forward(self, batch: Mapping[str, Any]) -> Tensor:
+    @cached_property
+    def loss(self) -> losses.Loss:
+        """Found on first use, so that a checkpoint loads without its loss."""
+        if self.given_loss is not None:
+            return self.given_loss
+        with under_key("training", "loss"):
+            return losses.loss_named(self.settings.loss, self.settings.focus)
+
+    @property
+    def features(self) -> Features:
+        trained = [name for name, prior in self.priors.items() if prior.is_trainable]
+        frozen = [name for name in self.priors if name not in trained]
+        return Features(trained, frozen if self.settings.residual else [], self.settings.loss == "pointwise")
+
+    def forward(self, batch: Batch) -> Tensor:
         """[queries, depth] log-odds."""
-        logits = self.offsets(batch["columns"]) * self.settings.residual + self.bias
-        own = sum(prior(*batch["features"][name]) for name, prior in zip(self.names, self.priors, strict=True))
-        return logits + torch.zeros_like(logits).masked_scatter(batch["present"], torch.as_tensor(own).float())
+        logits = self.bias.expand(batch.present.shape)
+        if self.settings.residual:
+            logits = logits + self.offsets(batch.columns, [name for name in self.priors if name not in batch.features])
+        values = logits.new_zeros(int(batch.present.sum()))
+        for name, features in batch.features.items():
+            own = self.priors[name](*features)
+            if own.shape != values.shape:
+                raise PriorlabError(f"the prior '{name}' must give one number a row, not shape {tuple(own.shape)}")
+            values = values + own.float()
+        return logits + logits.new_zeros(logits.shape).masked_scatter(batch.present, values)
 
-    def training_step(self, batch: Mapping[str, Any]) -> Tensor:
-        losses = loss_named(self.settings.loss, self.settings.focus)(self(batch), batch["gains"], batch["valid"])
-        self.mean_loss.update(losses.detach())
-        # DDP averages over processes, which makes this the whole batch's mean however unevenly it was shared.
-        share = losses.sum() * self.trainer.world_size / batch["size"]
-        return share + sum(prior.penalty() for prior in self.priors) / self.queries
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        """The mean loss of the batch's queries, and its part of the priors' penalties."""
+        by_query = self._losses(self(batch), batch)
+        self.mean_loss.update(by_query.detach())
+        self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=batch.size)
+        # DDP averages over processes, which makes this the whole batch's mean however unevenly it was divided.
+        mean = by_query.sum() * self.trainer.world_size / batch.size
+        penalty = sum(self.priors[name].penalty() for name in batch.features)
+        return self.with_every_parameter(mean + penalty / batch.training_queries)
 
-    def validation_step(self, batch: Mapping[str, Any]) -> None:
-        self.metric.update(self(batch), batch["rows"], batch["grades"], batch["judged"])
+    def rank(self, batch: Batch) -> tuple[Labelled, Candidates]:
+        assert batch.labelled is not None
+        return batch.labelled, batch.labelled.ranking.rescored(self(batch).detach().double().cpu().numpy(), {})
 
     def configure_optimizers(self) -> Any:
-        groups = [{"params": [self.offsets.coefficients, self.bias], "lr": _NUISANCE_RATE}]
-        for prior in self.priors:
-            trainable = [parameter for parameter in prior.parameters() if parameter.requires_grad]
-            groups.append({"params": trainable, "lr": self.settings.learning_rate or prior.learning_rate})
-        optimiser = torch.optim.Adam(groups, fused=True)
-        return {
-            "optimizer": optimiser,
-            "lr_scheduler": torch.optim.lr_scheduler.ExponentialLR(optimiser, self.settings.decay),
-        }
+        """Adam, with a group for each prior. Parameters that a subclass or the loss adds go with the offsets."""
+        in_priors = set(self.prior_modules.parameters())
+        others = [p for p in self.parameters() if p.requires_grad and p not in in_priors]
+        groups = [{"params": others, "lr": _OFFSETS_RATE}]
+        for name in self.features.trained:
+            prior = self.priors[name]
+            own = [parameter for parameter in prior.parameters() if parameter.requires_grad]
+            groups.append({"params": own, "lr": self.settings.learning_rate or prior.learning_rate})
+        # Under mixed precision, Lightning cannot clip a fused optimiser's gradients.
+        optimiser = torch.optim.Adam(groups, fused=not self.trainer.gradient_clip_val)
+        schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, self.settings.decay)
+        return {"optimizer": optimiser, "lr_scheduler": schedule}
+
+    def on_train_start(self) -> None:
+        if self.bias.requires_grad and not self.bias.any():
+            self.bias.data.fill_(self.trainer.train_dataloader.examples.lists.base_log_odds())  # type: ignore[union-attr]
+
+    def on_train_epoch_start(self) -> None:
+        for prior in self.priors.values():
+            prior.train(prior.is_trainable)
 
     def on_train_batch_end(self, *_: Any) -> None:
-        self.offsets.coefficients.data[0].clamp_(min=0.01)
+        self.offsets.coefficients.data[0].clamp_(min=LEAST_SCALE)
+
+    def on_train_epoch_end(self) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters() if parameter.requires_grad):
+            raise PriorlabError("the loss is not finite: a feature is NaN, or training.learning_rate is too high")
+
+    def _needs_bias(self) -> bool:
+        """A pointwise loss, as a user's own may be, needs the base rate from somewhere."""
+        if self.settings.loss in ("listwise", "pairwise"):
+            return False
+        return not any(prior.has_intercept and prior.is_trainable for prior in self.priors.values())
+
+    def _losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        if not len(logits):  # this process has no query of the batch
+            return logits.sum(1)
+        if batch.weights is None:
+            found = self.loss(logits, batch.targets, batch.valid)
+        elif _takes_weights(self.loss):
+            found = self.loss(logits, batch.targets, batch.valid, weights=batch.weights)
+        else:
+            raise PriorlabError("these labels have weights, so the loss must take the keyword `weights`")
+        if found.shape not in ((), (len(logits),)):
+            raise PriorlabError(f"a loss must give one value a query, or their mean, not shape {tuple(found.shape)}")
+        return found.expand(len(logits))
+
+
+def loss_name(loss: str | losses.Loss) -> str:
+    """What a config or a checkpoint calls it."""
+    if isinstance(loss, str):
+        return loss
+    for name, built_in in losses.BUILT_IN.items():
+        if loss is built_in:
+            return name
+    if inspect.isfunction(loss):
+        return import_path(loss)
+    return f"{import_path(type(loss))}(...)"  # an instance, which cannot be made again from a name
+
+
+def _takes_weights(loss: losses.Loss) -> bool:
+    parameters = inspect.signature(loss.forward if isinstance(loss, nn.Module) else loss).parameters
+    return "weights" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

@@ -1,18 +1,20 @@
 """Fit a pipeline's stages on dev, each on the ranking that reaches it."""
 
+from priorlab.build.labelled import Labelled
 from priorlab.core.arrays import spread
-from priorlab.core.candidates import Candidates
 from priorlab.core.errors import under_key
-from priorlab.fit.lists import Lists
-from priorlab.fit.weights import learn_weights
-from priorlab.metrics.judgments import Judgments
+from priorlab.fit.loaders import OneBatch
+from priorlab.fit.trainer import quiet_trainer
+from priorlab.fit.weight_module import WeightModule
+from priorlab.labels.base import Targets
 from priorlab.posterior.composer import Composer
-from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.fuse import FittedFusion, Fuse
 from priorlab.posterior.pipeline import Pipeline
+from priorlab.posterior.rerank import EARLIER
 from priorlab.posterior.stage import Request
 
 
-def fit_stages(pipeline: Pipeline, request: Request, judgments: Judgments, skip_unjudged: bool, seed: int) -> None:
+def fit_stages(pipeline: Pipeline, request: Request, targets: Targets, seed: int) -> None:
     request, stages = pipeline.with_as_of(request), list(pipeline.later.items())
     to_fit = [place for place, (_, stage) in enumerate(stages) if stage.needs_dev or isinstance(stage, Fuse)]
     if not to_fit:
@@ -21,9 +23,9 @@ def fit_stages(pipeline: Pipeline, request: Request, judgments: Judgments, skip_
     for place, (name, stage) in enumerate(stages[: to_fit[-1] + 1]):
         with under_key("stages", name):
             if isinstance(stage, Fuse):
-                fit_fusion(stage, ranking, request, judgments, skip_unjudged, seed)
+                stage.fitted = _fit_fusion(stage, Labelled(request, ranking, targets), seed)
             else:
-                stage.fit(ranking, request, judgments)
+                stage.fit(ranking, request, targets.values)
         if place == to_fit[-1]:
             break
         if pipeline.retrieve.whole_corpus and place + 1 == len(pipeline.additive):
@@ -35,20 +37,17 @@ def fit_stages(pipeline: Pipeline, request: Request, judgments: Judgments, skip_
             ranking = stage.apply(ranking, request)
 
 
-def fit_fusion(
-    stage: Fuse, ranking: Candidates, request: Request, judgments: Judgments, skip_unjudged: bool, seed: int
-) -> None:
-    names = stage.names(request.priors)
+def _fit_fusion(stage: Fuse, dev: Labelled, seed: int) -> FittedFusion:
+    priors = dev.request.priors
+    names = stage.names(priors)
     if stage.gamma is not None:
-        composer = Composer(names, [1.0] * (1 + len(names)))
-        composer.set_weights(dict.fromkeys(names, stage.gamma))
+        composer = Composer(names).with_weights(dict.fromkeys(names, stage.gamma))
         verdict = (
             f"Raw fusion, s + {stage.gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
         )
-        stage.adopt(composer, verdict=verdict, incoming_spread=spread(ranking.scores, ranking.valid))
-        return
-    columns = [ranking.scores, *stage.columns(ranking, request).values()]
-    lists = Lists.of(columns, judgments.grades_of(ranking.rows), skip_unjudged)
-    del columns
-    fit = learn_weights(lists, names, stage.fixed, stage.signed, seed)
-    stage.adopt(fit.composer, verdict=fit.verdict, incoming_spread=lists.spreads[0])
+        return FittedFusion(composer, spread(dev.ranking.scores, dev.ranking.valid), verdict)
+    module = WeightModule({n: priors[n] for n in names if n != EARLIER}, stage.fixed, stage.signed, stage.carry)
+    module.seed = seed
+    with quiet_trainer(accelerator="cpu", devices=1, max_epochs=1, limit_val_batches=0) as trainer:
+        trainer.fit(module, OneBatch(dev))
+    return module.fuse.fitted

@@ -1,63 +1,56 @@
-"""A Lightning Trainer that writes nothing unasked, prints nothing, and pickles nothing."""
+"""A Lightning Trainer that writes nothing unasked and prints nothing, and what a user may add to it."""
 
-import json
+import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import torch
-from lightning import Trainer
-from lightning.pytorch.plugins import CheckpointIO
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
+from lightning.pytorch.loggers import Logger
 
-from priorlab.core.errors import PriorlabError
-from priorlab.storage.atomic import atomic_file
+from priorlab.fit.checkpoint_io import SafetensorsCheckpoints
+from priorlab.losses import Loss
 
 
-class SafetensorsCheckpoints(CheckpointIO):
-    """Tensors as safetensors, and the structure around them as JSON in that file's header."""
+@dataclass(frozen=True)
+class Additions:
+    """What a Python caller adds to the fit of the priors."""
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        tensors: dict[str, torch.Tensor] = {}
+    loss: Loss | None = None
+    callbacks: Sequence[Callback] = ()
+    loggers: Sequence[Logger] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)  # of the Trainer
 
-        def packed(value: Any) -> Any:
-            if isinstance(value, torch.Tensor):
-                tensors[name := str(len(tensors))] = value.detach().cpu().clone().contiguous()
-                return {"tensor": name}
-            if isinstance(value, dict):
-                return {"items": [[key, packed(item)] for key, item in value.items()]}
-            return [packed(item) for item in value] if isinstance(value, list | tuple) else value
-
-        header = {"version": "1", "structure": json.dumps(packed(checkpoint))}
-        with atomic_file(Path(path)) as draft:
-            save_file(tensors, draft, header)
-
-    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
-        def unpacked(value: Any) -> Any:
-            if isinstance(value, dict):
-                return (
-                    file.get_tensor(value["tensor"])
-                    if "tensor" in value
-                    else {k: unpacked(v) for k, v in value["items"]}
-                )
-            return [unpacked(item) for item in value] if isinstance(value, list) else value
-
-        try:
-            with safe_open(path, "pt") as file:
-                return unpacked(json.loads(file.metadata()["structure"]))
-        except SafetensorError as error:
-            raise PriorlabError(f"{path} is damaged ({error}); delete it to train those priors again") from None
-
-    def remove_checkpoint(self, path: Any) -> None:
-        Path(path).unlink(missing_ok=True)
+    def for_another_fit(self) -> "Additions":
+        """With callbacks and a loss of its own, since both may have state."""
+        return replace(self, callbacks=copy.deepcopy(self.callbacks), loss=copy.deepcopy(self.loss))
 
 
 @contextmanager
-def quiet_trainer(**options: Any) -> Iterator[Trainer]:
+def quiet_trainer(callbacks: Sequence[Callback] = (), **options: Any) -> Iterator[Trainer]:
+    def has(kind: type) -> bool:
+        return any(isinstance(callback, kind) for callback in callbacks)
+
+    defaults: dict[str, Any] = {
+        "logger": False,
+        "enable_checkpointing": has(Checkpoint),
+        "enable_model_summary": has(ModelSummary),
+        "enable_progress_bar": has(ProgressBar),
+        "enable_autolog_hparams": False,
+        "num_sanity_val_steps": 0,
+    }
+    plugins = options.pop("plugins", None) or []
+    plugins = [SafetensorsCheckpoints(), *(plugins if isinstance(plugins, list) else [plugins])]
+    with _quiet_lightning():
+        yield Trainer(callbacks=list(callbacks), plugins=plugins, **defaults | options)
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
     levels = [logger.level for logger in loggers]
     try:
@@ -65,16 +58,7 @@ def quiet_trainer(**options: Any) -> Iterator[Trainer]:
             logger.setLevel(logging.ERROR)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")
-            yield Trainer(
-                logger=False,
-                enable_checkpointing="callbacks" in options,
-                enable_model_summary=False,
-                enable_progress_bar=False,
-                num_sanity_val_steps=0,
-                use_distributed_sampler=False,
-                plugins=[SafetensorsCheckpoints()],
-                **options,
-            )
+            yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)

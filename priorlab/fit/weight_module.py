@@ -1,85 +1,121 @@
 """The LightningModule that learns λ, and the likelihood's scale, over frozen priors."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from lightning import LightningModule
-from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
+from torch import Tensor
 
-from priorlab.core.arrays import query_chunks
+from priorlab.build.labelled import Labelled
+from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError
+from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.lists import Lists
-from priorlab.losses import listwise
+from priorlab.fit.module import Priors, RankingModule
+from priorlab.fit.saving import save_fitted
+from priorlab.fit.weights import learn_weights, mean_loss
 from priorlab.posterior.composer import Composer
-
-Bounds = list[tuple[float | None, float | None]]
-LEAST_SCALE = 0.01
-LARGEST = 50.0  # of any coefficient: a separable dev set would drive it to infinity
-
-
-class BoundedLBFGS(torch.optim.Optimizer):
-    """SciPy's L-BFGS-B on one parameter vector, with an L1 penalty. A step runs to convergence."""
-
-    def __init__(self, parameter: torch.nn.Parameter, bounds: Bounds, lasso: np.ndarray) -> None:
-        super().__init__([parameter], {})
-        self.parameter, self.bounds, self.lasso = parameter, bounds, lasso
-
-    def step(self, closure: Callable[[], Any]) -> None:  # type: ignore[override]
-        # Each value is a positive part less a negative one, which makes |value| smooth.
-        limits = np.array(
-            [(-LARGEST if low is None else low, LARGEST if high is None else high) for low, high in self.bounds]
-        )
-        start = self.parameter.detach().numpy().clip(*limits.T)
-        parts_limits = np.concatenate([limits.clip(0), (-limits[:, ::-1]).clip(0)])
-        lasso = np.tile(self.lasso, 2)
-
-        def objective(parts: np.ndarray) -> tuple[float, np.ndarray]:
-            self._assign(parts)
-            loss = float(closure())
-            gradient = np.asarray(self.parameter.grad)
-            return loss + lasso @ parts, np.concatenate([gradient, -gradient]) + lasso
-
-        with threadpool_limits(1, "blas"):  # its idle threads would spin against torch's
-            initial = np.concatenate([start.clip(0), (-start).clip(0)])
-            options = {"ftol": 1e-7, "gtol": 1e-4}
-            self._assign(
-                minimize(objective, initial, jac=True, method="L-BFGS-B", bounds=parts_limits, options=options).x
-            )
-
-    def _assign(self, parts: np.ndarray) -> None:
-        self.parameter.data = torch.tensor(np.subtract(*np.split(parts, 2)))
-        self.parameter.grad = None
+from priorlab.posterior.fuse import FittedFusion, Fuse
+from priorlab.posterior.rerank import EARLIER
+from priorlab.runs.run import Run
 
 
-class WeightModule(LightningModule):
-    """The composer has a few numbers, so one full-batch step of a second-order method solves the listwise loss."""
+class WeightModule(RankingModule):
+    """Learns λ on the dev queries, and logs `lambda/NAME`. One epoch is enough, and it changes no prior.
 
-    def __init__(self, composer: Composer, lists: Lists, bounds: Bounds, lasso: float) -> None:
-        super().__init__()
-        self.composer, self.lists, self.bounds, self.lasso = composer, lists, bounds, lasso
-        self.automatic_optimization = False
+    λ is shrunk as far as cross-validation says, and is 0 unless the priors beat the likelihood there.
 
-    def configure_optimizers(self) -> BoundedLBFGS:
-        lasso = np.array([0.0] + [self.lasso] * len(self.composer.names))
-        return BoundedLBFGS(self.composer.coefficients, self.bounds, lasso)
+    Args:
+        priors: By name, already trained: `PriorModule.priors`, `Run.priors`, or from `load_prior`.
+        fixed: The λ that are set by hand, by name.
+        signed: The priors whose λ may be negative.
+        carry: Whether the score from before a re-ranker is one more term.
+        metric: What validation and test measure.
+    """
 
-    def training_step(self, queries: torch.Tensor) -> None:
-        self.solve(queries.numpy(), self.trainer.optimizers[0])
+    fits_on = "dev"
 
-    def solve(self, queries: np.ndarray, optimiser: Any = None) -> None:
-        (optimiser or self.configure_optimizers()).step(lambda: self.losses(queries, backward=True).mean())
+    def __init__(
+        self,
+        priors: Priors,
+        fixed: Mapping[str, float] | None = None,
+        signed: Sequence[str] | None = None,
+        carry: bool = False,
+        metric: str = "nDCG@10",
+    ) -> None:
+        super().__init__(priors, metric)
+        self._fuse = Fuse(weights=dict(fixed) if fixed else None, signed=list(signed) if signed else None, carry=carry)
+        settings = {"fixed": self._fuse.fixed, "signed": self._fuse.signed, "carry": carry, "metric": metric}
+        self.save_hyperparameters({"priors": self.prior_specs(), **settings})
+        self.composer = Composer([*self.priors, EARLIER] if carry else list(self.priors))
+        self.verdict: str | None = None  # None until it is fitted; then why every λ is 0, if it is
+        self.seed = 0
+        self._data: CandidateDataModule | None = None
 
-    def losses(self, queries: np.ndarray, backward: bool = False) -> np.ndarray:
-        """Of each query, a chunk at a time, so that the lists may stay on disk."""
-        values = []
-        for chunk in query_chunks((len(queries), self.lists.gains.shape[1])):
-            arrays = (self.lists.columns, self.lists.gains, self.lists.valid)
-            columns, gains, valid = (torch.from_numpy(np.asarray(array[queries[chunk]])) for array in arrays)
-            with torch.set_grad_enabled(backward):
-                losses = listwise(self.composer(columns), gains, valid)
-                if backward:
-                    (losses.sum() / len(queries)).backward()
-            values.append(losses.detach().double().numpy())
-        return np.concatenate(values)
+    @property
+    def weights(self) -> dict[str, float]:
+        """λ, by name."""
+        return self.composer.weights
+
+    @property
+    def fuse(self) -> Fuse:
+        """The stage that adds the priors, as it is now fitted."""
+        if self.verdict is None:
+            raise PriorlabError("λ is not fitted yet: call trainer.fit(module, data) first")
+        composer = Composer.restore(self.composer.state())
+        self._fuse.fitted = FittedFusion(composer, composer.spreads[0], self.verdict)
+        return self._fuse
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, CandidateDataModule):
+            self._data, self.seed = data, data.config.seed
+            self._fuse.check(data.labelled("dev").request, [])
+
+    def training_step(self, dev: Labelled, batch_idx: int = 0) -> Tensor:
+        """Solves for λ outright, over all the dev queries."""
+        self.prior_modules.eval()
+        with torch.autocast(self.device.type, enabled=False):  # `evaluate` runs the priors at their own precision
+            columns = [dev.ranking.scores, *self._fuse.columns(dev.ranking, dev.request).values()]
+        lists = Lists.of(columns, dev.ranking.rows, dev.targets)
+        del columns
+        fitted = learn_weights(lists, self.composer.names, self._fuse.fixed, self._fuse.signed, self.seed)
+        self.composer.set_extra_state(fitted.composer.state())
+        self.verdict = fitted.verdict
+
+        loss = mean_loss(lists, fitted.composer)
+        figures = {"train/loss": loss} | {f"lambda/{name}": weight for name, weight in self.weights.items()}
+        self.log_dict(figures, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
+        return self.with_every_parameter(loss + 0 * self.composer.coefficients.sum())
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # It has nothing left to do. Manual optimisation would refuse a Trainer that clips or accumulates.
+        return torch.optim.SGD(self.composer.parameters(), lr=0)
+
+    def rank(self, batch: Labelled) -> tuple[Labelled, Candidates]:
+        if self.verdict is None and self.trainer.sanity_checking:
+            return batch, batch.ranking
+        with torch.autocast(self.device.type, enabled=False):
+            return batch, self.fuse.apply(batch.ranking, batch.request)
+
+    def save_run(
+        self, out: str | Path, data: CandidateDataModule | None = None, *, overwrite: bool = False
+    ) -> Run | None:
+        """Write the priors and λ as a run, which every command takes. `data` is by default the one last used.
+
+        Under DDP the first process writes it, and the others get None.
+        """
+        fuse, data = self.fuse, data or self._data
+        if data is None:
+            raise PriorlabError("this module has met no data in this process; call save_run(out, data)")
+        if self._trainer and not self.trainer.is_global_zero:
+            return None
+        return save_fitted(data, self.priors, fuse, Path(out).expanduser(), overwrite)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"verdict": self.verdict}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.verdict = state["verdict"]

@@ -1,17 +1,20 @@
 """Learn a fusion's λ on dev, shrunk toward 0 as far as cross-validation says."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from priorlab.core.arrays import query_chunks
+from priorlab.fit.lbfgs import minimise
 from priorlab.fit.lists import Lists
-from priorlab.fit.trainer import quiet_trainer
-from priorlab.fit.weight_module import LEAST_SCALE, Bounds, WeightModule
+from priorlab.losses import listwise
 from priorlab.metrics.significance import paired
 from priorlab.posterior.composer import Composer
+from priorlab.posterior.fuse import FittedFusion
 
+LEAST_SCALE = 0.01
+_LARGEST = 50.0  # of any coefficient: a separable dev set would drive it to infinity
 _FOLDS = 5
 _FEWEST_QUERIES = 3
 _SIGNIFICANCE = 0.05
@@ -19,53 +22,94 @@ _PENALTIES = (3.0, 2.0, 1.0, 0.5, 0.1)  # over √queries: a λ must clear about
 _SEARCH_CELLS, _SEARCH_QUERIES = 1_000_000, 1_000  # cross-validation samples the larger of the two
 
 
-@dataclass(frozen=True)
-class Fit:
-    composer: Composer
-    verdict: str  # why the learned λ are 0, if they all are
-
-
 def learn_weights(
     lists: Lists, names: Sequence[str], fixed: Mapping[str, float], signed: Sequence[str], seed: int = 0
-) -> Fit:
+) -> FittedFusion:
     """`lists` has the incoming score's column, then one for each name."""
-    composer, queries = Composer(names, lists.spreads), lists.informative()
-    composer.set_weights(fixed)
-    is_free = [name not in fixed for name in names]
+    solver = _Solver(lists, names, fixed, signed)
+    queries = lists.informative()
+    free = [name for name in names if name not in fixed]
+    verdict = ""
     if len(queries) < _FEWEST_QUERIES:
-        reason = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
-        return Fit(composer, reason * any(is_free))
-    held: Bounds = [(LEAST_SCALE, None), *((fixed.get(name, 0.0),) * 2 for name in names)]
-    free = [
-        held[0],
-        *((None if n in signed else 0.0, None) if n not in fixed else b for n, b in zip(names, held[1:], strict=True)),
-    ]
-    penalty = _best_penalty(composer, lists, queries, held, free, seed) if any(is_free) else None
-    module = WeightModule(composer, lists, free if penalty else held, (penalty or 0) / np.sqrt(len(queries)))
-    with quiet_trainer(accelerator="cpu", devices=1, max_epochs=1) as trainer:
-        trainer.fit(module, iter([torch.from_numpy(queries)]))
-    learned = [weight for weight, free in zip(composer.weights.values(), is_free, strict=True) if free]
-    does_no_good = bool(learned) and not any(learned)
-    failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
-    return Fit(composer, f"{failure} in cross-validation on dev: λ is 0." * does_no_good)
+        if free:
+            verdict = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
+        return FittedFusion(solver.composer, lists.spreads[0], verdict)
+
+    penalty = _best_penalty(_Solver(lists, names, fixed, signed), queries, seed) if free else None
+    solver.solve(queries, penalty)
+    if free and not any(solver.composer.weights[name] for name in free):
+        failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
+        verdict = f"{failure} in cross-validation on dev: λ is 0."
+    return FittedFusion(solver.composer, lists.spreads[0], verdict)
 
 
-def _best_penalty(
-    composer: Composer, lists: Lists, queries: np.ndarray, held: Bounds, free: Bounds, seed: int
-) -> float | None:
+def mean_loss(lists: Lists, composer: Composer) -> float:
+    queries = lists.informative()
+    return float(_losses(lists, composer, queries).mean()) if len(queries) else 0.0
+
+
+class _Solver:
+    """The composer has a few numbers, so a second-order method solves the listwise loss over all queries at once."""
+
+    def __init__(self, lists: Lists, names: Sequence[str], fixed: Mapping[str, float], signed: Sequence[str]) -> None:
+        self.lists, self.fixed, self.signed = lists, fixed, signed
+        self.composer = Composer(names, lists.spreads).with_weights(fixed)
+
+    def solve(self, queries: np.ndarray, penalty: float | None) -> None:
+        """From where the last call ended. With no penalty, every λ that is not fixed is held at 0."""
+        coefficients = self.composer.coefficients
+
+        def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+            coefficients.data, coefficients.grad = torch.tensor(values), None
+            loss = _losses(self.lists, self.composer, queries, backward=True).mean()
+            return float(loss), np.asarray(coefficients.grad)
+
+        bounds = [(LEAST_SCALE, _LARGEST), *(self._bounds(name, penalty) for name in self.composer.names)]
+        lasso = np.full(len(bounds), (penalty or 0) / np.sqrt(len(queries)))
+        lasso[0] = 0
+        coefficients.data = torch.tensor(minimise(objective, coefficients.detach().numpy(), np.array(bounds), lasso))
+
+    def _bounds(self, name: str, penalty: float | None) -> tuple[float, float]:
+        if name in self.fixed:
+            return self.fixed[name], self.fixed[name]
+        if penalty is None:
+            return 0, 0
+        if name in self.signed:
+            return -_LARGEST, _LARGEST
+        return 0, _LARGEST
+
+
+def _best_penalty(solver: _Solver, queries: np.ndarray, seed: int) -> float | None:
     """None unless its held-out loss beats that of λ = 0 in a one-sided test: the best of several often wins by luck."""
-    sample = np.random.default_rng(seed).permutation(queries)[
-        : max(_SEARCH_QUERIES, _SEARCH_CELLS // lists.gains.shape[1])
-    ]
-    losses = np.zeros((1 + len(_PENALTIES), len(sample)))
-    trial = Composer.restore(composer.state())
+    lists, penalties = solver.lists, (None, *_PENALTIES)
+    sample_size = max(_SEARCH_QUERIES, _SEARCH_CELLS // lists.targets.shape[1])
+    sample = np.random.default_rng(seed).permutation(queries)[:sample_size]
+    losses = np.zeros((len(penalties), len(sample)))
     for fold in range(min(_FOLDS, len(sample))):
         held_out = sample[fold::_FOLDS]
         rest = np.setdiff1d(sample, held_out)
-        for place, penalty in enumerate((0.0, *_PENALTIES)):
-            module = WeightModule(trial, lists, free if penalty else held, penalty / np.sqrt(len(rest)))
-            module.solve(rest)
-            losses[place, fold::_FOLDS] = module.losses(held_out)
+        for place, penalty in enumerate(penalties):
+            solver.solve(rest, penalty)
+            losses[place, fold::_FOLDS] = _losses(lists, solver.composer, held_out)
     best = int(losses.mean(1).argmin())
     gain = paired(losses[0], losses[best])
-    return _PENALTIES[best - 1] if gain.mean > 1e-4 and gain.p / 2 < _SIGNIFICANCE else None
+    if gain.mean > 1e-4 and gain.p / 2 < _SIGNIFICANCE:
+        return penalties[best]
+    return None
+
+
+def _losses(lists: Lists, composer: Composer, queries: np.ndarray, backward: bool = False) -> np.ndarray:
+    """Of each query, a chunk at a time, so that the lists may stay on disk."""
+    values = []
+    for chunk in query_chunks((len(queries), lists.targets.shape[1])):
+        own = queries[chunk]
+        columns, targets, valid = (
+            torch.from_numpy(array[own]) for array in (lists.columns, lists.targets, lists.valid)
+        )
+        weights = None if lists.weights is None else torch.from_numpy(lists.weights[own])
+        with torch.set_grad_enabled(backward):
+            losses = listwise(composer(columns), targets, valid, weights=weights)
+            if backward:
+                (losses.sum() / len(queries)).backward()
+        values.append(losses.detach().double().numpy())
+    return np.concatenate(values)

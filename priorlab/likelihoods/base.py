@@ -46,6 +46,10 @@ class Boost:
 class Likelihood(Component):
     """A first stage implements `retrieve`, a re-ranker `score`; some do both."""
 
+    _seam = "likelihood"
+    only_known_queries = ""  # why it cannot answer a new query, if it cannot
+    is_tied_to_data = False  # whether it means nothing on another collection
+
     def bind(self, collection: Collection) -> None:
         """Take the documents to work on. No model runs, and no index is built, here."""
         self.corpus = collection.corpus

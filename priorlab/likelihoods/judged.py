@@ -17,6 +17,11 @@ from priorlab.likelihoods.base import Boost, Likelihood
 class Judged(Likelihood):
     """`scorer` scores the pool, and adds its own top `mined` documents to it as negatives."""
 
+    only_known_queries = (
+        "this run's candidates come from judgments; to search, run: priorlab train --from RUN --likelihood bm25"
+    )
+    is_tied_to_data = True
+
     def __init__(self, scorer: Any = "bm25", mined: NonNegativeInt = 0) -> None:
         self.scorer, self.mined = build(scorer, Likelihood), mined
         self.pin(scorer=self.scorer)

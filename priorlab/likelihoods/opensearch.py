@@ -21,6 +21,8 @@ _ATTEMPTS = 6
 class OpenSearch(Likelihood):
     """The index's `_id`s are the corpus's ids."""
 
+    is_tied_to_data = True
+
     def __init__(self, url: str, index: str, text_field: str = "text", date_field: str = "date") -> None:
         self.url, self.index, self.text_field, self.date_field = url, index, text_field, date_field
         self.client = connect(url)

@@ -21,7 +21,7 @@ from priorlab.storage.digest import digest, text_keys
 
 
 def cached_run_file(lines: pl.DataFrame) -> Path:
-    """A file in the cache for a run that so far exists only in memory."""
+    """A file in the cache for lines that so far exist only in memory."""
     lines = lines.with_columns(pl.col("query").cast(pl.String))
     key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy())
     return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
@@ -33,15 +33,18 @@ class RunFile(Likelihood):
     `spelling` holds `columns` and `reading`; a config fills in its own.
     """
 
+    only_known_queries = "this run's likelihood is a run file, which cannot answer new queries; use `priorlab rerank`"
+    is_tied_to_data = True
+
     def __init__(self, path: AbsolutePath, multiplier: PositiveFloat = 1.0, spelling: dict | None = None) -> None:
         self.path, self.multiplier, self.source = path, multiplier, Source.parse(spelling or {})
 
     @classmethod
-    def of(cls, lines: pl.DataFrame, like: Likelihood) -> "RunFile":
-        """From lines already read. They are rescaled as `like`'s were, if that is a run file too."""
-        run = cls(Path("the run"), like.multiplier if isinstance(like, RunFile) else 1.0)
-        run.lines = RunLines.of(lines)
-        return run
+    def of(cls, lines: pl.DataFrame, multiplier: float = 1.0) -> "RunFile":
+        """From lines already read."""
+        run_file = cls(Path("the run"), multiplier)
+        run_file.lines = RunLines.of(lines)
+        return run_file
 
     @cached_property
     def lines(self) -> RunLines:

@@ -1,6 +1,6 @@
 """Several systems on the same queries, each against the first."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,8 @@ class Comparison:
     test: Test = "t"
     correction: Correction = "holm"
     users: np.ndarray | None = None  # given, they are the unit of significance
+    # For a system whose values are means over several seeds: by metric, each seed's own mean.
+    by_seed: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -54,27 +56,57 @@ class Comparison:
                     for metric, difference in self.differences.get(system, {}).items()
                 },
             }
+            if system in self.by_seed:
+                result[system]["by_seed"] = self.by_seed[system]
         return result
 
     def table(self, title: str = "Results") -> Table:
         means = self.means
         baseline = next(iter(means))
-        rows = [
-            {"metric": metric, "system": system, "value": means[system][metric]}
-            | (difference_cells(self.differences[system][metric]) if system != baseline else {})
-            for metric in means[baseline]
-            for system in means
-        ]
-        note = f"{len(self.query_ids):,} queries."
-        if len(means) > 1:
-            note += f" Paired two-sided {self.test} test against {baseline}"
-            note += f", on the means of {len(set(self.users))} users" if self.users is not None else ""
-            note += (
-                f", with {self.correction.title()}'s correction."
-                if len(means) > 2 and self.correction != "none"
-                else "."
-            )
-        return Table(title, rows, [note])
+        rows = []
+        for metric in means[baseline]:
+            for system in means:
+                row: dict[str, Any] = {"metric": metric, "system": system, "value": means[system][metric]}
+                if self.by_seed:
+                    row |= self._seed_cells(system, metric)
+                if system != baseline:
+                    row |= difference_cells(self.differences[system][metric])
+                rows.append(row)
+        return Table(title, rows, [self._method()])
+
+    def paper_table(self, title: str = "Results") -> Table:
+        """A row for each system and a column for each metric, as `mean ± sd` over seeds."""
+        rows = []
+        for system, means in self.means.items():
+            row = {"system": system}
+            for metric, mean in means.items():
+                row[metric] = f"{mean:.4f}"
+                if (deviation := self._seed_cells(system, metric)["sd"]) is not None:
+                    row[metric] += f" ± {deviation:.4f}"
+                if system in self.differences and self.differences[system][metric].p < 0.05:
+                    row[metric] += "†"
+            rows.append(row)
+        return Table(title, rows, [self._method(), "† marks p < 0.05."])
+
+    def _seed_cells(self, system: str, metric: str) -> dict[str, Any]:
+        if system not in self.by_seed:
+            return {"seeds": None, "sd": None}
+        means = self.by_seed[system][metric]
+        return {"seeds": len(means), "sd": float(np.std(means, ddof=1))}
+
+    def _method(self) -> str:
+        sentences = [f"{len(self.query_ids):,} queries."]
+        baseline, *others = self.values
+        if others:
+            test = f"Paired two-sided {self.test} test against {baseline}"
+            if self.users is not None:
+                test += f", on the means of {len(set(self.users))} users"
+            if len(others) > 1 and self.correction != "none":
+                test += f", with {self.correction.title()}'s correction"
+            sentences.append(f"{test}.")
+        if self.by_seed:
+            sentences.append("A query's value is its mean over seeds; the spread is the seeds' standard deviation.")
+        return " ".join(sentences)
 
     def __str__(self) -> str:
         return str(self.table())

@@ -40,6 +40,11 @@ class Judgments:
 
         return by_chunks(rows.shape, look_up)
 
+    def by_query(self) -> np.ndarray:
+        """[queries, any]: all of each query's grades, padded with NaN."""
+        packed = Candidates.from_pairs(self.count, self.query, np.zeros(len(self.query), np.int32), self.grades)
+        return np.where(packed.valid, packed.scores, np.nan)
+
     def best(self, measure: Measure) -> np.ndarray:
         return measure.best(self.query, self.grades, self.count)
 

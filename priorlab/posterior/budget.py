@@ -39,11 +39,14 @@ class Budget(Deciding):
     def check(self, request: Request, earlier: list[Stage]) -> None:
         super().check(request, earlier)
         request.priors.evidence.corpus.require_text("a budget")
-        _ = self.tokenizer, [request.priors[name] for name in self.floors]
+        _ = self.tokenizer  # loading it shows what is wrong with it
+        for name in self.floors:
+            request.priors.require(name)
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
         sizes = self._sizes(ranking, request)
-        values = probabilities(ranking) * ranking.extras.get(NOVELTY, 1) * self._admitted(ranking, request)
+        worth = probabilities(ranking) * ranking.extras.get(NOVELTY, 1)
+        values = np.where(self._admitted(ranking, request), worth, 0)
         chosen = np.array([prp.best_subset(*query, self.tokens) for query in zip(values, sizes, strict=True)])
         return ranking.noting(**{TOKENS: sizes}).keep(chosen)
 
@@ -68,7 +71,7 @@ class Budget(Deciding):
                 "passages": float(chosen.valid.sum(1).mean()),
                 "tokens": float((chosen.extras[TOKENS] * chosen.valid).sum(1).mean()),
                 "expected relevant": float(probabilities(chosen).sum(1).mean()),
-                "really relevant": float((judgments.grades_of(chosen.rows) >= self.fitted["level"]).sum(1).mean()),
+                "really relevant": float((judgments.grades_of(chosen.rows) >= self.fitted.level).sum(1).mean()),
             }
             for name, chosen in choices.items()
         ]
@@ -87,7 +90,8 @@ class Budget(Deciding):
         corpus = request.priors.evidence.corpus
         rows, place = np.unique(ranking.rows.clip(0), return_inverse=True)
         sizes = corpus.words[rows].astype(np.int64)
-        for part in slices(len(rows), 2048) if self.tokenizer else ():
-            tokens = self.tokenizer(corpus.texts(rows[part]), add_special_tokens=False, verbose=False)
-            sizes[part] = [len(ids) for ids in tokens["input_ids"]]
-        return sizes[place.reshape(ranking.rows.shape)] * ranking.valid
+        if self.tokenizer:
+            for part in slices(len(rows), 2048):
+                tokens = self.tokenizer(corpus.texts(rows[part]), add_special_tokens=False, verbose=False)
+                sizes[part] = [len(ids) for ids in tokens["input_ids"]]
+        return np.where(ranking.valid, sizes[place.reshape(ranking.rows.shape)], 0)

@@ -1,5 +1,6 @@
 """Turn scores into P(relevant | q, d)."""
 
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal
 
@@ -17,9 +18,31 @@ from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.stage import Request, Stage
 
 PROBABILITY = "probability"
-RELIABILITY = "Reliability"
 _TEMPERATURES = (0.25, 0.5, 1, 2, 4)  # in units of the scores' spread
 _SURE = 1e-4  # no probability is nearer to 0 or 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    slope: float
+    intercept: float
+    inputs: list[float] | None = None  # with `outputs`, the steps of an isotonic fit
+    outputs: list[float] | None = None
+
+    def probabilities(self, normalised: np.ndarray) -> np.ndarray:
+        if self.inputs is not None and self.outputs is not None:
+            return np.interp(normalised, self.inputs, self.outputs)
+        return expit(self.slope * normalised + self.intercept)
+
+
+@dataclass(frozen=True)
+class Relevance:
+    level: int  # the lowest relevant grade
+
+
+class Reliability(Table):
+    """Predicted against observed relevance, which the report draws."""
 
 
 class Calibrate(Stage):
@@ -29,6 +52,8 @@ class Calibrate(Stage):
     """
 
     needs_dev = True
+    fitted_type = Calibration
+    fitted: Calibration
 
     def __init__(
         self,
@@ -41,36 +66,27 @@ class Calibrate(Stage):
 
     def fit(self, ranking: Candidates, request: Request, judgments: Judgments) -> None:
         from sklearn.isotonic import IsotonicRegression
-        from sklearn.linear_model import LogisticRegression
 
         top = ranking.top(self.depth)
         counted, relevant = self._labels(top, judgments)
         relevant = relevant[counted]
         if relevant.all() or not relevant.any():
             raise PriorlabError("calibration needs both relevant and irrelevant candidates among the dev queries'")
-        trials = []
-        for temperature in np.multiply(_TEMPERATURES, spread(top.scores, top.valid)):
+        trials = {}
+        for temperature in np.multiply(_TEMPERATURES, spread(top.scores, top.valid)).tolist():
             inputs = _normalised(top, temperature)[counted]
-            model = LogisticRegression(C=100).fit(inputs[:, None], relevant)
-            slope, intercept = float(model.coef_[0, 0]), float(model.intercept_[0])
-            if slope < 0:  # the order always comes from the score
-                slope, intercept = 0.0, float(np.log(relevant.mean() / (1 - relevant.mean())))
-            trials.append(
-                (calibration.log_loss(expit(slope * inputs + intercept), relevant), temperature, slope, intercept)
-            )
-        _, temperature, slope, intercept = min(trials)
-        self.fitted = {"temperature": temperature, "slope": slope, "intercept": intercept}
+            platt = Calibration(temperature, *_logistic_fit(inputs, relevant))
+            trials[platt] = calibration.log_loss(platt.probabilities(inputs), relevant)
+        self.fitted = min(trials, key=trials.__getitem__)
         if self.method == "isotonic":
-            steps = IsotonicRegression().fit(_normalised(top, temperature)[counted], relevant)
-            self.fitted |= {"inputs": steps.X_thresholds_.tolist(), "outputs": steps.y_thresholds_.tolist()}
+            steps = IsotonicRegression().fit(_normalised(top, self.fitted.temperature)[counted], relevant)
+            self.fitted = replace(
+                self.fitted, inputs=steps.X_thresholds_.tolist(), outputs=steps.y_thresholds_.tolist()
+            )
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
-        top, fitted = ranking.top(self.depth), self.fitted
-        inputs = _normalised(top, fitted["temperature"])
-        if self.method == "isotonic":
-            probability = np.interp(inputs, fitted["inputs"], fitted["outputs"])
-        else:
-            probability = expit(fitted["slope"] * inputs + fitted["intercept"])
+        top = ranking.top(self.depth)
+        probability = self.fitted.probabilities(_normalised(top, self.fitted.temperature))
         return top.noting(**{PROBABILITY: np.where(top.valid, probability.clip(_SURE, 1 - _SURE), 0)})
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
@@ -99,7 +115,7 @@ class Calibrate(Stage):
             Table(
                 "Calibration", quality, [note, "The base rate gives every candidate this split's own relevant share."]
             ),
-            Table(RELIABILITY, reliability, [f"Over each query's top {min(tops)}."]),
+            Reliability("Reliability", reliability, [f"Over each query's top {min(tops)}."]),
             Table(
                 "Expectations at each cutoff", expected, [f"Means over queries. Recall is of the top {after.depth}."]
             ),
@@ -107,22 +123,36 @@ class Calibrate(Stage):
 
     def _labels(self, ranking: Candidates, judgments: Judgments) -> tuple[np.ndarray, np.ndarray]:
         grades = judgments.grades_of(ranking.rows)
-        return np.isfinite(grades) if self.unjudged == "skip" else ranking.valid, grades >= self.level
+        counted = np.isfinite(grades) if self.unjudged == "skip" else ranking.valid
+        return counted, grades >= self.level
 
 
 class Deciding(Stage):
     """A stage that acts on probabilities, and judges itself at the calibrator's level of relevance."""
+
+    fitted_type = Relevance
+    fitted: Relevance
 
     def check(self, request: Request, earlier: list[Stage]) -> None:
         since_rerank = takewhile(lambda stage: not isinstance(stage, Rerank), reversed(earlier))
         calibrator = next((stage for stage in since_rerank if isinstance(stage, Calibrate)), None)
         if calibrator is None:
             raise SettingError((), "needs a calibrate stage before it, and after any rerank")
-        self.fitted = {"level": calibrator.level}
+        self.fitted = Relevance(calibrator.level)
 
 
 def probabilities(ranking: Candidates) -> np.ndarray:
     return np.where(ranking.valid, ranking.extras[PROBABILITY], 0)
+
+
+def _logistic_fit(inputs: np.ndarray, relevant: np.ndarray) -> tuple[float, float]:
+    """A slope and an intercept. The slope is never negative: the order always comes from the score."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=100).fit(inputs[:, None], relevant)
+    if model.coef_[0, 0] < 0:
+        return 0.0, float(np.log(relevant.mean() / (1 - relevant.mean())))
+    return float(model.coef_[0, 0]), float(model.intercept_[0])
 
 
 def _normalised(ranking: Candidates, temperature: float) -> np.ndarray:

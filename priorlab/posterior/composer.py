@@ -15,18 +15,24 @@ class Composer(nn.Module):
     either. Scores are served in the likelihood's own units, so that every λ at 0 leaves them untouched.
     """
 
-    def __init__(self, names: Sequence[str], spreads: Sequence[float]) -> None:
-        """`spreads` has the likelihood's first, then one for each name."""
+    def __init__(self, names: Sequence[str], spreads: Sequence[float] | None = None) -> None:
+        """`spreads` has the likelihood's first, then one for each name. Without them, each λ is a raw γ."""
         super().__init__()
-        self.names, self.spreads = list(names), [float(spread) for spread in spreads]
+        self.names = list(names)
+        self.spreads = [float(spread) for spread in spreads or [1.0] * (1 + len(names))]
         self.coefficients = nn.Parameter(torch.tensor([1.0] + [0.0] * len(names), dtype=torch.float64))
 
-    def forward(self, standardised: Tensor) -> Tensor:
-        """Log-odds from [queries, depth, 1 + terms] columns, each centred in its query and over its spread."""
-        return standardised @ self.coefficients.to(standardised.dtype)
+    def forward(self, standardised: Tensor, names: Sequence[str] | None = None) -> Tensor:
+        """Log-odds from [queries, depth, 1 + names] columns, each centred in its query and over its spread."""
+        coefficients: Tensor = self.coefficients
+        if names is not None:
+            coefficients = coefficients[[0, *map(self._column, names)]]
+        with torch.autocast(standardised.device.type, enabled=False):  # half precision would make false ties
+            return standardised @ coefficients.to(standardised.dtype)
 
     @property
     def scale(self) -> float:
+        """The log-odds that one standard deviation of the likelihood is worth."""
         return self.coefficients[0].item()
 
     @property
@@ -34,31 +40,46 @@ class Composer(nn.Module):
         """λ, by name."""
         return dict(zip(self.names, self.coefficients[1:].tolist(), strict=True))
 
-    def set_weights(self, weights: Mapping[str, float]) -> None:
+    def with_weights(self, weights: Mapping[str, float]) -> "Composer":
+        """A copy in which these λ are changed."""
+        changed = Composer.restore(self.state())
         for name, weight in weights.items():
-            self.coefficients.data[1 + self.names.index(name)] = weight
+            changed.coefficients.data[self._column(name)] = weight
+        return changed
 
     def log_odds_per_unit(self, name: str) -> float:
-        return self.weights[name] / self.spreads[1 + self.names.index(name)]
+        return self.weights[name] / self.spreads[self._column(name)]
 
     def gamma_per_weight(self, name: str) -> float:
         """The paper's raw γ, in `s + γ·u`, that λ = 1 comes to."""
-        return self.spreads[0] / (self.scale * self.spreads[1 + self.names.index(name)])
+        return self.spreads[0] / (self.scale * self.spreads[self._column(name)])
 
     @property
     def gammas(self) -> dict[str, float]:
+        """What multiplies each prior's raw value, by name."""
         return {name: weight * self.gamma_per_weight(name) for name, weight in self.weights.items()}
 
     def terms(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """What each prior adds to the likelihood's score."""
+        """What each prior adds to the likelihood's score, given its raw values."""
         gammas = self.gammas
         return {name: gammas[name] * scores for name, scores in values.items()}
 
     def state(self) -> dict[str, Any]:
+        """As JSON, for `restore`."""
         return {"names": self.names, "spreads": self.spreads, "coefficients": self.coefficients.tolist()}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Composer":
-        composer = cls(state["names"], state["spreads"])
-        composer.coefficients.data = torch.tensor(state["coefficients"], dtype=torch.float64)
+        composer = cls(state["names"])
+        composer.set_extra_state(state)
         return composer
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return self.state()
+
+    def set_extra_state(self, state: Mapping[str, Any]) -> None:
+        self.spreads = list(state["spreads"])
+        self.coefficients.data.copy_(torch.tensor(state["coefficients"], dtype=torch.float64))
+
+    def _column(self, name: str) -> int:
+        return 1 + self.names.index(name)

@@ -23,20 +23,25 @@ class Cutoff(Deciding):
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         probability = probabilities(before)
-        relevant = judgments.grades_of(before.rows) >= self.fitted["level"]
+        relevant = judgments.grades_of(before.rows) >= self.fitted.level
         gaps = np.pad(prp.envelope_gap(probability), ((0, 0), (1, 0)))
         policies = {"least expected cost": after.valid.sum(1)}
         policies |= {f"top {k}": before.valid[:, :k].sum(1) for k in (0, 1, 3, 10)}
         rows = []
         for policy, lengths in policies.items():
             returned = np.arange(before.depth) < lengths[:, None]
-            costs = [
-                np.where(returned, self.c_fp * (1 - p), self.c_fn * p).sum(1).mean() for p in (probability, relevant)
-            ]
-            gap = np.take_along_axis(gaps, lengths[:, None], 1).mean()
-            figures = map(float, (lengths.mean(), *costs, gap))
             rows.append(
-                {"policy": policy}
-                | dict(zip(("results", "expected cost", "real cost", "gap to envelope"), figures, strict=True))
+                {
+                    "policy": policy,
+                    "results": float(lengths.mean()),
+                    "expected cost": self._cost(returned, probability),
+                    "real cost": self._cost(returned, relevant),
+                    "gap to envelope": float(np.take_along_axis(gaps, lengths[:, None], 1).mean()),
+                }
             )
         return [Table("Cutoff", rows, [f"Means over queries, with c_fp = {self.c_fp:g} and c_fn = {self.c_fn:g}."])]
+
+    def _cost(self, returned: np.ndarray, probability: np.ndarray) -> float:
+        """The mean over queries."""
+        costs = np.where(returned, self.c_fp * (1 - probability), self.c_fn * probability)
+        return float(costs.sum(1).mean())

@@ -28,7 +28,8 @@ class Diversify(Stage):
 
     def check(self, request: Request, earlier: list[Stage]) -> None:
         request.priors.evidence.corpus.require_text("diversify")
-        _ = self.encoder and self.encoder.model
+        if self.encoder:
+            _ = self.encoder.model  # loading it shows what is wrong with it
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
         top = ranking.top(self.depth)

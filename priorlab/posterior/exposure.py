@@ -1,5 +1,6 @@
 """Meet a target for a group's share of the top k, by adding one offset to the group."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -20,10 +21,62 @@ from priorlab.priors.prior_set import PriorSet
 _TOLERANCE = 0.02  # how far dev may be from the target, as when ties move many documents at once
 
 
+@dataclass(frozen=True)
+class GroupOffset:
+    offset: float
+    dev_share: float
+
+
+@dataclass(frozen=True)
+class _Contenders:
+    """The best k of the group and the best k of the rest: no others can ever be in the top k."""
+
+    ranking: Candidates
+    k: int
+
+    @classmethod
+    def among(cls, ranking: Candidates, inside: np.ndarray, k: int) -> "_Contenders":
+        place_in_own_side = np.where(inside, inside.cumsum(1), (~inside).cumsum(1))
+        return cls(ranking.noting(inside=inside).keep(place_in_own_side <= k).top(2 * k), k)
+
+    @property
+    def places(self) -> int:
+        """How many are filled in all the queries' top k."""
+        return max(1, int(self.ranking.valid[:, : self.k].sum()))
+
+    @property
+    def reach(self) -> float:
+        """An offset large enough to put the whole group first."""
+        scores = self.ranking.scores[self.ranking.valid]
+        if not len(scores) or not np.ptp(scores):
+            return 1.0
+        return 2 * float(np.ptp(scores))
+
+    def share_at(self, offset: float) -> float:
+        inside = self.ranking.extras["inside"] & self.ranking.valid
+        top = order(np.where(inside, self.ranking.scores + offset, self.ranking.scores), self.ranking.rows)
+        return int(np.take_along_axis(inside, top[:, : self.k], 1).sum()) / self.places
+
+    def offset_for(self, target: float) -> float:
+        """By bisection. Of the offsets that give the target, it is the nearest to 0."""
+        must_rise = self.share_at(0) < target
+        low, high = -self.reach, self.reach
+        for _ in range(50):
+            middle = (low + high) / 2
+            share = self.share_at(middle)
+            if share < target or (share == target and not must_rise):
+                low = middle
+            else:
+                high = middle
+        return min((high, low), key=lambda offset: abs(self.share_at(offset) - target))
+
+
 class Exposure(Additive):
     """`group` holds a group prior's settings. With `at_least` or `at_most`, a target already met costs nothing."""
 
     needs_dev = True
+    fitted_type = GroupOffset
+    fitted: GroupOffset
 
     def __init__(
         self,
@@ -41,38 +94,15 @@ class Exposure(Additive):
 
     def fit(self, ranking: Candidates, request: Request, judgments: Judgments) -> None:
         inside = self._members.scores("group", ranking.rows, request.context) > 0
-        # Only the best k of each side can ever be in the top k.
-        contends = np.where(inside, inside.cumsum(1), (~inside).cumsum(1)) <= self.k
-        few = ranking.noting(inside=inside).keep(contends).top(2 * self.k)
-
-        def share_at(offset: float) -> float:
-            top = order(few.scores + offset * few.extras["inside"], few.rows)[:, : self.k]
-            return float(
-                np.take_along_axis(few.extras["inside"] & few.valid, top, 1).sum()
-                / max(1, few.valid[:, : self.k].sum())
-            )
-
-        now, offset = share_at(0), 0.0
-        if not {"exactly": now == self.share, "at_least": now >= self.share, "at_most": now <= self.share}[self.bound]:
-            high = 2 * float(np.ptp(few.scores[few.valid])) or 1.0 if few.valid.any() else 1.0
-            low, least, most = -high, share_at(-high), share_at(high)
-            for _ in range(50):
-                middle = (low + high) / 2
-                is_short = share_at(middle) < self.share if now < self.share else share_at(middle) <= self.share
-                low, high = (middle, high) if is_short else (low, middle)
-            offset = min((high, low), key=lambda trial: abs(share_at(trial) - self.share))
-            if not least <= self.share <= most or abs(share_at(offset) - self.share) > max(
-                _TOLERANCE, 1 / few.valid[:, : self.k].sum()
-            ):
-                raise SettingError(
-                    ("share",),
-                    f"{self.share:.1%} cannot be met: on dev, the group's share of the top {self.k} can range from "
-                    f"{least:.1%} to {most:.1%}, and the nearest is {share_at(offset):.1%}",
-                )
-        self.fitted = {"offset": offset, "dev_share": share_at(offset)}
+        contenders = _Contenders.among(ranking, inside, self.k)
+        offset = 0.0
+        if not self._is_met_by(contenders.share_at(0)):
+            offset = contenders.offset_for(self.share)
+            self._require_within_reach(contenders, offset)
+        self.fitted = GroupOffset(offset, contenders.share_at(offset))
 
     def terms(self, rows: np.ndarray, context: Context, priors: PriorSet) -> dict[str, np.ndarray]:
-        return {"exposure": self.fitted["offset"] * self._members.scores("group", rows, context)}
+        return {"exposure": self.fitted.offset * self._members.scores("group", rows, context)}
 
     def depends_on(self, priors: PriorSet) -> tuple[bool, bool]:
         return self.group.uses_time, False
@@ -81,16 +111,35 @@ class Exposure(Additive):
         return None
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
-        measure, rows = Measure.parse(f"nDCG@{self.k}"), []
+        measure = Measure.parse(f"nDCG@{self.k}")
+        rows, quality = [], {}
         for name, ranking in (("before", before), ("after", after)):
             top = ranking.top(self.k)
             share = self._members.scores("group", top.rows, request.context).sum() / max(1, top.valid.sum())
-            rows.append(
-                {"policy": name, "share": float(share), measure.name: float(judgments.evaluate(top, measure).mean())}
-            )
+            quality[name] = float(judgments.evaluate(top, measure).mean())
+            rows.append({"policy": name, "share": float(share), measure.name: quality[name]})
         note = (
             f"Target: {self.bound.replace('_', ' ')} {self.share:.1%} of the top {self.k}. An offset of "
-            f"{self.fitted['offset']:+.4g} gave {self.fitted['dev_share']:.1%} on dev. "
-            f"It costs {rows[0][measure.name] - rows[1][measure.name]:.4f} {measure.name} here."  # type: ignore[operator]
+            f"{self.fitted.offset:+.4g} gave {self.fitted.dev_share:.1%} on dev. "
+            f"It costs {quality['before'] - quality['after']:.4f} {measure.name} here."
         )
         return [Table(f"Exposure: {self.group.describe(1)}", rows, [note])]
+
+    def _is_met_by(self, share: float) -> bool:
+        if self.bound == "at_least":
+            return share >= self.share
+        if self.bound == "at_most":
+            return share <= self.share
+        return share == self.share
+
+    def _require_within_reach(self, contenders: _Contenders, offset: float) -> None:
+        least, most = contenders.share_at(-contenders.reach), contenders.share_at(contenders.reach)
+        nearest = contenders.share_at(offset)
+        is_near = abs(nearest - self.share) <= max(_TOLERANCE, 1 / contenders.places)
+        if least <= self.share <= most and is_near:
+            return
+        raise SettingError(
+            ("share",),
+            f"{self.share:.1%} cannot be met: on dev, the group's share of the top {self.k} can range from "
+            f"{least:.1%} to {most:.1%}, and the nearest is {nearest:.1%}",
+        )

@@ -1,5 +1,8 @@
 """Add priors to the incoming score."""
 
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,16 @@ from priorlab.core.component import suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
 from priorlab.posterior.composer import Composer
+from priorlab.posterior.rerank import EARLIER, Rerank
 from priorlab.posterior.stage import Additive, Request, Stage, added
 from priorlab.priors.prior_set import PriorSet
 
-EARLIER = "earlier"  # the term for the score that the candidates had before they were re-ranked
+
+@dataclass(frozen=True)
+class FittedFusion:
+    composer: Composer
+    incoming_spread: float  # of dev's scores, by which another ranker's can be told
+    verdict: str = ""  # what the weights table says of these λ, such as why they are all 0
 
 
 class Fuse(Additive):
@@ -20,6 +29,8 @@ class Fuse(Additive):
 
     `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled.
     """
+
+    fitted: FittedFusion
 
     def __init__(
         self,
@@ -31,37 +42,34 @@ class Fuse(Additive):
     ) -> None:
         if gamma is not None and (weights or signed or carry):
             raise SettingError(("gamma",), "is raw, and cannot go with weights, signed or carry")
-        self.chosen, self.fixed, self.signed, self.carry, self.gamma = (
-            priors,
-            weights or {},
-            signed or [],
-            carry,
-            gamma,
-        )
+        self.chosen = priors
+        self.fixed = weights or {}
+        self.signed = signed or []
+        self.carry = carry
+        self.gamma = gamma
         self.needs_dev = gamma is None
 
     def names(self, priors: PriorSet) -> list[str]:
-        return [*(priors.names if self.chosen is None else self.chosen), *[EARLIER] * self.carry]
+        names = priors.names if self.chosen is None else self.chosen
+        return [*names, EARLIER] if self.carry else list(names)
 
     def check(self, request: Request, earlier: list[Stage]) -> None:
-        known, names = request.priors.names, self.names(request.priors)
-        for key, given, allowed in (
-            ("priors", self.chosen or [], known),
-            ("weights", self.fixed, names),
-            ("signed", self.signed, names),
-        ):
-            for name in given:
-                if name not in allowed:
-                    raise SettingError((key,), f"there is no prior '{name}' here{suggestion(name, allowed)}")
-        if self.carry and not any(stage.spec()["type"] == "rerank" for stage in earlier):
+        names = self.names(request.priors)
+        _require_among("priors", self.chosen or [], request.priors.names)
+        _require_among("weights", list(self.fixed), names)
+        _require_among("signed", self.signed, names)
+        if self.carry and not any(isinstance(stage, Rerank) for stage in earlier):
             raise SettingError(("carry",), "needs a rerank stage before this one")
 
     @property
     def composer(self) -> Composer:
-        return Composer.restore(self.fitted)
+        return self.fitted.composer
 
-    def adopt(self, composer: Composer, **notes: Any) -> None:
-        self.fitted = getattr(self, "fitted", {}) | composer.state() | notes
+    def with_weights(self, weights: Mapping[str, float]) -> "Fuse":
+        """A fitted copy, in which these λ are changed."""
+        changed = copy.copy(self)
+        changed.fitted = replace(self.fitted, composer=self.composer.with_weights(weights))
+        return changed
 
     def columns(self, ranking: Candidates, request: Request) -> dict[str, np.ndarray]:
         """The raw value of each term."""
@@ -82,9 +90,25 @@ class Fuse(Additive):
         return added(ranking, terms, request.explain)
 
     def without_priors(self) -> Stage | None:
+        if not self.carry:
+            return None
         fixed = {name: weight for name, weight in self.fixed.items() if name == EARLIER}
-        return Fuse([], fixed, [EARLIER] * (EARLIER in self.signed), carry=True) if self.carry else None
+        signed = [name for name in self.signed if name == EARLIER]
+        return Fuse([], fixed, signed, carry=True)
+
+    def fitted_as_json(self) -> dict[str, Any]:
+        fitted = self.fitted
+        return fitted.composer.state() | {"verdict": fitted.verdict, "incoming_spread": fitted.incoming_spread}
+
+    def restore_fitted(self, saved: dict[str, Any]) -> None:
+        self.fitted = FittedFusion(Composer.restore(saved), saved["incoming_spread"], saved["verdict"])
 
     def _active(self) -> list[str]:
         """A prior whose λ is 0 is never run."""
         return [name for name, weight in self.composer.weights.items() if weight and name != EARLIER]
+
+
+def _require_among(key: str, given: list[str], allowed: list[str]) -> None:
+    for name in given:
+        if name not in allowed:
+            raise SettingError((key,), f"there is no prior '{name}' here{suggestion(name, allowed)}")

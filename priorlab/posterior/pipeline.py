@@ -1,5 +1,6 @@
 """A likelihood and its stages, in order."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
@@ -75,16 +76,21 @@ class Pipeline:
         plain = {name: stage.without_priors() for name, stage in self.stages.items()}
         return Pipeline(self.likelihood, {name: stage for name, stage in plain.items() if stage})
 
+    def with_stages(self, changed: Mapping[str, Stage]) -> "Pipeline":
+        """A copy in which these stages take the places of their namesakes."""
+        return Pipeline(self.likelihood, self.stages | dict(changed))
+
     def with_as_of(self, request: Request) -> Request:
+        """The request, standing at the retrieve stage's `as_of` if that is earlier."""
         return replace(request, as_of=min(request.as_of, self.retrieve.as_of))
 
     def rank(self, request: Request, depth: int | None = None) -> Candidates:
         """The final ranking. Where only `depth` results are wanted, no more are fetched than must be."""
         adds_only = len(self.additive) == len(self.later)
         is_exact = not self.later or (adds_only and self.retrieve.whole_corpus)
-        for _, ranking in self.trace(request, depth if is_exact else None):  # noqa: B007
-            pass
-        return ranking.top(depth)
+        rankings = self.trace(request, depth if is_exact else None)
+        _, final = deque(rankings, maxlen=1).pop()  # without holding the earlier ones
+        return final.top(depth)
 
     def trace(self, request: Request, depth: int | None = None) -> Iterator[tuple[str, Candidates]]:
         """The ranking after each stage from `retrieve` on."""
@@ -123,23 +129,21 @@ class Pipeline:
         return {name: stage for name, stage in self.later.items() if isinstance(stage, Rerank)}
 
     def state(self) -> dict[str, Any]:
-        return {name: {"spec": s.spec(), "fitted": getattr(s, "fitted", {})} for name, s in self.stages.items()}
+        return {name: {"spec": s.spec(), "fitted": s.fitted_as_json()} for name, s in self.stages.items()}
 
     @classmethod
     def restore(cls, likelihood: Any, state: Mapping[str, Any]) -> "Pipeline":
         pipeline = cls.build(likelihood, {name: entry["spec"] for name, entry in state.items()})
         for name, stage in pipeline.stages.items():
-            stage.fitted = state[name]["fitted"]
+            stage.restore_fitted(state[name]["fitted"])
         return pipeline
 
     def _by_context(self, request: Request, additive: list[Additive]) -> list[tuple[np.ndarray, Context]]:
         """Queries that get the same boost."""
         by_time, by_user = self.depends_on(request.priors, additive)
         context, count = request.context, len(request.queries)
-        times, users = (
-            context.times if by_time else np.full(count, np.inf),
-            context.users if by_user else [""] * count,
-        )
+        times = context.times if by_time else np.full(count, np.inf)
+        users = context.users if by_user else np.full(count, "", object)
         if (times == times[0]).all() and len(set(users)) == 1:
             return [(np.arange(count), Context.single(times[0], users[0]))]
         groups = (

@@ -1,5 +1,6 @@
 """Drop the documents that a prior thinks least of."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -19,11 +20,19 @@ def threshold(scores: np.ndarray, share: float) -> float:
     return float(np.partition(scores, place)[place]) if place else float(np.finfo(float).min)
 
 
+@dataclass(frozen=True)
+class Threshold:
+    floor: float
+
+
 class Prune(Stage):
     """Before `retrieve`, `share` is of the corpus. After it, `share` is of the dev queries' candidates.
 
     `floor` is a value of the prior instead. `prior` may be left out when there is only one.
     """
+
+    fitted_type = Threshold
+    fitted: Threshold
 
     def __init__(
         self, prior: str | None = None, share: Annotated[float, Field(ge=0, lt=1)] = 0.2, floor: float | None = None
@@ -37,7 +46,7 @@ class Prune(Stage):
         return self.prior or priors.names[0]
 
     def check(self, request: Request, earlier: list[Stage]) -> None:
-        request.priors[self.name(request.priors)]
+        request.priors.require(self.name(request.priors))
 
     def survivors(self, context: Context, priors: PriorSet) -> np.ndarray:
         """Of the whole corpus. The share is of the documents that exist at the context's time."""
@@ -48,10 +57,10 @@ class Prune(Stage):
 
     def fit(self, ranking: Candidates, request: Request, judgments: Judgments) -> None:
         scores = request.prior(self.name(request.priors), ranking.rows)
-        self.fitted = {"floor": threshold(scores[ranking.valid], self.share)}
+        self.fitted = Threshold(threshold(scores[ranking.valid], self.share))
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
-        floor = self.fitted["floor"] if self.floor is None else self.floor
+        floor = self.fitted.floor if self.floor is None else self.floor
         return ranking.keep(request.prior(self.name(request.priors), ranking.rows) >= floor)
 
     def without_priors(self) -> None:

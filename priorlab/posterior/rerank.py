@@ -1,6 +1,6 @@
 """Score the top of the ranking with a second likelihood."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import PositiveInt
@@ -10,8 +10,9 @@ from priorlab.core.component import build
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.data.collection import Collection
 from priorlab.likelihoods.base import Likelihood
-from priorlab.posterior.fuse import EARLIER
 from priorlab.posterior.stage import Request, Stage
+
+EARLIER = "earlier"  # the term for the score that the candidates had before they were re-ranked
 
 
 class Rerank(Stage):
@@ -37,13 +38,12 @@ class Rerank(Stage):
             raise PriorlabError(
                 f"{self.likelihood.spec()['type']} gave a score that is not finite; try precision: fp32"
             )
-        return Candidates(top.rows, top.scores, extras={EARLIER: np.where(top.valid, top.scores, 0)}).rescored(
-            scores, {}
-        )
+        earlier = {EARLIER: np.where(top.valid, top.scores, 0)}
+        return Candidates(top.rows, top.scores, extras=earlier).rescored(scores, {})
 
     def calls(self, ranking: Candidates) -> float:
         """Model calls a query."""
         return float(self.likelihood.calls(ranking.valid[:, : self.depth].sum(1)).mean())
 
-    def copy_with(self, **changes: Any) -> Any:
+    def copy_with(self, **changes: Any) -> Self:
         return super().copy_with(**{"likelihood": self.likelihood} | changes)  # one copy of the model serves all

@@ -47,10 +47,11 @@ class Retrieve(Stage):
         if not (self.exclude_self or self.exclude_seen):
             return []
         evidence, context = request.priors.evidence, request.queries.context
-        own = evidence.corpus.rows_of(request.queries.ids)[:, None]
-        return [
-            np.concatenate(
-                [itself[(itself >= 0) & self.exclude_self], evidence.history(user if self.exclude_seen else "", time)]
-            )
-            for itself, user, time in zip(own, context.users, context.times, strict=True)
-        ]
+        own_rows = evidence.corpus.rows_of(request.queries.ids)
+        excluded = []
+        for own_row, user, time in zip(own_rows, context.users, context.times, strict=True):
+            rows = evidence.history(user, time) if self.exclude_seen else np.zeros(0, int)
+            if self.exclude_self and own_row >= 0:
+                rows = np.append(rows, own_row)
+            excluded.append(rows)
+        return excluded

@@ -1,9 +1,10 @@
 """A stage turns one ranking into the next (the paper's Eq. 8)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import Component
@@ -36,17 +37,24 @@ class Request:
         return replace(self, queries=self.queries[positions])
 
     def prior(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """A prior's raw value for [queries, depth] rows."""
         return self.priors.scores(name, rows, self.context)
 
 
 class Stage(Component):
-    """What it learns in `fit` goes in `fitted`, as JSON, and is saved with the run."""
+    """Implement `apply`. To learn from dev, also set `needs_dev`, and implement `fit`.
 
+    `fit` keeps what it learns in `fitted`: an instance of `fitted_type`, which is a dataclass or a dict of JSON
+    values. It is saved with the run.
+    """
+
+    _seam = "stage"
     needs_dev = False
-    fitted: dict[str, Any]
+    fitted_type: ClassVar[type] = dict
+    fitted: Any = None
 
     def bind(self, collection: Collection) -> None:
-        pass
+        """Take the collection that rows will refer to."""
 
     def check(self, request: Request, earlier: list["Stage"]) -> None:
         """Raise now whatever would stop this stage."""
@@ -55,6 +63,7 @@ class Stage(Component):
         """Learn from the dev queries' incoming ranking."""
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
+        """The next ranking."""
         raise NotImplementedError
 
     def without_priors(self) -> "Stage | None":
@@ -62,11 +71,22 @@ class Stage(Component):
         return self.copy_with()
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
+        """Tables for `evaluate` to show, on what this stage did to a split."""
         return []
 
-    def copy_with(self, **changes: Any) -> Any:
+    def copy_with(self, **changes: Any) -> Self:
+        """Not yet fitted, and with these arguments changed."""
         arguments = {key: value for key, value in self.spec().items() if key != "type"}
         return type(self)(**arguments | changes)
+
+    def fitted_as_json(self) -> dict[str, Any]:
+        if self.fitted is None:
+            return {}
+        return TypeAdapter(self.fitted_type).dump_python(self.fitted, mode="json", exclude_none=True)
+
+    def restore_fitted(self, saved: dict[str, Any]) -> None:
+        if saved or self.fitted_type is dict:
+            self.fitted = TypeAdapter(self.fitted_type).validate_python(saved)
 
 
 class Additive(Stage):
@@ -85,7 +105,10 @@ class Additive(Stage):
 
 
 def added(ranking: Candidates, terms: dict[str, np.ndarray], explain: bool) -> Candidates:
-    explained = dict(ranking.terms or {LIKELIHOOD: ranking.scores}) if explain else {}
-    if explain:
-        explained |= {name: explained.get(name, 0) + values for name, values in terms.items()}
-    return ranking.rescored(ranking.scores + sum(terms.values()), explained)
+    scores = ranking.scores + sum(terms.values())
+    if not explain:
+        return ranking.rescored(scores, {})
+    explained = dict(ranking.terms or {LIKELIHOOD: ranking.scores})
+    for name, values in terms.items():
+        explained[name] = explained.get(name, 0) + values
+    return ranking.rescored(scores, explained)

@@ -1,1 +1,40 @@
 """Query-independent beliefs about documents, u(d | context)."""
+
+from typing import TYPE_CHECKING
+
+from priorlab.core.lazy import lazy_names
+from priorlab.core.registry import BUILT_IN
+
+if TYPE_CHECKING:
+    from priorlab.priors.affinity import Affinity
+    from priorlab.priors.base import Prior
+    from priorlab.priors.embedding import Embedding
+    from priorlab.priors.field import Field
+    from priorlab.priors.freshness import Freshness
+    from priorlab.priors.group import Group
+    from priorlab.priors.length import Length
+    from priorlab.priors.offset import Offset
+    from priorlab.priors.qualt5 import QualT5
+    from priorlab.priors.stored import Stored
+    from priorlab.priors.student import Student
+    from priorlab.priors.text import TextPrior
+    from priorlab.priors.trust import Trust
+else:
+    _BASES = ["priorlab.priors.base:Prior", "priorlab.priors.text:TextPrior"]
+    __getattr__ = lazy_names(__name__, [*_BASES, *BUILT_IN["prior"].values()])
+
+__all__ = [
+    "Affinity",
+    "Embedding",
+    "Field",
+    "Freshness",
+    "Group",
+    "Length",
+    "Offset",
+    "Prior",
+    "QualT5",
+    "Stored",
+    "Student",
+    "TextPrior",
+    "Trust",
+]

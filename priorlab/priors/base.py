@@ -10,10 +10,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from priorlab.core.arrays import slices
-from priorlab.core.component import Component, build
+from priorlab.core.component import Component, build, built_in_name, require_importable
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
+from priorlab.priors.state import freeze, make_saved_layers, restore, weights_of
 from priorlab.storage.atomic import atomic_folder
 from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest, write_manifest
@@ -27,10 +28,13 @@ class Prior(nn.Module, Component):
     Arguments of `__init__` are the prior's settings; they, its parameters and its buffers are what is saved.
     """
 
+    _seam = "prior"
     uses_time = False  # whether `features` reads `context.times`
     uses_user = False
     has_intercept = False  # whether a pointwise loss should leave the base rate to this prior
-    is_loaded = False  # from a saved folder, so that it needs no `prepare`
+    is_loaded = False  # from a saved folder
+    is_prepared = False  # if so, training starts from its weights as they are
+    saved_in: Path | None = None  # set by a loaded prior that its spec and `state_dict` could not make again
     learning_rate = 0.05
     scale = "log-odds"  # what its numbers are, as a score store records it
 
@@ -39,7 +43,7 @@ class Prior(nn.Module, Component):
         self.evidence, self.corpus = evidence, evidence.corpus
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
-        """Once, before training: size tables and choose knots. Each training document comes once."""
+        """Once, before training: size tables, make layers, choose knots. Each training document comes once."""
 
     def features(self, rows: np.ndarray, context: Context) -> Features:
         """An array, or a tuple of them, whose first axis follows `rows`. The context has an entry for each row."""
@@ -77,10 +81,15 @@ class Prior(nn.Module, Component):
     @torch.no_grad()
     def scores(self, rows: np.ndarray, context: Context) -> np.ndarray:
         """`forward` of `features`, in float64."""
+        make_saved_layers(self)
         scores = np.empty(len(rows))
+        parameter = next(self.parameters(), None)
         for part in slices(len(rows), 250_000):
             arrays = self.arrays(rows[part], context[part])
-            tensors = [as_tensor(array) if [*self.parameters()] else torch.tensor(array) for array in arrays]
+            if parameter is None:  # no need to round to float32
+                tensors = [torch.tensor(array) for array in arrays]
+            else:
+                tensors = [as_tensor(array).to(parameter.device) for array in arrays]
             values = self(*tensors).cpu().numpy()
             if values.shape != rows[part].shape:
                 raise PriorlabError(f"{type(self).__name__} must give one number a row, not shape {values.shape}")
@@ -88,21 +97,17 @@ class Prior(nn.Module, Component):
         return scores
 
     def save(self, folder: str | Path) -> None:
+        require_importable(self)
         with atomic_folder(Path(folder)) as draft:
             self.write_state(draft)
             write_manifest(draft, "prior", {"spec": self.spec()})
 
     def write_state(self, folder: Path) -> None:
-        state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in self.state_dict().items()}
+        state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in weights_of(self).items()}
         save_file(state, folder / "weights.safetensors")
 
     def read_state(self, folder: Path) -> None:
-        """Tables take their saved sizes."""
-        state = load_file(folder / "weights.safetensors")
-        for name, tensor in self.state_dict(keep_vars=True).items():
-            if name in state:
-                tensor.data = torch.empty_like(state[name])
-        self.load_state_dict(state)
+        restore(self, load_file(folder / "weights.safetensors"))
 
 
 def load_prior(folder: str | Path) -> Prior:
@@ -112,8 +117,16 @@ def load_prior(folder: str | Path) -> Prior:
         prior.read_state(Path(folder))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise PriorlabError(f"{folder} is damaged, or its class has changed: {error}") from None
-    prior.is_loaded = True
-    return prior.eval().requires_grad_(False)
+    prior.is_loaded = prior.is_prepared = True
+    return freeze(prior)
+
+
+def may_learn(prior: Prior) -> bool:
+    """Whether it has weights to train, or is a user's own whose `prepare` may yet make some."""
+    if prior.is_trainable:
+        return True
+    overrides_prepare = type(prior).prepare is not Prior.prepare
+    return overrides_prepare and not prior.is_prepared and built_in_name(prior) is None
 
 
 def is_saved(spec: Any) -> bool:
@@ -121,7 +134,7 @@ def is_saved(spec: Any) -> bool:
 
 
 def open_prior(spec: Any) -> Prior:
-    """Build a spec, or load the folder that `{type: saved, path: FOLDER}` names."""
+    """Build a spec, or load the folder that `{type: saved, path: FOLDER}` names. A prior passes through."""
     if not is_saved(spec):
         return build(spec, Prior)
     if spec.keys() != {"type", "path"}:

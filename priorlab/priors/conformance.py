@@ -1,6 +1,7 @@
 """A test that any prior, a user's own included, can be put through."""
 
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 import polars as pl
 import torch
 
+from priorlab.core.component import built_in_name
+from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
@@ -19,7 +22,7 @@ from priorlab.priors.base import Prior, load_prior, open_prior
 def check_prior(prior: Any, data: Any = "demo") -> None:
     """Raise PriorlabError if a prior, or its spec, breaks a rule on this collection. It works on a copy."""
     collection = data if isinstance(data, Collection) else load_collection(data)
-    prior = open_prior(prior.spec() if hasattr(prior, "spec") else prior)
+    prior = open_prior(prior.spec() if isinstance(prior, Prior) else prior)
     prior.bind(collection.evidence)
     prior.prepare(*_probe(collection))
     random = torch.Generator().manual_seed(0)
@@ -62,6 +65,20 @@ def check_trained(prior: Prior, collection: Collection) -> None:
             )
 
 
+def check_own_priors(priors: Mapping[str, Prior], collection: Collection) -> None:
+    """Mark the run with a notice for each of the user's own priors that breaks a rule."""
+    for name, prior in priors.items():
+        if built_in_name(prior):
+            continue
+        try:
+            check_trained(prior, collection)
+        except PriorlabError as error:
+            notice(f"do not trust this run's figures, since the prior '{name}' breaks a rule. {error}")
+
+
 def _probe(collection: Collection) -> tuple[np.ndarray, Context]:
-    rows, asked = np.arange(0, len(collection.corpus), max(1, len(collection.corpus) // 64)), collection.queries.context
-    return rows, (asked[len(asked) // 2 :] if len(asked) else Context.single()).repeated(len(rows))
+    """Some documents, in the context of a middle query."""
+    count, asked = len(collection.corpus), collection.queries.context
+    rows = np.arange(0, count, max(1, count // 64))
+    context = asked[len(asked) // 2 :] if len(asked) else Context.single()
+    return rows, context.repeated(len(rows))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from priorlab.core.arrays import allocate, find, slices
 from priorlab.core.context import Context
+from priorlab.data.collection import Evidence
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.encoder import DEFAULT_ENCODER
 from priorlab.inference.hardware import Precision
@@ -46,6 +47,11 @@ class Embedding(TextPrior):
         self.register_buffer("centre", torch.zeros(0))
         self.register_buffer("gain", torch.zeros(0))
 
+    def bind(self, evidence: Evidence) -> None:
+        if getattr(self, "corpus", None) is not evidence.corpus:
+            self._rows, self._table = np.zeros(0, int), np.zeros((0, 0), np.float32)  # the vectors of known rows
+        super().bind(evidence)
+
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         super().prepare(rows, context)
         width = self._vectors(rows[:1]).shape[1]
@@ -63,13 +69,13 @@ class Embedding(TextPrior):
         distinct, place = features[0].unique(return_inverse=True)
         rows = distinct.cpu().numpy()
         slots = find(self._rows, rows)
-        vectors = self._table[slots]
+        vectors = np.empty((len(rows), len(self.weights)), np.float32)
+        if (slots >= 0).any():
+            vectors[slots >= 0] = self._table[slots[slots >= 0]]
         if (slots < 0).any():
             vectors[slots < 0] = self._vectors(rows[slots < 0])
         weights = self.gain * self.weights
-        return look_up(
-            torch.from_numpy(np.asarray(vectors)).to(weights.device) @ weights - self.centre @ weights, place
-        )
+        return look_up(torch.from_numpy(vectors).to(weights.device) @ weights - self.centre @ weights, place)
 
     def penalty(self) -> Tensor:
         return self.weights.square().sum() / (2 * self.deviation**2)
@@ -77,8 +83,8 @@ class Embedding(TextPrior):
     def score_texts(self, texts: list[str]) -> np.ndarray:
         is_small = hasattr(self, "corpus") and len(self.corpus) <= _CACHED_AT_MOST
         vectors = self.encoder.cached(texts) if is_small else self.encoder.encode(texts)
-        weights = (self.gain * self.weights).detach().numpy()
-        return np.einsum("dk,k->d", vectors - self.centre.numpy(), weights, dtype=float).astype(np.float32)
+        weights = (self.gain * self.weights).detach().cpu().numpy()
+        return np.einsum("dk,k->d", vectors - self.centre.cpu().numpy(), weights, dtype=float).astype(np.float32)
 
     def _vectors(self, rows: np.ndarray) -> np.ndarray:
         return self.encoder.cached(self.corpus.texts(rows))

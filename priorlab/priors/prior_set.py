@@ -11,6 +11,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Evidence
 from priorlab.priors.base import Prior
+from priorlab.priors.state import make_saved_layers
 
 
 class PriorSet:
@@ -23,16 +24,21 @@ class PriorSet:
     @classmethod
     def bound(cls, priors: Mapping[str, Prior], evidence: Evidence) -> "PriorSet":
         for prior in priors.values():
-            prior.bind(evidence)
+            if getattr(prior, "evidence", None) is not evidence:
+                prior.bind(evidence)
+            make_saved_layers(prior)
         return cls(priors, evidence)
 
     @property
     def names(self) -> list[str]:
         return list(self.priors)
 
-    def __getitem__(self, name: str) -> Prior:
+    def require(self, name: str) -> None:
         if name not in self.priors:
             raise PriorlabError(f"no prior is named '{name}'{suggestion(name, self.priors)}")
+
+    def __getitem__(self, name: str) -> Prior:
+        self.require(name)
         return self.priors[name]
 
     def scores(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray:

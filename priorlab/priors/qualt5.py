@@ -100,6 +100,7 @@ class QualT5(TextPrior):
 
     def read_state(self, folder: Path) -> None:
         self.checkpoint, self.tune = Checkpoint(str(folder)), "none"
+        self.saved_in = folder.resolve()
 
     def _load(self) -> None:
         if hasattr(self, "t5"):

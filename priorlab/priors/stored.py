@@ -37,7 +37,10 @@ def read_scores(path: Path, source: Source | None = None) -> ScoreStore:
 
 
 class Stored(Prior):
-    """The scores are copied in, so a saved run does not need `path`. `missing` is for documents without one."""
+    """The scores are copied in, so a saved run does not need `path`. `missing` is for documents without one.
+
+    `spelling` holds the `columns` and `reading` of a table; a config fills in its own.
+    """
 
     keys: Tensor
     values: Tensor
@@ -57,7 +60,7 @@ class Stored(Prior):
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         store = read_scores(self.path, self.source)
         require_overlap(self.corpus.ids, store.ids, "the corpus", str(self.path))
-        if (as_of := store.model.get("as_of")) and (context.times < parse_moment(as_of)).any():
+        if (as_of := store.as_of) and (context.times < parse_moment(as_of)).any():
             notice(
                 f"{self.path.name} stands at {as_of}, after some queries: it may hold their labels, "
                 "and inflate the gain"
@@ -77,7 +80,12 @@ class Stored(Prior):
         if self.policy == "error":
             lacking = some(self.corpus.ids.gather(rows[place < 0]))
             raise PriorlabError(f"{self.path} has no score for {lacking}; set missing to mean, lowest or a number")
-        default = values.mean() if self.policy == "mean" else values.min() if self.policy == "lowest" else self.policy
+        if self.policy == "mean":
+            default = values.mean()
+        elif self.policy == "lowest":
+            default = values.min()
+        else:
+            default = self.policy
         return np.where(place >= 0, values[place], float(default))
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:

@@ -5,10 +5,13 @@ import numpy as np
 from priorlab.core.arrays import slices
 from priorlab.core.context import Context
 from priorlab.priors.base import Prior
+from priorlab.priors.state import make_saved_layers
 from priorlab.storage.cache import memoised
 
 
 class TextPrior(Prior):
+    """Implement `score_texts`. Its scores are cached by text, and `priorlab score` can resume and use Ray."""
+
     is_costly = True  # whether its scores are worth caching by text
 
     def score_texts(self, texts: list[str]) -> np.ndarray:
@@ -22,7 +25,9 @@ class TextPrior(Prior):
         def compute(texts: list[str]) -> list[bytes]:
             return [score.tobytes() for score in self.score_texts(texts)]
 
-        scores, key = np.empty(len(rows)), self.fingerprint if self.is_costly else None
+        make_saved_layers(self)
+        scores = np.empty(len(rows))
+        key = self.fingerprint if self.is_costly else None
         for part in slices(len(rows), 50_000):
             texts = self.corpus.texts(rows[part])
             if key:

@@ -9,12 +9,12 @@ import jinja2
 import yaml
 
 from priorlab.analysis.findings import Findings
-from priorlab.analysis.record import findings_folder, opened
+from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError
 from priorlab.report.plots import draw, require_format
 from priorlab.report.sections import examples, learned_findings, result_findings
 from priorlab.report.table_files import write_table
-from priorlab.runs.run import Run
+from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.manifest import has_manifest
 

@@ -1,7 +1,7 @@
 """The parts of a report that come from the run itself."""
 
-import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from priorlab.analysis.profiles import snippet
 from priorlab.core.candidates import Candidates
 from priorlab.core.context import DAY
 from priorlab.core.table import Table
-from priorlab.evaluate.evaluation import Results, weights_table
-from priorlab.posterior.calibrate import RELIABILITY
+from priorlab.evaluate.results import Results
+from priorlab.evaluate.weights_table import weights_table
+from priorlab.posterior.calibrate import Reliability
 from priorlab.posterior.stage import LIKELIHOOD
 from priorlab.priors.freshness import Freshness
 from priorlab.runs.run import Run
-from priorlab.runs.tracking import CURVES
+from priorlab.runs.tracking import read_curves
 
 _SHOWN = 10
 
@@ -33,7 +34,7 @@ class Example:
 def result_findings(results: Results) -> Findings:
     findings = Findings()
     for number, table in enumerate(results.tables):
-        if table.title == RELIABILITY:
+        if isinstance(table, Reliability):
             lines = [{"line": "observed", **row} for row in table.rows]
             lines += [{"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])]
             findings.add("reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line"))
@@ -56,14 +57,8 @@ def learned_findings(run: Run) -> Findings:
                 for age, value in zip(ages.tolist(), values.tolist(), strict=True)
             ]
             findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y))
-    if (run.folder / CURVES).is_file():
-        epochs = [json.loads(line) for line in (run.folder / CURVES).read_text(encoding="utf-8").splitlines()]
-        rows = [epoch for epoch in epochs if not epoch["heads"].startswith("fold ")]
-        findings.add(
-            "training",
-            Table("Training: dev after each epoch", rows),
-            Chart("line", "epoch", run.config.training.metric, "heads"),
-        )
+    epochs = Table("Training: dev after each epoch", read_curves(run.folder))
+    findings.add("training", epochs, Chart("line", "epoch", run.config.training.metric, "heads"))
     return findings
 
 
@@ -74,7 +69,8 @@ def examples(run: Run, results: Results) -> list[Example]:
         system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()
     }
     assignments, found = run.assignments(results.split), []
-    for query in most_moved(after - before, 6) + most_moved(before - after, 4) or range(min(3, len(before))):
+    moved = most_moved(after - before, 6) + most_moved(before - after, 4)
+    for query in moved or range(min(3, len(before))):
         one = results.queries[np.array([query])]
         model = next(model for model, part in assignments if part.queries.positions_of(one.ids)[0] >= 0)
         request = model.request(one, explain=True, cached=False)
@@ -91,10 +87,15 @@ def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarra
     corpus, rows = run.collection.corpus, []
     was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
     for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
-        if row >= 0:
-            cells = {"rank": column + 1} | ({"was": was.get(row)} if system != LIKELIHOOD else {})
-            cells |= {"grade": int(grades[column]) if np.isfinite(grades[column]) else None}
-            terms = {"score": ranking.scores, **ranking.terms}
-            described = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
-            rows.append(cells | described | {name: float(values[0, column]) for name, values in terms.items()})
+        if row < 0:
+            continue
+        cells: dict[str, Any] = {"rank": column + 1}
+        if system != LIKELIHOOD:
+            cells["was"] = was.get(row)
+        cells["grade"] = int(grades[column]) if np.isfinite(grades[column]) else None
+        cells["doc"] = corpus.ids[row]
+        cells["text"] = snippet(corpus, row)
+        for name, values in {"score": ranking.scores, **ranking.terms}.items():
+            cells[name] = float(values[0, column])
+        rows.append(cells)
     return Table("Without priors" if system == LIKELIHOOD else "With priors", rows)

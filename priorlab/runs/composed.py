@@ -31,7 +31,8 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
         raise PriorlabError("every document is pruned")
     if run.model.is_idle:
         notice("every λ is 0, so the priors change no ranking; --weight PRIOR=λ sets one by hand")
-    return values, priors.evidence.stated(moment) if by_time else None
+    as_of = priors.evidence.stated(moment) if by_time else None
+    return values, as_of
 
 
 def as_store(run: Run, values: np.ndarray, as_of: str | None) -> ScoreStore:

@@ -2,17 +2,19 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
 
 from priorlab.build.config import Config, Evaluation
-from priorlab.build.model import Model, find_run_files, model_folder
+from priorlab.build.file_paths import find_run_files
+from priorlab.build.model import Model, model_folder
 from priorlab.build.splits import whole_split
 from priorlab.core.component import build
 from priorlab.core.console import collect_notices, notice
@@ -20,19 +22,31 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.dates import parse_moment
 from priorlab.data.queries import Queries
-from priorlab.evaluate.evaluation import Assignment, Results, evaluate_parts, weights_table
+from priorlab.evaluate.evaluation import Assignment, evaluate_parts
+from priorlab.evaluate.results import Results
+from priorlab.evaluate.weights_table import weights_table
 from priorlab.likelihoods.base import Likelihood
+from priorlab.metrics.significance import Correction, Test
+from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
-from priorlab.runs.tracking import tracking
-from priorlab.serve import serving
+from priorlab.runs.tracking import Tracker, tracking
+from priorlab.serve.adjust import adjust, open_data, updated
+from priorlab.serve.rerank import rerank
+from priorlab.serve.search import hits, recommender, searched
 from priorlab.storage.manifest import read_manifest
 
 Moment = str | float | date
 
 
+class Statistics(TypedDict, total=False):
+    test: Test
+    correction: Correction
+    unit: Literal["auto", "query", "user"]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """Made by `train` or `load`."""
+    """Made by `train`, `load` or `WeightModule.save_run`. It is accepted wherever its folder is."""
 
     folder: Path
     config: Config
@@ -42,25 +56,31 @@ class Run:
     is_adjusted: bool = False
 
     @classmethod
-    def load(cls, folder: str | Path, data: Any = None) -> "Run":
-        """With `data`, a newer state of the collection takes the place of the one that the run keeps."""
+    def load(cls, folder: "Run | str | Path", data: Any = None) -> "Run":
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder, "run")
         settings = find_run_files(manifest["config"], folder.resolve())
         config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
         likelihood = build(config.likelihood, Likelihood)
         collection = Collection.open(folder / "collection")
-        collection = serving.updated(collection, serving.open_data(data, config)) if data else collection
+        if data:
+            collection = updated(collection, open_data(data, config))
         collection = collection.including(likelihood.documents(), quietly=True)
         return cls(
             folder, config, collection, Model.load(folder, folder.resolve(), likelihood, collection), manifest["folds"]
         )
+
+    def __fspath__(self) -> str:
+        if not self.is_as_saved:
+            raise PriorlabError("this takes a run as it was saved; load it without adjustments or other data")
+        return str(self.folder)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
 
     @property
     def priors(self) -> Mapping[str, Prior]:
+        """By name, frozen."""
         return self.model.priors.priors
 
     @property
@@ -82,13 +102,17 @@ class Run:
         """
         if not weights and whole_corpus is None and as_of is None:
             return self
-        posterior = serving.adjust(self.model.posterior, weights or {}, whole_corpus, as_of)
+        posterior = adjust(self.model.posterior, weights or {}, whole_corpus, as_of)
         return replace(self, model=replace(self.model, posterior=posterior), is_adjusted=True)
 
-    def evaluate(self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Any) -> Results:
+    def evaluate(
+        self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Unpack[Statistics]
+    ) -> Results:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
-        asked = settings | ({"metrics": metrics} if metrics else {})
-        results, notices = self.measure(split, Evaluation.parse(self.config.evaluation.model_dump() | asked))
+        asked = self.config.evaluation.model_dump() | dict(settings)
+        if metrics:
+            asked["metrics"] = metrics
+        results, notices = self.measure(split, Evaluation.parse(asked))
         results.tables.append(weights_table(self.model))
         if not self.is_as_saved:
             return results
@@ -106,7 +130,7 @@ class Run:
 
         `queries`, a file or DataFrame, gives their times, users and text; by default they are the collection's.
         """
-        return serving.rerank(self.folder, self.model, self.collection, self.config, run, queries)
+        return rerank(self.folder, self.model, self.collection, self.config, run, queries)
 
     def search(
         self,
@@ -130,7 +154,7 @@ class Run:
         )
         pipeline = self._recommender if query is None else self.model.posterior
         request = self.model.request(queries, explain=explain, cached=False)
-        return serving.hits(serving.searched(pipeline, request, k), self.collection.corpus, explain, text)
+        return hits(searched(pipeline, request, k), self.collection.corpus, explain, text)
 
     def measure(self, split: str, settings: Evaluation) -> tuple[Results, list[str]]:
         """The results, and every notice that bears on them, training's included."""
@@ -152,7 +176,7 @@ class Run:
                 raise PriorlabError(
                     "a cross-fitted run cannot be evaluated with adjustments; train it again with --from"
                 )
-            return [(fold, fold.partition.test) for fold in self._folds]
+            return [Assignment(fold, fold.partition.test) for fold in self._folds]
         by_role = vars(partition).get(name)
         if by_role and by_role.split and (name == "test" or name not in self.collection.splits):
             part = by_role
@@ -164,11 +188,11 @@ class Run:
                 f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, "
                 "so its figures are optimistic"
             )
-        return [(self.model, part)]
+        return [Assignment(self.model, part)]
 
     shares = assignments  # its released name
 
-    def tracking(self, job: str) -> Any:
+    def tracking(self, job: str) -> AbstractContextManager[Tracker]:
         wandb = self.config.wandb.model_copy(update={"name": f"{self.config.wandb.name}-{job}"})
         return tracking(self.folder, wandb, job, self.config.model_dump(mode="json"), self.folder.parent)
 
@@ -180,8 +204,17 @@ class Run:
         ]
 
     @cached_property
-    def _recommender(self) -> Any:
-        return serving.recommender(self.model.posterior, self.collection)
+    def _recommender(self) -> Pipeline:
+        return recommender(self.model.posterior, self.collection)
+
+
+def load(folder: Run | str | Path, data: Any = None) -> Run:
+    """Open a saved run. With `data`, a newer state of the collection takes the place of the one that it keeps."""
+    return Run.load(folder, data)
+
+
+def opened(run: Run | str | Path) -> Run:
+    return run if isinstance(run, Run) else Run.load(run)
 
 
 def _mean_weights(assignments: Sequence[Assignment]) -> str:

@@ -1,102 +1,155 @@
-"""The record of a job: a local log always, and W&B when a project is named."""
+"""The record of a job: a local log always, a user's Lightning loggers, and W&B through `WandbLogger`."""
 
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch.loggers import Logger, WandbLogger
+
+from priorlab.build.model import model_folder
 from priorlab.build.settings import Wandb
-from priorlab.core.console import log, notice
+from priorlab.core.console import log
 from priorlab.core.table import Table
 
 CURVES = "curves.jsonl"
 
 
 class Tracker:
-    def __init__(self, folder: Path, run: Any = None) -> None:
-        self.folder, self.run = folder, run
+    """Every logger gets the figures. Only `wandb` gets tables and files, which may quote the user's data."""
 
-    def epoch(self, heads: str, figures: dict[str, float]) -> None:
-        with (self.folder / CURVES).open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"heads": heads, **figures}) + "\n")
-        log.debug("%s: %s", heads, figures)
-        if self.run:
-            self.run.log({f"{heads}/{name}": value for name, value in figures.items()})
+    def __init__(self, folder: Path, loggers: Sequence[Logger], wandb: WandbLogger | None) -> None:
+        self.folder, self.loggers, self.wandb = folder, loggers, wandb
+
+    def epoch(self, fold: int, priors: list[str], figures: dict[str, float]) -> None:
+        """`fold` is 0 for the model that is served."""
+        names, folder = "+".join(priors), model_folder(self.folder, fold)
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / CURVES).open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"heads": names, **figures}) + "\n")
+        label = f"fold {fold}/{names}" if fold else names
+        log.debug("%s: %s", label, figures)
+        if self.wandb:
+            self.wandb.log_metrics({f"{label}/{name}": value for name, value in figures.items()})
 
     def figures(self, figures: Mapping[str, float]) -> None:
-        if self.run:
-            self.run.log(dict(figures))
+        for logger in self.loggers:
+            logger.log_metrics(dict(figures))
 
     def table(self, name: str, table: Table, quietly: bool = False) -> None:
         if not quietly:
             log.debug("%s", table)
-        if self.run:
-            self.run.log({name: _wandb_table(table)})
+        if self.wandb:
+            self.wandb.experiment.log({name: _wandb_table(table)})
 
     def curve(self, name: str, table: Table, x: str, y: str, series: str | None) -> None:
-        if self.run:
+        if self.wandb:
             import wandb
 
-            self.run.log({name: wandb.plot.line(_wandb_table(table), x, y, series, title=table.title)})
+            self.wandb.experiment.log({name: wandb.plot.line(_wandb_table(table), x, y, series, title=table.title)})
 
     def artifact(self, name: str, folder: Path) -> None:
-        if self.run and folder.is_dir():
-            self.run.log_artifact(str(folder), name=name, type="model")
+        if self.wandb and folder.is_dir():
+            self.wandb.experiment.log_artifact(str(folder), name=name, type="model")
+
+
+def read_curves(folder: Path) -> list[dict[str, Any]]:
+    """Each epoch of the served model's training."""
+    if not (folder / CURVES).is_file():
+        return []
+    epochs = map(json.loads, (folder / CURVES).read_text(encoding="utf-8").splitlines())
+    # Version 1 kept the folds' epochs in the same file, under `fold K/NAMES`.
+    return [epoch for epoch in epochs if "/" not in epoch["heads"]]
 
 
 @contextmanager
-def tracking(folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path) -> Iterator[Tracker]:
-    """Logs to `folder/JOB.log`. W&B keeps its files under `home/wandb`, and its run is always finished."""
+def tracking(
+    folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path, loggers: Sequence[Logger] = ()
+) -> Iterator[Tracker]:
+    """Logs to `folder/JOB.log`, to `loggers`, and to W&B, which keeps its files under `home/wandb`."""
+    with _logging_to(folder / f"{job}.log"), tracker_of(folder, settings, job, config, home, loggers) as tracker:
+        yield tracker
+
+
+@contextmanager
+def tracker_of(
+    folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path, loggers: Sequence[Logger] = ()
+) -> Iterator[Tracker]:
+    """A W&B run that the caller has open is joined and left open. One that starts here is always finished."""
     with ExitStack() as stack:
-        folder.mkdir(parents=True, exist_ok=True)
-        handler = logging.FileHandler(folder / f"{job}.log", encoding="utf-8")
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        stack.callback(handler.close)
-        stack.callback(log.removeHandler, handler)
-        stack.callback(log.setLevel, log.level)
-        log.addHandler(handler)
-        log.setLevel(logging.DEBUG)
-        run = stack.enter_context(_wandb_run(settings, job, config, home)) if settings.project else None
-        yield Tracker(folder, run)
+        for logger in loggers:
+            logger.log_hyperparams(dict(config))
+            stack.callback(logger.save)
+        given = next((logger for logger in loggers if isinstance(logger, WandbLogger)), None)
+        open_run = getattr(sys.modules.get("wandb"), "run", None)
+        if given or not (open_run or settings.project):
+            yield Tracker(folder, loggers, given)
+        elif open_run:
+            joined = WandbLogger(experiment=open_run)
+            if settings.project:
+                joined.log_hyperparams({"priorlab": dict(config)})  # under one key, beside the caller's own
+            yield Tracker(folder, [*loggers, joined], joined if settings.project else None)
+        else:
+            started = stack.enter_context(_new_wandb_run(settings, job, config, home))
+            yield Tracker(folder, [*loggers, started], started)
 
 
 @contextmanager
-def _wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: Path) -> Iterator[Any]:
+def _logging_to(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler, level = logging.FileHandler(path, encoding="utf-8"), log.level
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        log.removeHandler(handler)
+        handler.close()
+
+
+@contextmanager
+def _new_wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: Path) -> Iterator[WandbLogger]:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
     mode = os.environ.get("WANDB_MODE")
     if mode not in ("offline", "disabled", "dryrun") and not wandb.login(prompt=False, verify=False):
         mode = "offline"
-        notice(
+        log.warning(
             f"W&B is not logged in, so it logs offline; upload later with: wandb sync {home / 'wandb'}/offline-run-*"
         )
 
-    def start(mode: Any) -> Any:
+    def start(mode: str | None) -> WandbLogger:
         quiet = wandb.Settings(silent=True, console="off", init_timeout=30, sagemaker_disable=True)
-        names = settings.model_dump()
-        return wandb.init(
-            **names, job_type=job, config=dict(config), dir=home, mode=mode, reinit="create_new", settings=quiet
+        options: dict[str, Any] = {"job_type": job, "config": dict(config), "mode": mode}
+        logger = WandbLogger(
+            save_dir=home, settings=quiet, reinit="create_new", resume=None, **settings.model_dump(), **options
         )
+        _ = logger.experiment  # which starts the run
+        return logger
 
     try:
-        run = start(mode)
+        logger = start(mode)
     except wandb.Error as error:
-        notice(f"W&B did not start ({error}), so it logs offline")
-        run = start("offline")
+        log.warning(f"W&B did not start ({error}), so it logs offline")
+        logger = start("offline")
     exit_code = 1
     try:
-        yield run
+        yield logger
         exit_code = 0
     finally:
-        run.finish(exit_code)
+        logger.experiment.finish(exit_code)
 
 
 def _wandb_table(table: Table) -> Any:
     import wandb
 
-    rows = [[row.get(column) for column in table.columns] for row in table.rows]
-    return wandb.Table(columns=table.columns, data=rows, allow_mixed_types=True)
+    columns = table.columns
+    rows = [[row.get(column) for column in columns] for row in table.rows]
+    return wandb.Table(columns=columns, data=rows, allow_mixed_types=True)

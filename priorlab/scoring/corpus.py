@@ -15,6 +15,7 @@ from priorlab.data.dates import parse_moment
 from priorlab.data.load import load_collection
 from priorlab.priors.base import Prior, load_prior, open_prior
 from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.state import copy_of
 from priorlab.priors.stored import read_scores
 from priorlab.priors.text import TextPrior
 from priorlab.runs.composed import as_store, composed_prior
@@ -40,12 +41,17 @@ def score(
     ray_address: str | None = None,
     overwrite: bool = False,
 ) -> ScoreStore:
-    """`prior` is a run's folder, a saved prior's, a QualT5 checkpoint or a spec; a QualCache or table is imported.
+    """`prior` is a run, a saved prior's folder, a QualT5 checkpoint or a spec; a QualCache or table is imported.
 
     A run with several priors gives their weighted sum. A store of the same text prior is brought up to date.
     `scale` records what imported scores are. `workers` and `ray_address` run a text prior on Ray.
     """
-    out, path = Path(out), Path(prior) if isinstance(prior, str | Path) else None
+    out = Path(out)
+    if isinstance(prior, Run) and not prior.is_as_saved:
+        check_replaceable(out, overwrite, "store.json")
+        run = prior.adjusted(as_of=as_of)
+        return _written(as_store(run, *composed_prior(run)), out)
+    path = Path(prior) if isinstance(prior, Run | str | Path) else None
     if workers is not None and workers < 1:
         raise PriorlabError("workers must be 1 or more")
     check_replaceable(out, True, "store.json")
@@ -60,18 +66,19 @@ def score(
             check_replaceable(out, overwrite, "store.json")
             run = Run.load(path, data).adjusted(as_of=as_of)
             return _written(as_store(run, *composed_prior(run)), out)
-        prior, data = path / "priors" / names[0], Run.load(path, data).collection if data else path / "collection"
+        prior = path / "priors" / names[0]
+        data = Run.load(path, data).collection if data else path / "collection"
     loaded = _opened(prior)
     collection = data if isinstance(data, Collection) else load_collection(data)
-    loaded.bind(collection.evidence)
-    if not loaded.is_loaded:
+    priors = PriorSet.bound({"prior": loaded}, collection.evidence)
+    if not loaded.is_prepared:
         loaded.prepare(np.zeros(0, int), Context.single()[:0])
     with sole_writer(out):
         if isinstance(loaded, TextPrior):
             return _score_texts(loaded, collection, out, workers or (2 if ray_address else 0), ray_address, overwrite)
         check_replaceable(out, overwrite, "store.json")
         moment = np.inf if as_of is None else parse_moment(as_of)
-        scores = PriorSet({"prior": loaded}, collection.evidence).corpus_scores("prior", Context.single(moment))
+        scores = priors.corpus_scores("prior", Context.single(moment))
         stated = collection.evidence.stated(moment) if loaded.uses_time else None
         return _written(_store(loaded, collection, scores[collection.corpus.file_order], as_of=stated), out)
 
@@ -79,7 +86,7 @@ def score(
 def _opened(prior: Any) -> Prior:
     if isinstance(prior, str | Path):
         prior = load_prior(prior) if has_manifest(Path(prior), "prior") else {"type": "qualt5", "model": str(prior)}
-    loaded = open_prior(prior)
+    loaded = copy_of(prior) if isinstance(prior, Prior) else open_prior(prior)  # it is bound to other data
     if loaded.uses_user or loaded.is_trainable:
         raise PriorlabError(
             "a store holds one number a document, from a trained prior that does not depend on the user"
@@ -91,10 +98,8 @@ def _score_texts(
     prior: TextPrior, collection: Collection, out: Path, workers: int, address: str | None, overwrite: bool
 ) -> ScoreStore:
     collection.corpus.require_text("this prior")
-    fingerprint, earlier = (
-        prior.fingerprint,
-        ScoreStore.open(out) if has_manifest(out, "store") and not overwrite else None,
-    )
+    fingerprint = prior.fingerprint
+    earlier = ScoreStore.open(out) if has_manifest(out, "store") and not overwrite else None
     if earlier and earlier.model.get("fingerprint") != fingerprint:
         raise PriorlabError(
             f"{out} holds another model's scores; pass --overwrite to replace it, or choose another --out"

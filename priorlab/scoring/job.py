@@ -15,7 +15,7 @@ from priorlab.storage.atomic import atomic_file
 from priorlab.storage.digest import digest
 from priorlab.storage.score_store import ScoreStore
 
-_PART = {True: 1024, False: 50_000}  # documents, by whether the prior is costly
+_PART, _COSTLY_PART = 50_000, 1024  # documents
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class ScoreJob:
         rows = self.corpus.file_order
         waiting = rows[np.isnan(self._known(earlier))]
         if len(waiting):
-            work([waiting[part] for part in slices(len(waiting), _PART[self.prior.is_costly])])
+            size = _COSTLY_PART if self.prior.is_costly else _PART
+            work([waiting[part] for part in slices(len(waiting), size)])
         scores = self._known(earlier)
         if np.isnan(scores).any():
             raise PriorlabError(f"parts are missing from {self.folder}; every worker must share that folder")

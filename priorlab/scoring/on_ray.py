@@ -20,6 +20,11 @@ from priorlab.scoring.job import ScoreJob
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, this is what binds Ray to 127.0.0.1
+# Two private names of Ray's, which is why pyproject.toml bounds its version. Its API server asks the clouds' metadata
+# addresses where it runs, even with usage statistics off, and has no switch; Ray Data does not need it. The second
+# name is what `_LOOPBACK` sets, if Ray was imported before.
+API_SERVER = "ray._private.node.Node.start_api_server"
+CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
 
 
 class _Worker:
@@ -75,12 +80,7 @@ def _cluster(address: str | None, workers: int) -> Iterator[Any]:
             if address:
                 ray.init(address, **quiet)
             else:
-                # Ray's API server asks the clouds' metadata addresses where it runs, even with usage statistics
-                # off, and has no switch. Ray Data does not need it.
-                with (
-                    mock.patch("ray._private.node.Node.start_api_server"),
-                    mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-                ):
+                with mock.patch(API_SERVER), mock.patch(CLUSTER_SWITCH, False):
                     ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
         except ConnectionError as error:
             raise PriorlabError(f"cannot reach Ray at {address}: {error}") from None

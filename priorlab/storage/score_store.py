@@ -34,6 +34,11 @@ class ScoreStore:
             raise PriorlabError(f"{folder} is damaged: its files differ in length")
         return cls(ids, scores, keys, manifest["model"], manifest["scale"])
 
+    @property
+    def as_of(self) -> str | None:
+        """The moment at which the scores stand, if they depend on the time."""
+        return self.model.get("as_of")
+
     def write(self, folder: Path) -> None:
         pl.DataFrame({"id": self.ids}).write_ipc(folder / "ids.arrow")
         np.save(folder / "scores.npy", self.scores.astype("<f4"))

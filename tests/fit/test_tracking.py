@@ -94,3 +94,16 @@ def test_the_sweep_files_command_runs_and_logs_its_metric(small, tmp_path, cli, 
     drawn = [f"--{name}={space.get('values', [space.get('max')])[-1]}" for name, space in sweep["parameters"].items()]
     assert cli(*words, *drawn, "--data", small.folder, "--training.epochs=1")[0] == 0
     assert sweep["metric"]["name"] in read_runs(tmp_path / "runs")[0]["history"]
+
+
+@pytest.mark.parametrize("project", [None, "tests"])
+def test_a_run_that_the_caller_has_open_is_joined_and_left_open(train, small, tmp_path, project):
+    import wandb
+
+    with wandb.init(project="mine", dir=tmp_path, config={"seed": 7}) as own:
+        run = train(small, priors=["trust"], wandb={"project": project})
+        own.log({"afterwards": 1})
+    (logged,) = read_runs(tmp_path)
+    assert logged["history"]["lambda/fuse/trust"] == run.weights["trust"] and "val/nDCG@10" in logged["history"]
+    assert logged["history"]["afterwards"] == 1 and logged["exits"] == [0]
+    assert bool(logged["tables"]) == bool(logged["artifacts"]) == bool(project)

@@ -107,3 +107,14 @@ def test_training_from_disk_gives_the_same_run(train, small, small_run, monkeypa
     monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 3000)
     assert isinstance(arrays.allocate((100, 100), float), np.memmap)
     assert train(small).weights == pytest.approx(small_run.weights, abs=0.01)
+
+
+@pytest.mark.parametrize("name", losses.BUILT_IN)
+def test_a_weight_multiplies_its_own_term_even_where_a_query_has_one_positive(name):
+    logits, targets = torch.tensor([[1.0, 0.0, 2.0]]), torch.tensor([[1.0, 0.0, 0.0]])
+    loss, valid = losses.BUILT_IN[name], torch.ones(1, 3, dtype=torch.bool)
+    plain = loss(logits, targets, valid)
+    own_term = functional.softplus(-logits[0, 0]) if name == "pointwise" else plain
+    assert loss(logits, targets, valid, weights=torch.tensor([[4.0, 1, 1]])).item() == pytest.approx(
+        (plain + 3 * own_term).item()
+    )

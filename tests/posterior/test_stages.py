@@ -6,6 +6,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 import priorlab
 from priorlab import PriorlabError
 from priorlab.core.candidates import Candidates
+from priorlab.likelihoods import CrossEncoder
 from priorlab.posterior.diversify import Diversify
 from priorlab.posterior.stage import Request
 from priorlab.priors.prior_set import PriorSet
@@ -16,14 +17,23 @@ def table(results, title):
     return next(table for table in results.tables if title in table.title).rows
 
 
-def test_a_staged_pipeline_reports_each_stage_and_changes_no_likelihood_weight(train, small):
-    run = train(small, config="rerank", stages={"rerank": {"depth": 5, "likelihood": {"precision": "fp32"}}})
+def test_a_staged_pipeline_reports_each_stage_and_changes_no_likelihood_weight(train, small, monkeypatch):
+    used, score = {}, CrossEncoder.score
+
+    def remembering(self, queries, rows):
+        used[id(self.model)] = self.model
+        return score(self, queries, rows)
+
+    with monkeypatch.context() as patch:  # the run that `train` gives back has loaded its models afresh
+        patch.setattr(CrossEncoder, "score", remembering)
+        run = train(small, config="rerank", stages={"rerank": {"depth": 5, "likelihood": {"precision": "fp32"}}})
     stages = {row["stage"]: row for row in table(run.evaluate(), "each stage")}
     assert list(stages) == ["retrieve", "fuse", "rerank", "fuse-again"] and stages["rerank"]["calls a query"] == 5
     assert stages["fuse-again"]["with priors"] > stages["rerank"]["with priors"] > stages["rerank"]["without priors"]
-    used = run.model.posterior.rerankers["rerank"].likelihood.model.state_dict()
+    (model,) = used.values()
     published = AutoModelForSequenceClassification.from_pretrained(CROSS_ENCODER).state_dict()
-    assert all(torch.equal(used[name], weights) for name, weights in published.items())
+    assert all(torch.equal(model.state_dict()[name], weights) for name, weights in published.items())
+    assert [name for name, p in model.named_parameters() if p.requires_grad or p.grad is not None] == []
     hits = run.search("violin repair", explain=True)
     np.testing.assert_allclose(hits.drop("query", "doc", "rank", "score").sum_horizontal(), hits["score"])
     sentences = priorlab.ablate(run, prior="trust", budget=3).sentences
@@ -69,7 +79,7 @@ def test_a_budget_is_counted_by_the_users_tokenizer_and_gated(train, demo_run):
     run = train(from_run=demo_run.folder, config="rag", stages={"budget": budget})
     hits, tokenizer = (run.search("violin repair", 100, text=True, explain=True), AutoTokenizer.from_pretrained(MINILM))
     assert 45 < sum(len(tokenizer.tokenize(text)) for text in hits["text"]) == hits["tokens"].sum() <= 60
-    assert (hits["trust"] >= run.model.posterior.fusions["fuse"].composer.gammas["trust"]).all()
+    assert len(hits) and (hits["trust"] >= run.model.posterior.fusions["fuse"].composer.gammas["trust"]).all()
     best, *in_rank_order = (row["expected relevant"] for row in table(run.evaluate(), "Context of"))
     assert best > max(in_rank_order)
     with pytest.raises(PriorlabError, match="needs a calibrate stage"):

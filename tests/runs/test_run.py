@@ -78,7 +78,7 @@ def test_rerank_takes_new_queries_and_unknown_documents_and_notices_another_scal
     assert len(small_run.search("violin")) == 10
 
 
-def test_shares_sum_to_the_score_and_zero_weights_give_the_likelihood(small_run):
+def test_terms_sum_to_the_score_and_zero_weights_give_the_likelihood(small_run):
     hits = small_run.search(["violin repair", "the", "chess"], explain=True, text=True)
     np.testing.assert_allclose(
         hits.select(pl.exclude("query", "doc", "rank", "score", "text")).sum_horizontal(), hits["score"]

@@ -1,5 +1,7 @@
+import inspect
 import ipaddress
 import json
+import pkgutil
 import subprocess
 import time
 
@@ -13,6 +15,7 @@ import priorlab
 from priorlab import PriorlabError, ScoreStore
 from priorlab.data.demo import demo_parts
 from priorlab.priors.qualt5 import QualT5
+from priorlab.scoring import on_ray
 from tests.support import ROOT, command, demo_frames, kill_when, tiny_t5
 
 
@@ -98,3 +101,15 @@ def test_the_exported_table_is_what_the_posterior_adds(small_run, tmp_path):
     hits = small_run.adjusted(as_of="2022-01-01").search("violin repair", 50, explain=True)
     joined = hits.join(pl.read_parquet(tmp_path / "prior.parquet"), left_on="doc", right_on="id")
     np.testing.assert_allclose(joined["score"], joined["likelihood"] + joined["prior"])
+
+
+def test_the_private_names_of_ray_that_a_local_start_patches_are_still_used():
+    import ray._private.node
+    import ray._private.services
+
+    for name, user in (
+        (on_ray.API_SERVER, ray._private.node.Node.start_head_processes),
+        (on_ray.CLUSTER_SWITCH, ray._private.services),
+    ):
+        pkgutil.resolve_name(name)
+        assert name.rpartition(".")[2] in inspect.getsource(user)

@@ -1,0 +1,138 @@
+"""A config's parts, checked and ready to fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import torch
+
+from priorlab.build.config import Config
+from priorlab.build.file_paths import beside_data
+from priorlab.build.labelled import Labelled
+from priorlab.build.recipe import recipe, unused_fields
+from priorlab.build.reuse import training_queries
+from priorlab.build.splits import Partition, Role, partitions
+from priorlab.core.component import build, require_importable
+from priorlab.core.console import log
+from priorlab.core.errors import under_key
+from priorlab.data.collection import Collection
+from priorlab.data.load import open_source
+from priorlab.data.trec import require_overlap, require_trec_ids
+from priorlab.labels.base import Labels
+from priorlab.labels.judgments import JudgmentLabels
+from priorlab.likelihoods.base import Likelihood
+from priorlab.posterior.pipeline import Pipeline
+from priorlab.posterior.stage import Request
+from priorlab.priors.base import Prior, is_saved, may_learn, open_prior
+from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.state import copy_of
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Config  # with the recipe's priors, and every default written out
+    source: Collection  # as it was read
+    collection: Collection  # with any document that only the likelihood knows
+    pipeline: Pipeline
+    labels: Labels | None  # None for the judgments
+    partitions: list[Partition]
+    instances: Mapping[str, Prior]  # the priors that came as objects, with weights of their own
+
+    @classmethod
+    def prepare(
+        cls, config: Config, instances: Mapping[str, Prior] | None = None, trains_priors: bool = False
+    ) -> "Experiment":
+        """Everything that can be checked is checked here, the cheapest first.
+
+        `trains_priors` keeps dev apart from train, though the config names no prior that learns.
+        """
+        instances = instances or {}
+        pipeline = Pipeline.build(beside_data(config.likelihood, config), beside_data(config.stages, config))
+        labels = _labels(config)
+        priors = open_priors(beside_data(config.priors, config), instances, config.seed)
+        for prior in priors.values():
+            require_importable(prior)
+
+        source = open_source(config)
+        collection = _with_documents_of(pipeline.likelihood, source)
+        if config.recipe or (config.recipe is None and not config.priors):
+            priors = open_priors(_from_recipe(collection, config), {}, config.seed) | priors
+
+        was_trained_here = any(training_queries(spec, source) for spec in config.priors.values())
+        learns = any(may_learn(prior) for prior in priors.values())
+        parts = partitions(collection, config, trains_priors or was_trained_here or learns)
+
+        used = collection.queries.with_ids(pl.concat([part.queries.ids for part in vars(parts[0]).values()]))
+        pipeline.bind(collection)
+        pipeline.likelihood.check(used)
+        pipeline.check_stages(Request(used, PriorSet.bound(priors, collection.evidence)))
+        if labels:
+            labels.bind(collection)
+            labels.check(used)
+        return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, parts, instances)
+
+    def labelled(self, partition: Partition, role: Role, priors: PriorSet) -> Labelled:
+        """A role's queries, with the likelihood's candidates and their labels."""
+        part, retrieve = getattr(partition, role), self.pipeline.retrieve
+        request = self.pipeline.with_as_of(Request(part.queries, priors))
+        labels = self.labels
+        if labels is None or (part.split and role != "train"):
+            labels = JudgmentLabels(part.split, self.config.training.unjudged)
+            labels.bind(self.collection)
+        ranking = retrieve.find(self.pipeline.likelihood, request, retrieve.depth, None).top(labels.depth)
+        return Labelled(request, ranking, labels.label(part.queries, ranking))
+
+
+def open_priors(specs: Mapping[str, Any], instances: Mapping[str, Prior], seed: int) -> dict[str, Prior]:
+    """New priors. One that came as an instance is copied, so that each fit starts from the same weights."""
+    torch.manual_seed(seed)  # a user's prior may start from random weights
+    priors = {}
+    for name, spec in specs.items():
+        with under_key("priors", name):
+            priors[name] = copy_of(instances[name]) if name in instances else open_prior(spec)
+    return priors
+
+
+def _labels(config: Config) -> Labels | None:
+    spec = config.labels_spec
+    if spec is None:
+        return None
+    key = ("labels",) if config.labels else ("training", "teacher")
+    with under_key(*key):
+        return build(beside_data(spec, config), Labels)
+
+
+def _with_documents_of(likelihood: Likelihood, source: Collection) -> Collection:
+    listed = likelihood.documents()
+    if len(listed):
+        known = source.corpus.ids if len(source.corpus) else source.qrels["doc"]
+        require_overlap(known, listed, "the collection's documents", "those of the run file")
+    collection = source.including(listed)
+    require_trec_ids(collection.corpus.ids, "document")
+    require_trec_ids(collection.qrels["query"].unique(), "query")
+    return collection
+
+
+def _written_out(config: Config, pipeline: Pipeline, priors: Mapping[str, Prior]) -> Config:
+    specs = {name: prior.spec() for name, prior in priors.items()}
+    for name, spec in config.priors.items():
+        if is_saved(spec):
+            specs[name] = spec | {"path": str(Path(spec["path"]).expanduser().resolve())}
+    stages = {name: stage.spec() for name, stage in pipeline.stages.items()}
+    return config.model_copy(
+        update={"recipe": False, "likelihood": pipeline.likelihood.spec(), "priors": specs, "stages": stages}
+    )
+
+
+def _from_recipe(collection: Collection, config: Config) -> dict[str, Any]:
+    taken = {*config.priors, *config.without}
+    choices = [choice for choice in recipe(collection) if choice.is_supported and choice.prior not in taken]
+    log.info("The default recipe picks:")
+    for choice in choices:
+        log.info("  %s: %s", choice.prior, choice.reason)
+    if not config.priors:
+        for advice in unused_fields(collection):
+            log.info(advice)
+    return {choice.prior: {"type": choice.prior} for choice in choices}

@@ -1,0 +1,75 @@
+"""What an evaluation found: its figures, its verdict and its files."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import polars as pl
+
+from priorlab.core.candidates import Candidates
+from priorlab.core.table import Table, show_p
+from priorlab.data.collection import Collection
+from priorlab.data.queries import Queries
+from priorlab.data.trec import write_qrels, write_run_file
+from priorlab.metrics.comparison import Comparison
+from priorlab.metrics.judgments import Judgments
+from priorlab.storage.atomic import atomic_folder
+from priorlab.storage.manifest import write_manifest
+
+
+@dataclass(frozen=True)
+class Results:
+    """`print` shows it all. The systems are named `likelihood` and `posterior`."""
+
+    split: str
+    comparison: Comparison
+    tables: list[Table]
+    queries: Queries
+    qrels: pl.DataFrame
+    judgments: Judgments
+    rankings: dict[str, Candidates]
+    caveat: str = ""
+
+    @property
+    def means(self) -> dict[str, dict[str, float]]:
+        return self.comparison.means
+
+    def per_query(self) -> pl.DataFrame:
+        return self.comparison.per_query()
+
+    @property
+    def verdict(self) -> str:
+        return f"{self._change()} {self.caveat}".strip()
+
+    def _change(self) -> str:
+        metric, difference = next(iter(self.comparison.differences["posterior"].items()))
+        before, after = (means[metric] for means in self.means.values())
+        if not difference.wins and not difference.losses:
+            return f"The priors leave {metric} on {self.split} at {before:.4f}."
+        sureness = "significant" if difference.p < 0.05 else "not significant"
+        p = f"p {show_p(difference.p)}" if difference.p < 1e-4 else f"p = {show_p(difference.p)}"
+        change = (
+            f"The priors {'raise' if after > before else 'lower'} {metric} on {self.split} from {before:.4f} to "
+            f"{after:.4f}"
+        )
+        if self.comparison.users is None:
+            return f"{change}, which is {sureness} ({p})."
+        return f"{change}. By user the change is {difference.mean:+.4f}, which is {sureness} ({p})."
+
+    def write(self, folder: Path, collection: Collection, notices: Sequence[str]) -> None:
+        with atomic_folder(folder) as draft:
+            write_qrels(draft / "judgments.qrels", self.qrels)
+            for system, ranking in self.rankings.items():
+                write_run_file(draft / f"{system}.run", self.queries.ids, collection.corpus.ids, ranking, system)
+            by_query = {s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()}
+            content = {
+                "split": self.split,
+                "verdict": self.verdict,
+                **self.comparison.to_dict(),
+                "notices": list(notices),
+            }
+            content |= {"tables": [asdict(table) for table in self.tables], "queries": self.comparison.query_ids}
+            write_manifest(draft, "results", content | {"per_query": by_query})
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.verdict, *map(str, self.tables)])

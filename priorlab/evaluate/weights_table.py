@@ -1,0 +1,34 @@
+"""Each λ, and what its prior learned."""
+
+from typing import Any
+
+from priorlab.build.model import Model
+from priorlab.core.table import Table
+from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.rerank import EARLIER
+
+
+def weights_table(model: Model) -> Table:
+    fusions = model.posterior.fusions
+    rows = []
+    notes = ["λ is in log-odds of relevance for one standard deviation of a prior. γ multiplies its raw value."]
+    for stage, fuse in fusions.items():
+        for name, weight in fuse.composer.weights.items():
+            row: dict[str, Any] = {"stage": stage} if len(fusions) > 1 else {}
+            row["prior"] = name
+            row["λ"] = weight if fuse.gamma is None else None
+            row["γ"] = fuse.composer.gammas[name]
+            row["what it learned"] = _about(model, fuse, name)
+            rows.append(row)
+        if fuse.fitted.verdict:
+            notes.append(f"{stage}: {fuse.fitted.verdict}")
+    return Table("Weights", rows, notes)
+
+
+def _about(model: Model, fuse: Fuse, name: str) -> str:
+    sentences = []
+    if name in fuse.fixed:
+        sentences.append("λ is fixed.")
+    if fuse.composer.weights[name] and name != EARLIER and fuse.gamma is None:
+        sentences.append(model.priors[name].describe(fuse.composer.log_odds_per_unit(name)))
+    return " ".join(sentences).strip()

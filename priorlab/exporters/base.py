@@ -1,0 +1,50 @@
+"""What an exporter is: it puts a run's composed prior, Σ λ·u, where it is served."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from priorlab.core.component import Component
+from priorlab.core.errors import PriorlabError
+from priorlab.runs.composed import as_store, composed_prior
+from priorlab.runs.run import Run
+from priorlab.storage.atomic import check_replaceable
+from priorlab.storage.score_store import ScoreStore
+
+
+@dataclass(frozen=True)
+class Export:
+    """What was exported."""
+
+    documents: int
+    written: int  # fewer, where only changes were sent
+    as_of: str | None = None  # the moment at which the prior stands, if it depends on the time
+    feature: Any = None  # of an export to OpenSearch
+
+    def instructions(self) -> list[str]:
+        """What the command prints on how to use it."""
+        return []
+
+    def query(self, text: str, time: Any = None) -> dict[str, Any]:
+        """The body of an OpenSearch search that ranks by the posterior, over documents older than `time`."""
+        raise PriorlabError("only an export to opensearch has a query")
+
+
+class Exporter(Component):
+    """Implement `write_store`, which is given one number a document; or `write_run`, to use all of a run."""
+
+    _seam = "exporter"
+    default_name = "prior"  # of what the command writes under RUN/export when it is given no --out
+    needs_out = True  # false where it can send the prior to a server instead
+
+    def check_out(self, out: Path, overwrite: bool) -> None:
+        """Refuse a place that it may not write to. By default that is one file."""
+        check_replaceable(out, overwrite)
+
+    def write_run(self, run: Run, out: Path | None) -> Export:
+        """`out` is None only if `needs_out` is false."""
+        return self.write_store(as_store(run, *composed_prior(run)), out)
+
+    def write_store(self, store: ScoreStore, out: Path | None) -> Export:
+        """`store.ids` and `store.scores` hold the prior, in the likelihood's units."""
+        raise PriorlabError(f"an export to {self.spec()['type']} needs a run, not a score store")

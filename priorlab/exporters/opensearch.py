@@ -1,0 +1,87 @@
+"""The composed prior as a field of an OpenSearch index."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.dates import parse_moment
+from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.rank_feature import Feature, send, write_bulk, write_instructions
+from priorlab.likelihoods.base import Likelihood
+from priorlab.likelihoods.bm25 import BM25
+from priorlab.likelihoods.opensearch import OpenSearch
+from priorlab.runs.composed import composed_prior
+from priorlab.runs.run import Run
+from priorlab.storage.atomic import atomic_folder, check_replaceable
+
+
+class OpenSearchExport(Export):
+    def instructions(self) -> list[str]:
+        return [f"Mapping: {json.dumps(self.feature.mapping(False))}", f"Query: {json.dumps(self.query('YOUR QUERY'))}"]
+
+    def query(self, text: str, time: Any = None) -> dict[str, Any]:
+        return self.feature.query(text, np.inf if time is None else parse_moment(time))
+
+
+class OpenSearchExporter(Exporter):
+    """`url` and `index` send it live. `out` gets a bulk file: of the changes `since` an earlier one, if that is given.
+
+    `field` is the rank feature's name, and `text_field` the one that queries match. `documents` sends text and dates.
+    """
+
+    default_name = "opensearch"
+
+    def __init__(
+        self,
+        url: str | None = None,
+        index: str | None = None,
+        field: str = "prior",
+        text_field: str | None = None,
+        documents: bool = False,
+        since: Path | None = None,
+    ) -> None:
+        if bool(url) != bool(index):
+            raise PriorlabError("give --url with --index")
+        self.url, self.index = url, index
+        self.field, self.text_field = field, text_field
+        self.documents, self.since = documents, since
+        self.needs_out = not url
+
+    def check_out(self, out: Path, overwrite: bool) -> None:
+        check_replaceable(out, overwrite, "export.json")
+
+    def write_run(self, run: Run, out: Path | None) -> Export:
+        values, as_of = composed_prior(run)
+        feature, corpus = self._feature(values, run.model.posterior.likelihood), run.collection.corpus
+        with ExitStack() as stack:  # the folder takes its place only once the server has everything too
+            if out:
+                folder = stack.enter_context(atomic_folder(out))
+                written, floor = write_bulk(feature, corpus, folder, self.since, self.documents)
+                write_instructions(feature, folder, self.documents, as_of=as_of, floor=floor, field=self.field)
+            if self.url and self.index:
+                written, _ = send(feature, corpus, self.url, self.index, self.documents)
+        return OpenSearchExport(len(corpus), written, as_of, feature)
+
+    def _feature(self, values: np.ndarray, likelihood: Likelihood) -> Feature:
+        if isinstance(likelihood, OpenSearch):
+            return Feature(self.field, values, 1.0, self.text_field or likelihood.text_field, likelihood.date_field)
+        return Feature(self.field, values, _engine_scale(likelihood), self.text_field or "text")
+
+
+def _engine_scale(likelihood: Likelihood) -> float:
+    advice = "For an exact λ, fit it on the engine: priorlab train --from RUN --likelihood opensearch ..."
+    if not isinstance(likelihood, BM25):
+        notice(
+            f"the prior is in the units of {likelihood.spec()['type']}; "
+            f"the query's match clause must score as that does. {advice}"
+        )
+        return 1.0
+    notice(f"λ was fitted to priorlab's BM25, whose scores are close to OpenSearch's but not equal. {advice}")
+    if likelihood.scale == "terrier":
+        return float(np.log(2) / (likelihood.k1 + 1))
+    return 1.0

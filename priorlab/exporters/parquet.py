@@ -1,0 +1,24 @@
+"""A Parquet table of `id` and `prior`."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from priorlab.exporters.base import Export, Exporter
+from priorlab.storage.atomic import atomic_file
+from priorlab.storage.score_store import ScoreStore
+
+
+class ParquetExporter(Exporter):
+    """The file's metadata records the scale, and the moment at which the prior stands."""
+
+    default_name = "prior.parquet"
+
+    def write_store(self, store: ScoreStore, out: Path | None) -> Export:
+        assert out
+        table = pl.DataFrame({"id": store.ids, "prior": np.asarray(store.scores)})
+        metadata = {"priorlab.version": "1", "priorlab.scale": store.scale, "priorlab.as_of": store.as_of or ""}
+        with atomic_file(out) as draft, draft.open("wb") as file:
+            table.write_parquet(file, metadata=metadata)
+        return Export(len(table), len(table), store.as_of)

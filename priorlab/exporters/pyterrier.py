@@ -1,0 +1,23 @@
+"""PyTerrier's QualCache."""
+
+from pathlib import Path
+
+from priorlab.exporters.base import Export, Exporter
+from priorlab.storage import qualcache
+from priorlab.storage.atomic import atomic_folder, check_replaceable
+from priorlab.storage.score_store import ScoreStore
+
+
+class PyTerrierExporter(Exporter):
+    """A folder that `pyterrier_quality.QualCache` opens."""
+
+    default_name = "pyterrier"
+
+    def check_out(self, out: Path, overwrite: bool) -> None:
+        check_replaceable(out, overwrite, qualcache.MARKER)
+
+    def write_store(self, store: ScoreStore, out: Path | None) -> Export:
+        assert out
+        with atomic_folder(out) as draft:
+            qualcache.write_qualcache(store, draft)
+        return Export(len(store.ids), len(store.ids), store.as_of)

@@ -1,0 +1,86 @@
+"""A role's queries as arrays, and the batches that a `PriorModule` is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from priorlab.build.labelled import Labelled
+from priorlab.core.arrays import allocate, query_chunks
+from priorlab.core.context import Context
+from priorlab.fit.lists import Lists
+from priorlab.priors.base import Prior, as_tensor
+
+
+@dataclass
+class Batch:
+    """Tensors are [queries, depth] unless said."""
+
+    columns: Tensor  # [queries, depth, 1 + frozen priors]: the likelihood's and their standardised scores
+    features: dict[str, list[Tensor]]  # of each prior in training, flat, for the cells that `present` marks
+    present: Tensor  # False for padding
+    targets: Tensor
+    weights: Tensor | None  # None is 1 for all
+    valid: Tensor  # the candidates that a loss counts
+    size: int = 0  # in training, the queries of this step in all processes together
+    training_queries: int = 0  # in training, how many there are in all
+    labelled: Labelled | None = None  # outside training, the queries themselves
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Every array is [queries, depth, ...], and lies on disk once it is large."""
+
+    labelled: Labelled
+    lists: Lists
+    features: dict[str, list[np.ndarray]]
+
+    @classmethod
+    def of(
+        cls, labelled: Labelled, trained: Sequence[str], frozen: Sequence[str], spreads: Sequence[float] = ()
+    ) -> "Examples":
+        """With the features of the `trained` priors, and the scores of the `frozen` ones."""
+        request, rows = labelled.request, labelled.ranking.rows
+        columns = [labelled.ranking.scores, *(request.prior(name, rows) for name in frozen)]
+        features = {name: candidate_features(request.priors[name], rows, request.context) for name in trained}
+        return cls(labelled, Lists.of(columns, rows, labelled.targets, spreads), features)
+
+    def batch(self, queries: np.ndarray, columns: np.ndarray | None = None) -> Batch:
+        cells = queries if columns is None else (queries[:, None], columns)
+        lists, present = self.lists, self.labelled.ranking.rows[cells] >= 0
+        features = {
+            name: [as_tensor(array[cells][present]) for array in arrays] for name, arrays in self.features.items()
+        }
+        return Batch(
+            columns=as_tensor(lists.columns[cells]),
+            features=features,
+            present=torch.tensor(present),
+            targets=as_tensor(lists.targets[cells]),
+            weights=None if lists.weights is None else as_tensor(lists.weights[cells]),
+            valid=as_tensor(lists.valid[cells]),
+        )
+
+    def labelled_batch(self, queries: np.ndarray) -> Batch:
+        batch = self.batch(queries)
+        batch.labelled = self.labelled[queries]
+        return batch
+
+
+def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list[np.ndarray]:
+    """A prior's features of [queries, depth] rows."""
+    stored: list[np.ndarray] = []
+    for chunk in query_chunks(rows.shape):
+        present = rows[chunk] >= 0
+        arrays = prior.arrays(rows[chunk][present], context[chunk][np.nonzero(present)[0]])
+        if not stored:
+            stored = [_room_for(array, rows.shape) for array in arrays]
+        for whole, array in zip(stored, arrays, strict=True):
+            whole[chunk][present] = array
+    return stored
+
+
+def _room_for(feature: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    dtype = np.float32 if feature.dtype.kind == "f" else feature.dtype
+    return allocate((*shape, *feature.shape[1:]), dtype)

@@ -1,0 +1,110 @@
+"""The steps of `train`: the priors of each partition, then their stages, then the run's files."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from priorlab.build.experiment import Experiment, open_priors
+from priorlab.build.model import Model, model_folder
+from priorlab.build.reuse import for_partition
+from priorlab.build.splits import Partition
+from priorlab.core.console import log
+from priorlab.core.errors import PriorlabError
+from priorlab.evaluate.evaluation import Assignment, evaluate_parts
+from priorlab.evaluate.weights_table import weights_table
+from priorlab.fit.datamodule import CandidateDataModule
+from priorlab.fit.draft import Draft
+from priorlab.fit.priors import fit_priors
+from priorlab.fit.saving import write_run
+from priorlab.fit.stages import fit_stages
+from priorlab.fit.trainer import Additions
+from priorlab.priors.base import is_saved, load_prior
+from priorlab.priors.conformance import check_own_priors
+from priorlab.priors.prior_set import PriorSet
+from priorlab.runs.tracking import CURVES, Tracker, tracking
+
+
+def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices: list[str]) -> None:
+    """`notices` goes on filling while this works."""
+    config, out = experiment.config, draft.out
+    wandb, settings = config.wandb.named_after(out.name), config.model_dump(mode="json")
+    try:
+        with tracking(draft.folder, wandb, "train", settings, out.parent, additions.loggers) as tracker:
+            for message in notices:
+                log.debug(message)
+            fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
+            log.info("Fitting the stages on dev.")
+            models = [
+                _fit_model(experiment, partition, model_folder(draft.folder, number))
+                for number, partition in enumerate(experiment.partitions)
+            ]
+            check_own_priors(models[0].priors.priors, experiment.collection)
+            _report(models[0], experiment, tracker)
+            write_run(draft.folder, out.name, config, experiment.source, models, notices)
+            tracker.artifact("priors", draft.folder / "priors")
+    except PriorlabError:
+        draft.discard_if_empty()
+        raise
+    draft.publish()
+
+
+def fit_all_priors(experiment: Experiment, draft: Draft, additions: Additions, tracker: Tracker | None) -> None:
+    """Without a tracker, this process only does its part of each batch. Only the served model's fit has loggers."""
+    for_folds = [replace(additions.for_another_fit(), loggers=()) for _ in experiment.partitions[1:]]
+    for number, own_additions in enumerate([additions, *for_folds]):
+        done = draft.work / f"{number}.done"
+        if not done.exists():
+            _fit_partition(experiment, number, draft, own_additions, tracker)
+            if tracker:
+                done.touch()
+
+
+def _fit_partition(
+    experiment: Experiment, number: int, draft: Draft, additions: Additions, tracker: Tracker | None
+) -> None:
+    config, partition = experiment.config, experiment.partitions[number]
+    folder = model_folder(draft.folder, number)
+    if not all(map(is_saved, config.priors.values())):
+        log.info(f"Fitting the priors of fold {number}." if number else "Fitting the priors.")
+    specs = {name: for_partition(spec, experiment.source, number, partition) for name, spec in config.priors.items()}
+    priors = open_priors(specs, experiment.instances, config.seed)
+    data = CandidateDataModule.of(experiment, fold=number or None)
+    if tracker is None:
+        fit_priors(priors, data, additions, draft.work / str(number), lambda *_: None)
+        return
+    (folder / CURVES).unlink(missing_ok=True)  # a checkpoint tells its epochs again
+    fit_priors(priors, data, additions, draft.work / str(number), partial(tracker.epoch, number))
+    if number == 0:  # here, since what saving loses cannot be seen afterwards
+        check_own_priors(priors, experiment.collection)
+    for name, prior in priors.items():
+        prior.save(folder / "priors" / name)
+
+
+def _fit_model(experiment: Experiment, partition: Partition, folder: Path) -> Model:
+    """Fit the stages around the priors saved in `folder`, just as a later load will find them."""
+    collection, pipeline = experiment.collection, experiment.pipeline
+    loaded = {name: load_prior(folder / "priors" / name) for name in experiment.config.priors}
+    model = Model(
+        PriorSet.bound(loaded, collection.evidence), pipeline.unfitted(), pipeline.without_priors(), partition
+    )
+    dev = experiment.labelled(partition, "dev", model.priors)
+    request, targets = dev.request, dev.targets
+    del dev  # each pipeline finds its own candidates
+    for own in (model.posterior, model.baseline):
+        own.bind(collection)
+        own.check_stages(request)
+        fit_stages(own, request, targets, experiment.config.seed)
+    return model
+
+
+def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
+    weights: dict[str, float] = {}
+    for stage, fuse in model.posterior.fusions.items():
+        weights |= {f"lambda/{stage}/{name}": weight for name, weight in fuse.composer.weights.items()}
+    tracker.figures(weights)
+    tracker.table("weights", weights_table(model))
+    if tracker.loggers and model.partition.dev.split:
+        assignments = [Assignment(model, model.partition.dev)]
+        dev = evaluate_parts(assignments, experiment.collection, experiment.config.evaluation, "dev")
+        tracker.table("results", dev.tables[0])
+        tracker.figures({f"dev/{metric}": value for metric, value in dev.means["posterior"].items()})

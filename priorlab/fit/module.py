@@ -1,0 +1,115 @@
+"""What the two LightningModules have in common: priors, a metric, and checkpoints that hold no pickled object."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from priorlab.build.labelled import Labelled
+from priorlab.build.resolve import by_name
+from priorlab.build.splits import Role
+from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError
+from priorlab.data.trec import ranking_frame
+from priorlab.fit.metric import RankingMetric
+from priorlab.priors.base import Prior, may_learn, open_prior
+from priorlab.priors.state import freeze, restore
+
+Priors = Mapping[str, Any] | Sequence[Prior | str]
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the batches of a module that trains priors must hold."""
+
+    trained: list[str]  # the priors whose features it needs
+    frozen: list[str]  # those whose scores it needs
+    with_negative_queries: bool  # whether it also learns from a query that has no relevant candidate
+
+
+class RankingModule(LightningModule):
+    """A `CandidateDataModule` asks it for `priors`, `fits_on` and `features`."""
+
+    fits_on: Role
+
+    def __init__(self, priors: Priors, metric: str) -> None:
+        super().__init__()
+        given = {name: name if prior is None else prior for name, prior in by_name(priors).items()}
+        self.priors: dict[str, Prior] = {name: open_prior(prior) for name, prior in given.items()}
+        self.prior_modules = nn.ModuleList(self.priors.values())  # a ModuleDict refuses names such as "values"
+        self.metric = RankingMetric(metric)
+
+    @property
+    def features(self) -> Features | None:
+        """None if its batches are the labelled candidates themselves."""
+        return None
+
+    def rank(self, batch: Any) -> tuple[Labelled, Candidates]:
+        """A batch's queries, and their candidates in this module's order."""
+        raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.strategy.root_device.type == "mps":
+            raise PriorlabError("priorlab needs float64, which Apple's GPUs lack; pass accelerator='cpu'")
+        if self.trainer.precision in ("16-true", "bf16-true", "64-true"):
+            raise PriorlabError("a prior's weights must stay float32; use precision 32-true, bf16-mixed or 16-mixed")
+
+    def validation_step(self, batch: Any, batch_idx: int = 0) -> None:
+        """Logs `val/METRIC`."""
+        self._measure(batch, "val")
+
+    def test_step(self, batch: Any, batch_idx: int = 0) -> None:
+        """Logs `test/METRIC`."""
+        self._measure(batch, "test")
+
+    def predict_step(self, batch: Any, batch_idx: int = 0) -> pl.DataFrame:
+        """Columns query, doc, rank and score."""
+        labelled, ranking = self.rank(batch)
+        return ranking_frame(labelled.request.queries.ids, labelled.request.priors.evidence.corpus.ids, ranking)
+
+    def prior_specs(self) -> dict[str, Any]:
+        """What makes each prior again, as plain values."""
+        specs = {}
+        for name, prior in self.priors.items():
+            specs[name] = {"type": "saved", "path": str(prior.saved_in)} if prior.saved_in else prior.spec()
+        return specs
+
+    def key_prefix(self, name: str) -> str:
+        """Of a prior's entries in the `state_dict`."""
+        return f"prior_modules.{list(self.priors).index(name)}."
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["hyper_parameters"]["priors"] = self.prior_specs()
+        checkpoint["frozen_priors"] = [name for name, prior in self.priors.items() if not may_learn(prior)]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._frozen_in_checkpoint = checkpoint["frozen_priors"]
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """Unlike torch's own, it resizes the priors' tables and makes their layers."""
+        others = dict(state_dict)
+        for name, prior in self.priors.items():
+            prefix = self.key_prefix(name)
+            own = {key.removeprefix(prefix): others.pop(key) for key in state_dict if key.startswith(prefix)}
+            if own:
+                restore(prior, own)
+            if name in getattr(self, "_frozen_in_checkpoint", ()):
+                freeze(prior)
+        return super().load_state_dict(others, strict=False, assign=assign)
+
+    def with_every_parameter(self, loss: Tensor) -> Tensor:
+        """The same loss. DDP waits for a gradient of each parameter, even one that this batch has no use for."""
+        if self.trainer.world_size == 1:
+            return loss
+        return loss + 0 * torch.stack([p.sum().to(loss) for p in self.parameters() if p.requires_grad]).sum()
+
+    def _measure(self, batch: Any, prefix: str) -> None:
+        labelled, ranking = self.rank(batch)
+        gains = labelled.targets.gains
+        arrays = (ranking.scores, ranking.rows, gains.grades_of(ranking.rows), gains.by_query())
+        self.metric.update(*map(torch.tensor, arrays))
+        self.log(f"{prefix}/{self.metric.measure.name}", self.metric, prog_bar=True, batch_size=len(labelled))

@@ -1,0 +1,37 @@
+"""A stronger ranker's scores as labels, for queries that have no judgments."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from priorlab.core.candidates import Candidates
+from priorlab.core.component import build
+from priorlab.core.errors import under_key
+from priorlab.data.collection import Collection
+from priorlab.data.queries import Queries
+from priorlab.labels.base import Labels, Targets
+from priorlab.likelihoods.base import Likelihood
+
+
+class TeacherLabels(Labels):
+    """The targets follow the softmax of `likelihood`'s scores of the top `depth`. Its favourite has target 1."""
+
+    def __init__(
+        self, likelihood: Any = "cross_encoder", depth: PositiveInt = 30, temperature: PositiveFloat = 1.0
+    ) -> None:
+        with under_key("likelihood"):
+            self.teacher = build(likelihood, Likelihood)
+        self.depth, self.temperature = depth, temperature
+        self.pin(likelihood=self.teacher)
+
+    def bind(self, collection: Collection) -> None:
+        self.teacher.bind(collection)
+
+    def check(self, queries: Queries) -> None:
+        self.teacher.check(queries)
+
+    def label(self, queries: Queries, candidates: Candidates) -> Targets:
+        scores = np.where(candidates.valid, self.teacher.score(queries, candidates.rows), -np.inf)
+        best = np.nan_to_num(scores.max(1, keepdims=True))  # a query may have no candidate
+        return Targets.of(candidates, np.exp((scores - best) / self.temperature))

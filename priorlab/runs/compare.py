@@ -1,0 +1,111 @@
+"""Run files and runs in one table, each against the first. Runs that differ only in their seed are one system."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.component import suggestion
+from priorlab.core.errors import PriorlabError
+from priorlab.data.keywords import ReadKeywords
+from priorlab.data.source import Source
+from priorlab.data.trec import read_run_file
+from priorlab.metrics.comparison import Comparison
+from priorlab.metrics.measures import Measure
+from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
+from priorlab.metrics.significance import Correction, Test
+from priorlab.runs.systems import LIKELIHOOD, Ranked, is_run, name_systems
+
+Values = dict[str, np.ndarray]  # by metric, one value a query
+
+
+def compare(
+    qrels: Any = None,
+    runs: Sequence[Any] | Mapping[str, Any] = (),
+    metrics: Sequence[str] = DEFAULT_METRICS,
+    *,
+    test: Test = "t",
+    correction: Correction = "holm",
+    split: str = "test",
+    baseline: str | None = None,
+    **settings: Unpack[ReadKeywords],
+) -> Comparison:
+    """Evaluate systems on the same queries, and test each against the first.
+
+    Args:
+        qrels: A file or a DataFrame; by default, the runs' own judgments.
+        runs: Runs, their folders, run files or DataFrames. A mapping names each system, and a list in it holds
+            that system's seeds. If the first is a run, its likelihood alone comes before it.
+        metrics: Such as `nDCG@10` and `AP(rel=2)`.
+        test: The paired test.
+        correction: For the number of systems.
+        split: On which runs are evaluated.
+        baseline: The system to test against, in place of the first.
+        **settings: `columns` and `reading`, as in a config.
+    """
+    measures = [Measure.parse(name) for name in metrics]
+    systems = name_systems(runs)
+    if not systems or not measures:
+        raise PriorlabError("compare needs at least one run and one metric")
+    first = next(iter(systems.values()))[0]
+    names = [LIKELIHOOD, *systems] if is_run(first) else list(systems)
+    if baseline is not None and baseline not in names:
+        raise PriorlabError(f"no system is named '{baseline}'{suggestion(baseline, names)}")
+    source = Source.parse(dict(settings))
+    judge = _Judge(None if qrels is None else read_judgments(qrels, source), measures, split, source)
+
+    seeds: dict[str, list[Values]] = {}
+    for name, entries in systems.items():
+        if name == LIKELIHOOD and name in seeds:
+            raise PriorlabError(f"'{LIKELIHOOD}' is the first run's ranker alone; give that system another name")
+        if not seeds and is_run(first):
+            seeds[LIKELIHOOD] = [judge.of_likelihood(first)]
+        seeds[name] = [judge.of(entry, name) for entry in entries]
+    if baseline is not None:
+        seeds = {baseline: seeds[baseline]} | seeds
+
+    values = {name: {m: np.mean([seed[m] for seed in own], 0) for m in metrics} for name, own in seeds.items()}
+    by_seed = {
+        name: {m: [float(seed[m].mean()) for seed in own] for m in metrics}
+        for name, own in seeds.items()
+        if len(own) > 1
+    }
+    return Comparison(judge.query_ids, values, test, correction, judge.users, by_seed)
+
+
+class _Judge:
+    """Evaluates each entry on one set of judgments: those given, or else the first run's."""
+
+    def __init__(self, judged: pl.DataFrame | None, measures: list[Measure], split: str, source: Source) -> None:
+        self.given, self.measures, self.split, self.source = judged, measures, split, source
+        self.first: Ranked | None = None
+
+    @property
+    def judged(self) -> pl.DataFrame:
+        if self.given is not None:
+            return self.given
+        if self.first is None:
+            raise PriorlabError("a run file needs judgments: give --qrels FILE, or put a run's folder first")
+        return self.first.judged
+
+    @property
+    def query_ids(self) -> list[str]:
+        return self.judged["query"].unique().sort().to_list()
+
+    @property
+    def users(self) -> np.ndarray | None:
+        return self.first.users if self.first and self.given is None else None
+
+    def of_likelihood(self, run: Any) -> Values:
+        self.first = Ranked.of(run, self.split)
+        return evaluate_lines(self.first.likelihood, self.judged, self.measures, LIKELIHOOD)
+
+    def of(self, entry: Any, name: str) -> Values:
+        judged = self.judged
+        if not is_run(entry):
+            return evaluate_lines(read_run_file(entry, self.source), judged, self.measures, name)
+        ranked = self.first if self.first and self.first.entry is entry else Ranked.of(entry, self.split)
+        if self.given is None and not ranked.judged.equals(judged):
+            raise PriorlabError(f"{ranked.folder} has other {self.split} queries or judgments than the first run")
+        return evaluate_lines(ranked.posterior, judged, self.measures, name)

@@ -1,0 +1,111 @@
+"""What `compare` is given, as named systems. Nothing heavy is imported until a run is opened."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.trec import ranking_frame
+from priorlab.storage.atomic import unfinished
+from priorlab.storage.digest import digest
+from priorlab.storage.manifest import read_manifest
+
+LIKELIHOOD = "likelihood"
+_NOT_THE_SYSTEM = ("seed", "wandb", "evaluation")  # a run's settings that may differ between its seeds
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A run's rankings of one split, as the lines of run files."""
+
+    entry: Any
+    folder: Path
+    likelihood: pl.DataFrame
+    posterior: pl.DataFrame
+    judged: pl.DataFrame
+    users: np.ndarray | None
+
+    @classmethod
+    def of(cls, entry: Any, split: str) -> "Ranked":
+        from priorlab.runs.run import opened
+
+        run = opened(entry)
+        results, _ = run.measure(split, run.config.evaluation)
+        likelihood, posterior = (
+            ranking_frame(results.queries.ids.cast(pl.Categorical), run.collection.corpus.ids, ranking)
+            for ranking in results.rankings.values()
+        )
+        return cls(entry, run.folder, likelihood, posterior, results.qrels, results.comparison.users)
+
+
+def is_run(entry: Any) -> bool:
+    if isinstance(entry, str | Path):
+        return Path(entry).expanduser().is_dir() or (not Path(entry).exists() and unfinished(Path(entry)).exists())
+    return isinstance(entry, os.PathLike)  # as a Run is
+
+
+def name_systems(runs: Sequence[Any] | Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Each system's entries: one, or one for each seed."""
+    if isinstance(runs, Mapping):
+        return {name: list(entry) if _is_seeds(entry) else [entry] for name, entry in runs.items()}
+    groups: dict[str, list[list[Any]]] = {}
+    for entry in runs:
+        if not is_run(entry):
+            groups[str(entry)] = [[entry]]
+            continue
+        # A run whose seed its config already has is another system: it differs in what no config records.
+        alike = groups.setdefault(_config_key(entry), [])
+        group = next((own for own in alike if _seed(entry) not in map(_seed, own)), None)
+        if group is None:
+            alike.append([entry])
+        else:
+            group.append(entry)
+    systems: dict[str, list[Any]] = {}
+    for group in (group for alike in groups.values() for group in alike):
+        name = _common_name(group)
+        if name in systems or (name == LIKELIHOOD and is_run(group[0])):
+            name = "+".join(map(_path, group))
+        if name in systems:
+            raise PriorlabError(f"{name} is given twice; to name systems yourself, pass a mapping")
+        systems[name] = group
+    return systems
+
+
+def _is_seeds(entry: Any) -> bool:
+    """A list of dicts is one table of lines."""
+    return isinstance(entry, list | tuple) and bool(entry) and not isinstance(entry[0], Mapping)
+
+
+def _path(entry: Any) -> str:
+    return str(getattr(entry, "folder", entry))
+
+
+def _config(entry: Any) -> dict[str, Any]:
+    return read_manifest(Path(_path(entry)).expanduser(), "run")["config"]
+
+
+def _seed(entry: Any) -> int:
+    return _config(entry)["seed"]
+
+
+def _config_key(entry: Any) -> str:
+    config = {key: value for key, value in _config(entry).items() if key not in _NOT_THE_SYSTEM}
+    for name, spec in config["priors"].items():
+        if spec["type"] == "saved":  # each seed takes its priors from a run of its own
+            config["priors"][name] = read_manifest(Path(_path(entry)).expanduser() / "priors" / name, "prior")["spec"]
+    return digest(config)
+
+
+def _common_name(group: list[Any]) -> str:
+    """`runs/trust-1` and `runs/trust-2` are `runs/trust`."""
+    paths = list(map(_path, group))
+    if len(paths) == 1:
+        return paths[0]
+    stem = re.sub(r"([-_./=](seed|s)?[-_=]?\d*)$", "", os.path.commonprefix(paths))  # noqa: RUF071
+    return stem or "+".join(paths)

@@ -1,0 +1,53 @@
+"""Serving a run otherwise than it was saved: on newer data, or with other settings."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from priorlab.core.component import suggestion
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Collection
+from priorlab.data.load import open_source
+from priorlab.data.source import Source
+from priorlab.posterior.pipeline import Pipeline
+
+
+def open_data(data: Any, source: Source) -> Collection:
+    """A Collection as it is, or a source whose files are read as `source`'s were."""
+    if isinstance(data, Collection):
+        return data
+    return open_source(Source.parse({"data": data, **source.read_as}))
+
+
+def updated(kept: Collection, newer: Collection) -> Collection:
+    """Links or interactions that the newer data lacks altogether are taken from the run, not counted as 0.
+
+    So are queries.
+    """
+    tables = {}
+    for name in ("link_table", "interaction_table"):
+        if len(getattr(kept.evidence, name)) and not len(getattr(newer.evidence, name)):
+            notice(f"the new data has no {name.removesuffix('_table')}s, so the run's own are used")
+            tables[name] = getattr(kept.evidence, name)
+    queries = newer.queries if len(newer.queries) else kept.queries
+    return replace(newer, queries=queries, evidence=replace(newer.evidence, **tables))
+
+
+def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:
+    """`weights` are for the first fusion. None leaves a setting as it is."""
+    retrieve = pipeline.retrieve
+    if whole_corpus is not None:
+        retrieve = retrieve.copy_with(whole_corpus=whole_corpus)
+    if as_of is not None:
+        retrieve = retrieve.copy_with(as_of=str(as_of))
+    name, fuse = next(iter(pipeline.fusions.items()), ("", None))
+    known = fuse.composer.names if fuse else []
+    for prior, weight in weights.items():
+        if prior not in known or not np.isfinite(weight):
+            raise PriorlabError(f"cannot set '{prior}' to {weight}{suggestion(prior, known)}")
+    if fuse:
+        pipeline = pipeline.with_stages({name: fuse.with_weights(weights)})
+    return pipeline.with_stages({pipeline.retrieve_name: retrieve})

@@ -1,0 +1,78 @@
+"""Applying a posterior to a new run file from the same ranker."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from priorlab.build.model import Model
+from priorlab.core.arrays import spread
+from priorlab.core.candidates import Candidates
+from priorlab.core.console import notice
+from priorlab.data.collection import Collection
+from priorlab.data.ingest import read_queries
+from priorlab.data.layouts import QUERIES
+from priorlab.data.queries import Queries
+from priorlab.data.source import Source
+from priorlab.data.tables import reader
+from priorlab.data.trec import ranking_frame, read_run_file, require_overlap
+from priorlab.evaluate.evaluation import count_missing
+from priorlab.likelihoods.run_file import RunFile
+from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.pipeline import Pipeline
+from priorlab.posterior.stage import Request
+
+_SAME_SCALE = 2.0  # a run file whose spread differs from the training ranker's by more is probably another ranker's
+_ENOUGH_QUERIES = 10
+
+
+def rerank(
+    folder: Path, model: Model, collection: Collection, source: Source, run_file: Any, queries: Any
+) -> pl.DataFrame:
+    lines = read_run_file(run_file, source)
+    asked = _queries_of(lines, collection, source, queries)
+    trained_on = model.posterior.likelihood
+    likelihood = RunFile.of(lines, trained_on.multiplier if isinstance(trained_on, RunFile) else 1.0)
+    if model.is_idle:
+        notice("every λ is 0, so the priors change no ranking")
+
+    widened, posterior = collection.including(lines["doc"]), model.posterior
+    if widened is not collection:  # rows have moved, so the parts are bound afresh
+        model = Model.load(folder, folder.resolve(), likelihood, widened)
+        posterior = Pipeline.restore(likelihood, posterior.state())
+        posterior.bind(widened)
+    likelihood.bind(widened)
+    likelihood.check(asked)
+
+    depth = int(lines["query"].value_counts()["count"].to_numpy().max())
+    every_line = posterior.retrieve.copy_with(depth=depth, whole_corpus=False)
+    pipeline = Pipeline(likelihood, posterior.stages | {posterior.retrieve_name: every_line})
+    if pipeline.rerankers:
+        asked.require_text("re-ranking")
+    retrieved = likelihood.retrieve(asked, posterior.retrieve.depth)
+    _compare_scales(pipeline, retrieved)
+    count_missing(model, retrieved, "the run file")
+    return ranking_frame(asked.ids, widened.corpus.ids, pipeline.rank(Request(asked, model.priors)))
+
+
+def _queries_of(lines: pl.DataFrame, collection: Collection, source: Source, queries: Any) -> Queries:
+    known = collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
+    asked = known.with_ids(lines["query"])
+    if queries is not None:
+        require_overlap(known.ids, asked.ids, "the queries", "those of the run file")
+    needs_context = collection.queries.table.select(pl.col("time", "user").count()).sum_horizontal().item()
+    if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):
+        notice(f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries")
+    return asked
+
+
+def _compare_scales(pipeline: Pipeline, retrieved: Candidates) -> None:
+    fuse = next((stage for stage in pipeline.additive.values() if isinstance(stage, Fuse)), None)
+    if fuse is None or retrieved.depth < 2 or len(retrieved) < _ENOUGH_QUERIES:
+        return
+    ratio = spread(retrieved.scores, retrieved.valid) / fuse.fitted.incoming_spread
+    if not 1 / _SAME_SCALE < ratio < _SAME_SCALE:
+        notice(
+            f"this run file's scores spread {ratio:.3g} times as far as those that λ was fitted to. If it is "
+            "another ranker's, fit λ again: priorlab train --from RUN --likelihood RUN_FILE --out NEW"
+        )
