@@ -38,22 +38,37 @@ def ablate(
     """
     run = opened(run)
     measure = Measure.parse(metric or run.config.evaluation.metrics[0])
-    if not 2 <= points <= 10_000 or not margin > 0 or (span and not (np.isfinite(span).all() and span[0] < span[1])):
+    is_span_valid = not span or (np.isfinite(span).all() and span[0] < span[1])
+    if not (2 <= points <= 10_000 and margin > 0 and is_span_valid):
         raise PriorlabError("points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH")
-    tried, findings = trials(run, split, stage), Findings()
+    tried = trials(run, split, stage)
     weights = tried[0].dev.stage.composer.weights
-    for name in [*(grid or ()), *[prior] * (prior is not None)]:
+    named = list(grid or ())
+    if prior is not None:
+        named.append(prior)
+    for name in named:
         if name not in weights:
             raise PriorlabError(f"this fusion has no prior '{name}'{suggestion(str(name), weights)}")
     if grid and (len(grid) != 2 or grid[0] == grid[1]):
         raise PriorlabError("a grid takes two different priors")
+
+    findings = Findings()
     add_depths(findings, tried, measure, split, budget)
     add_subsets(findings, run, tried, measure, split)
-    together = [ALL] * (len(weights) > 1 and ALL not in weights and any(weights.values()))
-    for name in [prior] if prior else [*together, *weights]:
-        add_curve(findings, tried, name, measure, split, (span[0], span[1]) if span else None, points, gamma)
+    limits = (span[0], span[1]) if span else None
+    for name in _curve_names(weights, prior):
+        add_curve(findings, tried, name, measure, split, limits, points, gamma)
     if len(weights) > 1:
-        add_grid(findings, tried, grid or sorted(weights, key=lambda name: -abs(weights[name]))[:2], measure)
+        heaviest = sorted(weights, key=lambda name: -abs(weights[name]))[:2]
+        add_grid(findings, tried, grid or heaviest, measure)
     add_pruning(findings, tried, measure, split, margin)
     record(run, "ablate", split, findings)
     return findings
+
+
+def _curve_names(weights: dict[str, float], prior: str | None) -> list[str]:
+    if prior:
+        return [prior]
+    if len(weights) > 1 and ALL not in weights and any(weights.values()):
+        return [ALL, *weights]
+    return list(weights)

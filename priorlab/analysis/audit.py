@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from priorlab.analysis.errors import add_overlap, add_persistent_errors
+from priorlab.analysis.exposure import add_exposure
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import trials
-from priorlab.analysis.gains import add_exposure, add_gains, add_seen
+from priorlab.analysis.gains import add_gains, add_seen
 from priorlab.analysis.profiles import add_drift, add_profiles
 from priorlab.analysis.record import record
 from priorlab.core.component import suggestion
@@ -30,21 +31,28 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     `against` is another snapshot of the corpus, to measure drift. Without one, timed queries give two: the corpus
     at the first and at the last of them.
     """
-    run, findings = opened(run), Findings()
-    collection, fields = run.collection, [plain_name(name) for name in by]
+    run = opened(run)
+    collection = run.collection
+    fields = [plain_name(name) for name in by]
     known = [*collection.corpus.field_names, *collection.queries.field_names, "age", "user"]
-    for name in set(fields) - set(known):
-        raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
+    for name in fields:
+        if name not in known:
+            raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
     other = open_data(against, run.config).evidence if against else None
     fusions = [trial.test for trial in trials(run, split, None)]
     results = evaluate_parts(run.assignments(split), collection, run.config.evaluation, split)
-    judgments, times, priors = results.judgments, results.queries.context.times, run.model.priors
+    judgments = results.judgments
+    times = results.queries.context.times
+    priors = run.model.priors
     # As of the split's first query: later links and votes may be its own labels.
     start = max(times.min(), collection.corpus.visible_from.min() + 1)
     first, last = Context.single(start), Context.single(times.max())
     relevant = np.unique(judgments.rows[(judgments.grades > 0) & (judgments.rows >= 0)])
     relevant = relevant[collection.corpus.visible_from[relevant] < start]
-    add_profiles(findings, priors, first, relevant, split + " (which fitted these priors too)" * bool(run.fold_count))
+
+    findings = Findings()
+    split_label = f"{split} (which fitted these priors too)" if run.fold_count else split
+    add_profiles(findings, priors, first, relevant, split_label)
     if other:
         newer = PriorSet.bound({name: load_prior(run.folder / "priors" / name) for name in priors.names}, other)
         add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")

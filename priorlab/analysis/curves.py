@@ -1,18 +1,30 @@
 """A metric along each weight, and over a grid of two."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from priorlab.analysis.findings import Chart, Findings
+from priorlab.analysis.findings import BAND, Chart, Findings
 from priorlab.analysis.fusion import Fusion, Trial
-from priorlab.analysis.sweep import Sweep
+from priorlab.analysis.sweep import Steps, Sweep
 from priorlab.core.table import Table
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import half_width
 
 ALL = "all"  # the weight that multiplies every fitted λ at once
 _EXACT_CUTOFF = 100  # deeper, most candidates contend and the steps are too many to list
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """The weight that a curve varies."""
+
+    name: str  # a prior's, or `ALL`
+    label: str
+    fitted: float
+    low: float
+    high: float
 
 
 def add_curve(
@@ -26,48 +38,83 @@ def add_curve(
     raw: bool,
 ) -> None:
     """The other weights stay as fitted. With `raw` the axis is the paper's γ."""
-    composer = trials[0].dev.stage.composer
     raw = raw or trials[0].dev.stage.gamma is not None
-    fitted = 1.0 if name == ALL else (composer.gammas if raw else composer.weights)[name]
-    unit = composer.gamma_per_weight(name) if raw and name != ALL else 1.0
-    axis = "prior strength" if name == ALL else "γ" if raw else "λ"
-    reach = 2.5 * abs(fitted) if name == ALL or trials[0].dev.stage.gamma else max(2.5 * abs(fitted), unit)
-    low, high = span or (-reach if fitted < 0 or name in trials[0].dev.stage.signed else 0.0, reach)
-    weights = np.linspace(low, high, points)
-    sweeps = {role: _joined([_sweep(getattr(t, role), name, measure, raw) for t in trials]) for role in ("dev", "test")}
-    labels = {"dev": "dev", "test": f"{split} (oracle)"}
-    rows = []
-    for role, sweep in sweeps.items():
-        values = sweep.at(weights)
-        gains = values - sweep.at(np.zeros(1))
-        figures = zip(weights.tolist(), values.mean(1).tolist(), np.nan_to_num(half_width(gains)).tolist(), strict=True)
-        rows += [{"split": labels[role], axis: w, measure.name: mean, "± 95%": margin} for w, mean, margin in figures]
+    axis = _axis(trials[0].dev, name, raw, span)
+    dev = _joined([_sweep(trial.dev, name, measure, raw) for trial in trials])
+    test = _joined([_sweep(trial.test, name, measure, raw) for trial in trials])
     title = "All priors together" if name == ALL else name
+    oracle = f"{split} (oracle)"
+
+    rows = _sampled_rows(dev, "dev", axis, points) + _sampled_rows(test, oracle, axis, points)
     note = (
         "The band is the 95% interval of the gain over weight 0. "
         "Choosing a weight from an oracle curve would be tuning on test."
     )
-    chart = Chart("line", axis, measure.name, "split", fitted)
-    findings.add(f"curve-{name}", Table(f"{title}: {measure.name} along {axis}", rows, [note]), chart)
-    if sweeps["dev"].cutoff <= _EXACT_CUTOFF:
-        steps = {role: sweep.exact(low, high) for role, sweep in sweeps.items()}
-        rows = [
-            {"split": labels[role], axis: edge, measure.name: value}
-            for role, own in steps.items()
-            for edge, value in zip(own.edges.tolist(), [*own.values.tolist(), float(own.values[-1])], strict=True)
-        ]
-        findings.add(
-            f"exact-{name}",
-            Table(f"{title}: the exact curve", rows),
-            Chart("steps", axis, measure.name, "split", fitted),
-        )
-        (chosen, on_dev), (oracle, ceiling) = steps["dev"].optimum, steps["test"].optimum
-        tested = float(sweeps["test"].at(np.array([chosen])).mean())
-        row = {"weight": f"{axis}: {name}", "fitted": fitted, "best on dev": chosen, "dev there": on_dev}
-        row |= {f"{split} there": tested, "oracle's weight": oracle, "oracle": ceiling}
-        earlier = findings.tables["optima"].rows if "optima" in findings.tables else []
-        note = f"The oracle chooses on {split} itself: it is a ceiling, not a result."
-        findings.add("optima", Table(f"The exact optimum of {measure.name} along each weight", [*earlier, row], [note]))
+    chart = Chart("line", axis.label, measure.name, "split", axis.fitted)
+    findings.add(f"curve-{name}", Table(f"{title}: {measure.name} along {axis.label}", rows, [note]), chart)
+    if dev.cutoff > _EXACT_CUTOFF:
+        return
+
+    dev_steps = dev.exact(axis.low, axis.high)
+    test_steps = test.exact(axis.low, axis.high)
+    rows = _step_rows(dev_steps, "dev", axis, measure) + _step_rows(test_steps, oracle, axis, measure)
+    chart = Chart("steps", axis.label, measure.name, "split", axis.fitted)
+    findings.add(f"exact-{name}", Table(f"{title}: the exact curve", rows), chart)
+    _add_optimum(findings, axis, dev_steps, test_steps, test, split)
+
+
+def _axis(dev: Fusion, name: str, raw: bool, span: tuple[float, float] | None) -> _Axis:
+    stage, composer = dev.stage, dev.stage.composer
+    if name == ALL:
+        label, fitted, unit = "prior strength", 1.0, 1.0
+    elif raw:
+        label, fitted, unit = "γ", composer.gammas[name], composer.gamma_per_weight(name)
+    else:
+        label, fitted, unit = "λ", composer.weights[name], 1.0
+    if span:
+        return _Axis(name, label, fitted, *span)
+    high = 2.5 * abs(fitted)
+    if not stage.gamma:
+        high = max(high, unit)  # a learned weight may be 0, so reach λ = 1 at least
+    low = -high if fitted < 0 or name in stage.signed else 0.0
+    return _Axis(name, label, fitted, low, high)
+
+
+def _sampled_rows(sweep: Sweep, split: str, axis: _Axis, points: int) -> list[dict]:
+    weights = np.linspace(axis.low, axis.high, points)
+    values = sweep.at(weights)
+    margins = np.nan_to_num(half_width(values - sweep.at(np.zeros(1))))
+    return [
+        {"split": split, axis.label: weight, sweep.measure.name: mean, BAND: margin}
+        for weight, mean, margin in zip(weights.tolist(), values.mean(1).tolist(), margins.tolist(), strict=True)
+    ]
+
+
+def _step_rows(steps: Steps, split: str, axis: _Axis, measure: Measure) -> list[dict]:
+    values = [*steps.values.tolist(), float(steps.values[-1])]  # the last edge closes the last step
+    return [
+        {"split": split, axis.label: edge, measure.name: value}
+        for edge, value in zip(steps.edges.tolist(), values, strict=True)
+    ]
+
+
+def _add_optimum(findings: Findings, axis: _Axis, dev_steps: Steps, test_steps: Steps, test: Sweep, split: str) -> None:
+    """One more row of a table that every curve adds to."""
+    chosen, on_dev = dev_steps.optimum
+    oracle, ceiling = test_steps.optimum
+    row = {
+        "weight": f"{axis.label}: {axis.name}",
+        "fitted": axis.fitted,
+        "best on dev": chosen,
+        "dev there": on_dev,
+        f"{split} there": float(test.at(np.array([chosen])).mean()),
+        "oracle's weight": oracle,
+        "oracle": ceiling,
+    }
+    earlier = findings.tables["optima"].rows if "optima" in findings.tables else []
+    title = f"The exact optimum of {test.measure.name} along each weight"
+    note = f"The oracle chooses on {split} itself: it is a ceiling, not a result."
+    findings.add("optima", Table(title, [*earlier, row], [note]))
 
 
 def add_grid(

@@ -1,6 +1,7 @@
 """The trade-offs of the paper's section 6.1: pruning, and re-ranking depth against prior strength."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,48 +20,72 @@ STRENGTHS = (0.0, 1.0, 2.0)
 _DEPTHS = (2, 5, 10, 15, 20, 30, 50, 100, 200, 500)
 
 
+@dataclass(frozen=True)
+class _Setting:
+    """A prior strength and a re-ranking depth, with their cost and their mean metric."""
+
+    strength: float
+    depth: int
+    calls: float  # a query, on dev
+    dev: float
+    test: float
+
+
 def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, margin: float) -> None:
     """By the composed prior, at the thresholds that remove each share of dev's candidates."""
-    curves = {
-        role: np.concatenate([_pruned(trial.dev, getattr(trial, role), measure) for trial in trials], 1)
-        for role in ("dev", "test")
-    }
-    p = {role: [equivalence(values, curve[0], margin) for values in curve] for role, curve in curves.items()}
-    rows = [
-        {"pruned share": share, "dev": float(curves["dev"][n].mean()), "p (dev)": p["dev"][n]}
-        | {f"{split} (oracle)": float(curves["test"][n].mean()), f"p ({split})": p["test"][n]}
-        for n, share in enumerate(SHARES)
-    ]
+    dev = np.concatenate([_pruned(trial.dev, trial.dev, measure) for trial in trials], 1)
+    test = np.concatenate([_pruned(trial.dev, trial.test, measure) for trial in trials], 1)
+    dev_p = [equivalence(values, dev[0], margin) for values in dev]
+    test_p = [equivalence(values, test[0], margin) for values in test]
+    oracle = f"{split} (oracle)"
+
+    rows = []
+    for step, share in enumerate(SHARES):
+        rows.append(
+            {
+                "pruned share": share,
+                "dev": float(dev[step].mean()),
+                "p (dev)": dev_p[step],
+                oracle: float(test[step].mean()),
+                f"p ({split})": test_p[step],
+            }
+        )
     note = (
         f"A small p says that {measure.name} is within {margin:g} of the unpruned posterior's (two one-sided t-tests)."
     )
     findings.add("pruning", Table("Pruning by the composed prior", rows, [note]))
-    lines = [
-        {"split": label, "pruned share": row["pruned share"], measure.name: row[label]}
-        for label in ("dev", f"{split} (oracle)")
-        for row in rows
-    ]
-    safe = int(np.cumprod([True, *(np.array(p["dev"][1:]) < 0.05)]).sum()) - 1
-    findings.add(
-        "pruning-curve",
-        Table(f"{measure.name} against the pruned share", lines),
-        Chart("line", "pruned share", measure.name, "split", SHARES[safe]),
-    )
-    change = curves["test"][safe].mean() - curves["test"][0].mean()
-    findings.sentences.append(
-        f"On dev, pruning {SHARES[safe]:.0%} of the candidates is equivalent to pruning none; "
-        f"on {split} it changes {measure.name} by {change:+.4f}."
-        if safe
-        else f"Dev does not show that any pruning stays within {margin:g} {measure.name}."
-    )
+
+    safe = 0  # the last step up to which every share is equivalent to pruning none
+    while safe + 1 < len(SHARES) and dev_p[safe + 1] < 0.05:
+        safe += 1
+    points = []
+    for label, curve in (("dev", dev), (oracle, test)):
+        for share, values in zip(SHARES, curve, strict=True):
+            points.append({"split": label, "pruned share": share, measure.name: float(values.mean())})
+    chart = Chart("line", "pruned share", measure.name, "split", SHARES[safe])
+    findings.add("pruning-curve", Table(f"{measure.name} against the pruned share", points), chart)
+
+    if safe:
+        change = test[safe].mean() - test[0].mean()
+        findings.sentences.append(
+            f"On dev, pruning {SHARES[safe]:.0%} of the candidates is equivalent to pruning none; "
+            f"on {split} it changes {measure.name} by {change:+.4f}."
+        )
+    else:
+        findings.sentences.append(f"Dev does not show that any pruning stays within {margin:g} {measure.name}.")
 
 
 def _pruned(dev: Fusion, fusion: Fusion, measure: Measure) -> np.ndarray:
+    """[shares, queries]: the metric of `fusion`, pruned at thresholds chosen on `dev`."""
     composer = dev.stage.composer
-    on_dev, prior = (dev.added(composer, composer.names)[dev.ranking.valid], fusion.added(composer, composer.names))
+    on_dev = dev.added(composer, composer.names)[dev.ranking.valid]
+    prior = fusion.added(composer, composer.names)
     ranking = fusion.ranking.noting(prior=prior).rescored(fusion.ranking.scores + prior, {})
-    kept = (ranking.extras["prior"] >= threshold(on_dev, share) for share in SHARES)
-    return np.array([fusion.judgments.evaluate(ranking.keep(wanted), measure) for wanted in kept])
+    values = []
+    for share in SHARES:
+        is_kept = ranking.extras["prior"] >= threshold(on_dev, share)
+        values.append(fusion.judgments.evaluate(ranking.keep(is_kept), measure))
+    return np.array(values)
 
 
 def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, budget: float | None) -> None:
@@ -71,41 +96,52 @@ def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, sp
             raise PriorlabError("--budget counts a re-ranker's calls, and no rerank stage follows this fusion")
         return
     depths = [depth for depth in _DEPTHS if depth < reranker.depth] + [reranker.depth]
-    rows = []
-    for strength, depth in progress([(s, d) for s in STRENGTHS for d in reversed(depths)], "Re-ranking depths"):
-        dev, test = (
-            [_reranked(t, getattr(t, role), strength, depth, measure) for t in trials] for role in ("dev", "test")
-        )
-        means = [float(np.concatenate([values for values, _ in runs]).mean()) for runs in (dev, test)]
-        calls = float(np.mean([calls for _, calls in dev]))
-        rows.append(
-            {
-                "prior strength": strength,
-                "depth": depth,
-                "calls a query": calls,
-                "dev": means[0],
-                f"{split} (oracle)": means[1],
-            }
-        )
-    rows.sort(key=lambda row: (row["prior strength"], row["depth"]))
+    pairs = [(strength, depth) for strength in STRENGTHS for depth in reversed(depths)]
+    settings = [_measured(trials, strength, depth, measure) for strength, depth in progress(pairs, "Re-ranking depths")]
+    settings.sort(key=lambda setting: (setting.strength, setting.depth))
+
+    rows = [
+        {
+            "prior strength": setting.strength,
+            "depth": setting.depth,
+            "calls a query": setting.calls,
+            "dev": setting.dev,
+            f"{split} (oracle)": setting.test,
+        }
+        for setting in settings
+    ]
     note = "Strength multiplies this fusion's λ. Below the re-ranked depth, the list goes on in its fused order."
     findings.add("depths", Table(f"{measure.name} by re-ranking depth", rows, [note]))
-    findings.add(
-        "depths-curve",
-        Table(f"{measure.name} on dev against model calls", rows),
-        Chart("line", "calls a query", "dev", "prior strength"),
-    )
-    affordable = [row for row in rows if budget is None or row["calls a query"] <= budget]
-    if not affordable:
-        raise PriorlabError(
-            f"the cheapest depth takes {min(row['calls a query'] for row in rows):g} calls a query, over the budget"
-        )
-    best = max(affordable, key=lambda row: (row["dev"], -row["calls a query"]))
+    chart = Chart("line", "calls a query", "dev", "prior strength")
+    findings.add("depths-curve", Table(f"{measure.name} on dev against model calls", rows), chart)
+
+    best = _best_within(settings, budget)
+    limit = "With no budget" if budget is None else f"Within {budget:g} calls a query"
     findings.sentences.append(
-        ("With no budget" if budget is None else f"Within {budget:g} calls a query")
-        + f", dev chooses depth {best['depth']} at prior strength {best['prior strength']:g}, "
-        f"which gives {best[f'{split} (oracle)']:.4f} on {split}."
+        f"{limit}, dev chooses depth {best.depth} at prior strength {best.strength:g}, "
+        f"which gives {best.test:.4f} on {split}."
     )
+
+
+def _measured(trials: Sequence[Trial], strength: float, depth: int, measure: Measure) -> _Setting:
+    dev = [_reranked(trial, trial.dev, strength, depth, measure) for trial in trials]
+    test = [_reranked(trial, trial.test, strength, depth, measure) for trial in trials]
+    return _Setting(
+        strength,
+        depth,
+        calls=float(np.mean([calls for _, calls in dev])),
+        dev=float(np.concatenate([values for values, _ in dev]).mean()),
+        test=float(np.concatenate([values for values, _ in test]).mean()),
+    )
+
+
+def _best_within(settings: list[_Setting], budget: float | None) -> _Setting:
+    """The best on dev; of equals, the cheapest."""
+    affordable = [setting for setting in settings if budget is None or setting.calls <= budget]
+    if not affordable:
+        cheapest = min(setting.calls for setting in settings)
+        raise PriorlabError(f"the cheapest depth takes {cheapest:g} calls a query, over the budget")
+    return max(affordable, key=lambda setting: (setting.dev, -setting.calls))
 
 
 def _following(trial: Trial) -> list:
@@ -118,16 +154,20 @@ def _reranker_after(trial: Trial) -> Rerank | None:
 
 
 def _reranked(trial: Trial, fusion: Fusion, strength: float, depth: int, measure: Measure) -> tuple[np.ndarray, float]:
-    composer, reranker = fusion.stage.composer, _reranker_after(trial)
-    ranking = fused = fusion.ranking.rescored(
-        fusion.ranking.scores + strength * fusion.added(composer, composer.names), {}
-    )
+    """Each query's metric, and the re-ranker's calls a query."""
+    composer = fusion.stage.composer
+    reranker = _reranker_after(trial)
+    prior = fusion.added(composer, composer.names)
+    ranking = fusion.ranking.rescored(fusion.ranking.scores + strength * prior, {})
+    fused = ranking
     calls = 0.0
     for stage in _following(trial):
         if reranker and stage is reranker:
-            stage, fused = reranker.copy_with(depth=depth), ranking
+            fused = ranking
+            stage = reranker.copy_with(depth=depth)
             calls = stage.calls(ranking)
         ranking = stage.apply(ranking, fusion.request)
     rows = np.hstack([ranking.rows, fused.rows[:, depth:]])
-    rows = np.take_along_axis(rows, np.argsort(rows < 0, 1, kind="stable"), 1)
-    return measure.values(fusion.judgments.grades_of(rows[:, : measure.cutoff]), fusion.judgments.best(measure)), calls
+    rows = np.take_along_axis(rows, np.argsort(rows < 0, 1, kind="stable"), 1)  # padding goes last
+    grades = fusion.judgments.grades_of(rows[:, : measure.cutoff])
+    return measure.values(grades, fusion.judgments.best(measure)), calls

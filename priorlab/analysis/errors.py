@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import Fusion
+from priorlab.analysis.gains import most_moved
 from priorlab.analysis.profiles import snippet
 from priorlab.core.arrays import centred, spread
 from priorlab.core.table import Table
@@ -22,7 +23,8 @@ def add_overlap(findings: Findings, fusions: Sequence[Fusion]) -> None:
             [centred(a, f.ranking.valid)[f.ranking.valid] for a, f in zip(arrays, fusions, strict=True)]
         )
 
-    scores, rows = within_queries([fusion.ranking.scores for fusion in fusions]), []
+    scores = within_queries([fusion.ranking.scores for fusion in fusions])
+    rows = []
     for name in fusions[0].columns:
         values = within_queries([fusion.columns[name] for fusion in fusions])
         overlap = float(scores @ values / (np.linalg.norm(scores) * np.linalg.norm(values) or 1))
@@ -40,27 +42,34 @@ def add_overlap(findings: Findings, fusions: Sequence[Fusion]) -> None:
 
 
 def add_persistent_errors(findings: Findings, fusions: Sequence[Fusion], corpus: Corpus) -> None:
-    """The likelihood's softmax shares out each query's relevant documents. Errors are summed over queries."""
+    """How often the likelihood expects each document to be relevant, against how often it is, over all queries."""
     expected, found, lists = np.zeros((3, len(corpus)))
     for fusion in fusions:
-        ranking, relevant = fusion.ranking, fusion.grades > 0
-        logits = (
-            fusion.stage.composer.scale * centred(ranking.scores, ranking.valid) / spread(ranking.scores, ranking.valid)
-        )
-        shares = softmax(np.where(ranking.valid, logits, -1e9), 1) * relevant.sum(1, keepdims=True)
-        for total, values in ((expected, shares.clip(max=1)), (found, relevant), (lists, ranking.valid)):
-            total += np.bincount(ranking.rows[ranking.valid], values[ranking.valid], len(corpus))
+        valid = fusion.ranking.valid
+        listed = fusion.ranking.rows[valid]
+        expected += np.bincount(listed, _relevance_probabilities(fusion)[valid], len(corpus))
+        found += np.bincount(listed, fusion.grades[valid] > 0, len(corpus))
+        lists += np.bincount(listed, minlength=len(corpus))
     error = np.where(lists >= _FEWEST_LISTS, expected - found, 0)
-    rows = [
-        {
-            "the likelihood": label,
-            "doc": corpus.ids[row],
-            "lists": int(lists[row]),
-            "expected relevant": float(expected[row]),
-        }
-        | {"really": int(found[row]), "text": snippet(corpus, row)}
-        for label, sign in (("over-scores", 1), ("under-scores", -1))
-        for row in np.argsort(-sign * error, kind="stable")[:5].tolist()
-        if sign * error[row] > 0
-    ]
+    rows = []
+    for fault, size in (("over-scores", error), ("under-scores", -error)):
+        for row in most_moved(size):
+            rows.append(
+                {
+                    "the likelihood": fault,
+                    "doc": corpus.ids[row],
+                    "lists": int(lists[row]),
+                    "expected relevant": float(expected[row]),
+                    "really": int(found[row]),
+                    "text": snippet(corpus, row),
+                }
+            )
     findings.add("errors", Table("Documents that the likelihood keeps getting wrong", rows))
+
+
+def _relevance_probabilities(fusion: Fusion) -> np.ndarray:
+    """[queries, depth]: the likelihood's softmax, times the number of relevant candidates that the query has."""
+    scores, valid = fusion.ranking.scores, fusion.ranking.valid
+    logits = fusion.stage.composer.scale * centred(scores, valid) / spread(scores, valid)
+    relevant_count = (fusion.grades > 0).sum(1, keepdims=True)
+    return (softmax(np.where(valid, logits, -1e9), 1) * relevant_count).clip(max=1)

@@ -7,10 +7,12 @@ from typing import Any, Literal
 from priorlab.core.table import Table
 from priorlab.storage.manifest import read_manifest, write_manifest
 
+BAND = "± 95%"  # the column that holds the half-width of a line's band
+
 
 @dataclass(frozen=True)
 class Chart:
-    """Rows that share `series` form a line. A column `margin` is drawn as a band; a heatmap colours by `value`."""
+    """Rows with the same `series` form a line. A column `BAND` is drawn around it; a heatmap colours by `value`."""
 
     kind: Literal["line", "steps", "heatmap", "bars"]
     x: str
@@ -29,9 +31,11 @@ class Findings:
     charts: dict[str, Chart] = field(default_factory=dict)  # by the name of their table
 
     def add(self, name: str, table: Table, chart: Chart | None = None) -> None:
-        if table.rows:
-            self.tables[name] = table
-            self.charts |= {name: chart} if chart else {}
+        if not table.rows:
+            return
+        self.tables[name] = table
+        if chart:
+            self.charts[name] = chart
 
     @property
     def readable(self) -> list[Table]:
@@ -48,9 +52,8 @@ class Findings:
     def read(cls, folder: Path) -> "Findings":
         stored = read_manifest(folder, "findings")
         tables = {name: Table(**table) for name, table in stored["tables"].items()}
-        return cls(
-            stored["sentences"], stored["warnings"], tables, {n: Chart(**c) for n, c in stored["charts"].items()}
-        )
+        charts = {name: Chart(**chart) for name, chart in stored["charts"].items()}
+        return cls(stored["sentences"], stored["warnings"], tables, charts)
 
     def __str__(self) -> str:
         return "\n\n".join([*self.warnings, *self.sentences, *map(str, self.readable)])

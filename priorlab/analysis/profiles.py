@@ -10,6 +10,7 @@ from priorlab.analysis.findings import Chart, Findings
 from priorlab.core.context import Context
 from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
+from priorlab.priors.length import Length
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.text import TextPrior
 
@@ -20,9 +21,9 @@ _DRIFT = 0.1  # the largest gap between two distribution functions
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """0 where either is constant."""
-    return (
-        float(stats.spearmanr(first, second).statistic) if len(first) > 2 and np.ptp(first) and np.ptp(second) else 0.0
-    )
+    if len(first) <= 2 or not np.ptp(first) or not np.ptp(second):
+        return 0.0
+    return float(stats.spearmanr(first, second).statistic)
 
 
 def snippet(corpus: Corpus, row: int) -> str:
@@ -34,52 +35,33 @@ def sample_rows(priors: PriorSet, context: Context) -> np.ndarray:
     corpus = priors.evidence.corpus
     is_costly = any(isinstance(prior, TextPrior) and prior.is_costly for prior in priors.priors.values())
     existing = np.flatnonzero(corpus.visible_from < context.times[0])
-    return np.sort(existing[np.argsort(corpus.keys[existing])[: _COSTLY_SAMPLE if is_costly else _SAMPLE]])
+    size = _COSTLY_SAMPLE if is_costly else _SAMPLE
+    by_key = np.argsort(corpus.keys[existing])  # keys are hashes, so the first ones are a fair sample
+    return np.sort(existing[by_key[:size]])
 
 
 def add_profiles(findings: Findings, priors: PriorSet, context: Context, relevant_rows: np.ndarray, split: str) -> None:
-    corpus, rows = priors.evidence.corpus, sample_rows(priors, context)
-    names = [name for name in priors.names if not priors[name].uses_user]
-    findings.sentences += [
-        f"{n} depends on the user, so it is audited only with the likelihood." for n in priors.names if n not in names
-    ]
-    scores = {name: priors.scores(name, rows[None], context)[0] for name in names}
+    corpus = priors.evidence.corpus
+    rows = sample_rows(priors, context)
+    scores = {}
+    for name in priors.names:
+        if priors[name].uses_user:
+            findings.sentences.append(f"{name} depends on the user, so it is audited only with the likelihood.")
+        else:
+            scores[name] = priors.scores(name, rows[None], context)[0]
+
     summary, extremes = [], []
     for name, values in scores.items():
-        relevant, others = (priors.scores(name, relevant_rows[None], context)[0], values[~np.isin(rows, relevant_rows)])
-        auc = (
-            float(stats.mannwhitneyu(relevant, others).statistic / (len(relevant) * len(others)))
-            if len(relevant) and len(others)
-            else None
-        )
+        of_relevant = priors.scores(name, relevant_rows[None], context)[0]
+        auc = _auc(of_relevant, values[~np.isin(rows, relevant_rows)])
         with_length = rank_correlation(values, corpus.words[rows])
-        quantiles = dict(zip(("1%", "median", "99%"), np.quantile(values, (0.01, 0.5, 0.99)).tolist(), strict=True))
+        low, median, high = np.quantile(values, (0.01, 0.5, 0.99)).tolist()
         coverage = 1 - float(priors[name].missing(rows)[0].mean())
+        quantiles = {"1%": low, "median": median, "99%": high}
         summary.append({"prior": name, "coverage": coverage, **quantiles, "AUC": auc, "ρ with length": with_length})
-        counts, edges = np.histogram(
-            values,
-            30,
-            (values.min() - 1e-6, values.max() + 1e-6)
-            if np.ptp(values) > 1e-6 * abs(values[0])
-            else (values[0] - 1, values[0] + 1),
-        )
-        bars = [
-            {"value": float(v), "documents": int(n)} for v, n in zip((edges[1:] + edges[:-1]) / 2, counts, strict=True)
-        ]
-        findings.add(f"distribution-{name}", Table(f"{name}: distribution", bars), Chart("bars", "value", "documents"))
-        falling = np.argsort(-values, kind="stable")
-        for end, places in (("top", falling[:3]), ("bottom", falling[-3:])):
-            extremes += [
-                {
-                    "prior": name,
-                    "end": end,
-                    "value": float(values[p]),
-                    "doc": corpus.ids[int(rows[p])],
-                    "text": snippet(corpus, rows[p]),
-                }
-                for p in places
-            ]
-        if abs(with_length) >= ALIKE and priors[name].spec()["type"] != "length":
+        extremes += _extremes(name, values, rows, corpus)
+        _add_distribution(findings, name, values)
+        if abs(with_length) >= ALIKE and not isinstance(priors[name], Length):
             findings.warnings.append(
                 f"{name} is little more than length: their rank correlation is {with_length:+.2f}."
             )
@@ -90,41 +72,76 @@ def add_profiles(findings: Findings, priors: PriorSet, context: Context, relevan
                 f"{name} covers {coverage:.0%} of documents, "
                 f"and ranks a relevant one above another {auc:.0%} of the time."
             )
+
     note = (
         f"Over {len(rows):,} of {len(corpus):,} documents. AUC is for being relevant to any query of {split}; "
         "ρ is Spearman's."
     )
     findings.add("profiles", Table("Each prior by itself", summary, [note]))
     findings.add("extremes", Table("Top and bottom documents", extremes))
-    pairs: list[dict[str, Any]] = [
-        {"prior": a, "with": b, "ρ": rank_correlation(scores[a], scores[b])} for a, b in combinations(names, 2)
-    ]
-    findings.add("correlations", Table("Priors against each other", pairs))
-    findings.warnings += [
-        f"{p['prior']} and {p['with']} say much the same (ρ = {p['ρ']:+.2f})." for p in pairs if abs(p["ρ"]) >= ALIKE
-    ]
+    _add_correlations(findings, scores)
+
+
+def _auc(relevant: np.ndarray, others: np.ndarray) -> float | None:
+    if not len(relevant) or not len(others):
+        return None
+    return float(stats.mannwhitneyu(relevant, others).statistic / (len(relevant) * len(others)))
+
+
+def _extremes(name: str, values: np.ndarray, rows: np.ndarray, corpus: Corpus) -> list[dict[str, Any]]:
+    falling = np.argsort(-values, kind="stable")
+    found = []
+    for end, places in (("top", falling[:3]), ("bottom", falling[-3:])):
+        for place in places:
+            row = int(rows[place])
+            document = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
+            found.append({"prior": name, "end": end, "value": float(values[place]), **document})
+    return found
+
+
+def _add_distribution(findings: Findings, name: str, values: np.ndarray) -> None:
+    if np.ptp(values) > 1e-6 * abs(values[0]):
+        span = (values.min() - 1e-6, values.max() + 1e-6)
+    else:  # too narrow to cut into bins
+        span = (values[0] - 1, values[0] + 1)
+    counts, edges = np.histogram(values, 30, span)
+    middles = (edges[1:] + edges[:-1]) / 2
+    bars = [{"value": float(middle), "documents": int(count)} for middle, count in zip(middles, counts, strict=True)]
+    findings.add(f"distribution-{name}", Table(f"{name}: distribution", bars), Chart("bars", "value", "documents"))
+
+
+def _add_correlations(findings: Findings, scores: dict[str, np.ndarray]) -> None:
+    rows = []
+    for first, second in combinations(scores, 2):
+        correlation = rank_correlation(scores[first], scores[second])
+        rows.append({"prior": first, "with": second, "ρ": correlation})
+        if abs(correlation) >= ALIKE:
+            findings.warnings.append(f"{first} and {second} say much the same (ρ = {correlation:+.2f}).")
+    findings.add("correlations", Table("Priors against each other", rows))
 
 
 def add_drift(
     findings: Findings, before: tuple[PriorSet, Context], after: tuple[PriorSet, Context], label: str
 ) -> None:
-    samples, rows = ([(priors, sample_rows(priors, context), context) for priors, context in (before, after)], [])
-    for name in [name for name in before[0].names if not before[0][name].uses_user]:
-        old, new = (priors.scores(name, sample[None], context)[0] for priors, sample, context in samples)
-        if len(old) and len(new):
-            test = stats.ks_2samp(old, new, method="asymp")
-            shift = float((new.mean() - old.mean()) / (old.std() or 1))
-            rows.append(
-                {"prior": name, "mean shift": shift, "largest gap": float(test.statistic), "p": float(test.pvalue)}
+    old_priors, old_context = before
+    new_priors, new_context = after
+    old_sample = sample_rows(old_priors, old_context)
+    new_sample = sample_rows(new_priors, new_context)
+    rows = []
+    for name in old_priors.names:
+        if old_priors[name].uses_user:
+            continue
+        old = old_priors.scores(name, old_sample[None], old_context)[0]
+        new = new_priors.scores(name, new_sample[None], new_context)[0]
+        if not len(old) or not len(new):
+            continue
+        test = stats.ks_2samp(old, new, method="asymp")
+        shift = float((new.mean() - old.mean()) / (old.std() or 1))
+        rows.append({"prior": name, "mean shift": shift, "largest gap": float(test.statistic), "p": float(test.pvalue)})
+        if test.statistic >= _DRIFT and test.pvalue < 0.01:
+            findings.warnings.append(
+                f"{name} has drifted {label}: its distribution is {test.statistic:.0%} apart, and its mean has "
+                f"moved {shift:+.2f} standard deviations. Check λ on recent queries."
             )
-            if test.statistic >= _DRIFT and test.pvalue < 0.01:
-                findings.warnings.append(
-                    f"{name} has drifted {label}: its distribution is {test.statistic:.0%} apart, and its mean has "
-                    f"moved {shift:+.2f} standard deviations. Check λ on recent queries."
-                )
-    findings.add(
-        "drift",
-        Table(
-            f"Drift {label}", rows, ["The shift is in standard deviations. The gap and p are Kolmogorov and Smirnov's."]
-        ),
-    )
+    note = "The shift is in standard deviations. The gap and p are Kolmogorov and Smirnov's."
+    findings.add("drift", Table(f"Drift {label}", rows, [note]))

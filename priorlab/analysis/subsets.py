@@ -1,7 +1,7 @@
 """Each prior alone and each left out, with λ refitted on dev, beside two controls."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,66 +12,92 @@ from priorlab.core.table import Table
 from priorlab.evaluate.evaluation import units
 from priorlab.metrics.comparison import difference_cells
 from priorlab.metrics.measures import Measure
-from priorlab.metrics.significance import adjust, paired
+from priorlab.metrics.significance import Difference, adjust, paired
 from priorlab.runs.run import Run
 
 _SHUFFLED, _LENGTH = "control: shuffled", "control: length only"
 
 
+Subset = tuple[str, ...]  # names of priors and controls
+
+
 def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: Measure, split: str) -> None:
-    names, settings = tuple(trials[0].dev.columns), run.config.evaluation
-    pairs = [(_with_controls(trial.dev, run), _with_controls(trial.test, run)) for trial in trials]
-    groups = [units(test.request.queries, settings) for _, test in pairs]
-    known = [group for group in groups if group is not None]
-    users = np.concatenate(known) if len(known) == len(groups) else None
+    names = tuple(trials[0].dev.columns)
+    refits = _Refits(run, trials, measure, split)
 
-    @cache
-    def values(chosen: tuple[str, ...]) -> np.ndarray:
-        skip_unjudged = run.config.training.unjudged == "skip"
-        composers = [dev.refit(chosen, [_LENGTH], skip_unjudged, run.config.seed) for dev, _ in pairs]
-        return np.concatenate(
-            [test.values(composer, measure) for (_, test), composer in zip(pairs, composers, strict=True)]
-        )
+    alone: dict[str, Subset] = {name: (name,) for name in (*names, *refits.controls)}
+    table, differences = refits.compare("Each prior alone", "none", (), alone)
+    findings.add("alone", table)
+    for name, difference in zip(alone, differences, strict=True):
+        if difference.p < 0.05 and difference.mean > 0:
+            sentence = f"Alone, {name} raises {measure.name} by {difference.mean:.4f}."
+            if name == _SHUFFLED:
+                findings.warnings.append(sentence)
+            else:
+                findings.sentences.append(sentence)
 
-    def table(title: str, against: str, baseline: tuple[str, ...], variants: dict[str, tuple[str, ...]]) -> Table:
-        differences = [
-            paired(values(v), values(baseline), settings.test, users) for v in progress(list(variants.values()), title)
-        ]
+    if len(names) > 1:
+        left_out = {f"without {name}": tuple(other for other in names if other != name) for name in names}
+        table, differences = refits.compare("Each prior left out", "all", names, left_out)
+        findings.add("left-out", table)
+        needed = [name for name, change in zip(names, differences, strict=True) if change.p < 0.05 and change.mean < 0]
+        listed = ", ".join(needed) or "none of them"
+        findings.sentences.append(f"Leaving a prior out costs significantly for: {listed}.")
+
+
+class _Refits:
+    """Measures subsets of the priors, each with its own λ from dev."""
+
+    def __init__(self, run: Run, trials: Sequence[Trial], measure: Measure, split: str) -> None:
+        self.config, self.measure, self.split = run.config, measure, split
+        self.devs = [_with_controls(trial.dev, run) for trial in trials]
+        self.tests = [_with_controls(trial.test, run) for trial in trials]
+        self.controls = [name for name in (_SHUFFLED, _LENGTH) if name in self.devs[0].columns]
+        groups = [units(test.request.queries, run.config.evaluation) for test in self.tests]
+        known = [group for group in groups if group is not None]
+        self.users = np.concatenate(known) if len(known) == len(groups) else None
+        self._values: dict[Subset, np.ndarray] = {}
+
+    def values(self, subset: Subset) -> np.ndarray:
+        """Each test query's metric."""
+        if subset not in self._values:
+            skip_unjudged = self.config.training.unjudged == "skip"
+            parts = []
+            for dev, test in zip(self.devs, self.tests, strict=True):
+                composer = dev.refit(subset, [_LENGTH], skip_unjudged, self.config.seed)
+                parts.append(test.values(composer, self.measure))
+            self._values[subset] = np.concatenate(parts)
+        return self._values[subset]
+
+    def compare(
+        self, title: str, baseline_label: str, baseline: Subset, variants: dict[str, Subset]
+    ) -> tuple[Table, list[Difference]]:
+        """The table, and each variant's difference from the baseline, with its p corrected."""
+        settings = self.config.evaluation
+        differences = []
+        for subset in progress(list(variants.values()), title):
+            differences.append(paired(self.values(subset), self.values(baseline), settings.test, self.users))
         corrected = adjust([difference.p for difference in differences], settings.correction)
-        rows = [{"priors": against, measure.name: float(values(baseline).mean())}]
-        for (label, chosen), difference, p in zip(variants.items(), differences, corrected, strict=True):
-            rows.append(
-                {"priors": label, measure.name: float(values(chosen).mean())} | difference_cells(difference) | {"p": p}
-            )
+        differences = [replace(difference, p=p) for difference, p in zip(differences, corrected, strict=True)]
+
+        rows = [{"priors": baseline_label, self.measure.name: float(self.values(baseline).mean())}]
+        for (label, subset), difference in zip(variants.items(), differences, strict=True):
+            mean = float(self.values(subset).mean())
+            rows.append({"priors": label, self.measure.name: mean, **difference_cells(difference)})
         note = (
-            f"On {split}, with λ refitted on dev. Paired {settings.test} test against the first row; correction: "
+            f"On {self.split}, with λ refitted on dev. Paired {settings.test} test against the first row; correction: "
             f"{settings.correction}."
         )
-        return Table(title, rows, [note])
-
-    controls = [name for name in (_SHUFFLED, _LENGTH) if name in pairs[0][0].columns]
-    findings.add("alone", table("Each prior alone", "none", (), {name: (name,) for name in (*names, *controls)}))
-    for row in findings.tables["alone"].rows[1:]:
-        if row["p"] < 0.05 and row["gain"] > 0:
-            said = findings.warnings if row["priors"] == _SHUFFLED else findings.sentences
-            said.append(f"Alone, {row['priors']} raises {measure.name} by {row['gain']:.4f}.")
-    if len(names) > 1:
-        variants = {f"without {name}": tuple(other for other in names if other != name) for name in names}
-        findings.add("left-out", table("Each prior left out", "all", names, variants))
-        needed = [
-            name
-            for name, row in zip(names, findings.tables["left-out"].rows[1:], strict=True)
-            if row["p"] < 0.05 and row["gain"] < 0
-        ]
-        findings.sentences.append(
-            f"Leaving a prior out costs significantly for: {', '.join(needed) or 'none of them'}."
-        )
+        return Table(title, rows, [note]), differences
 
 
 def _with_controls(fusion: Fusion, run: Run) -> Fusion:
     """The shuffled prior has the composed prior's values, dealt at random to the candidates of each query."""
-    composer, ranking, words = fusion.stage.composer, fusion.ranking, run.collection.corpus.words
-    draws = np.random.default_rng(run.config.seed).random(ranking.rows.shape) + ~ranking.valid
+    composer, ranking = fusion.stage.composer, fusion.ranking
+    draws = np.random.default_rng(run.config.seed).random(ranking.rows.shape)
+    draws[~ranking.valid] += 1  # padding stays last
     controls = {_SHUFFLED: np.take_along_axis(fusion.added(composer, composer.names), draws.argsort(1), 1)}
-    controls |= {_LENGTH: np.log1p(words[ranking.rows]) * ranking.valid} if words.any() else {}
+    words = run.collection.corpus.words
+    if words.any():
+        controls[_LENGTH] = np.where(ranking.valid, np.log1p(words[ranking.rows]), 0)
     return fusion.with_columns(fusion.columns | controls)

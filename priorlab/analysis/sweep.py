@@ -54,7 +54,8 @@ class Sweep:
 
     def exact(self, low: float, high: float) -> Steps:
         """The mean over queries. It changes only where two contenders of different worth cross."""
-        start, places, changes = 0.0, [np.zeros(0)], [np.zeros(0)]
+        start = 0.0
+        places, changes = [np.zeros(0)], [np.zeros(0)]
         for query in range(len(self.rows)):
             edges, values = self._steps_of(query, low, high)
             moved = np.diff(values) != 0

@@ -33,17 +33,19 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         raise PriorlabError("a report describes a run as it was saved; load it without adjustments or other data")
     results, notices = run.measure(split, run.config.evaluation)
     sections = {"Results": result_findings(results), "What was learned": learned_findings(run)}
-    folders = {title: findings_folder(run, job, split) for title, job in _ANALYSES.items()}
-    sections |= {title: Findings.read(folder) for title, folder in folders.items() if has_manifest(folder, "findings")}
-    images = {
-        name: image
-        for findings in sections.values()
-        for name, image in _write_files(findings, run.folder, split.lower(), plots).items()
-    }
+    lacking = []
+    for title, job in _ANALYSES.items():
+        folder = findings_folder(run, job, split)
+        if has_manifest(folder, "findings"):
+            sections[title] = Findings.read(folder)
+        else:
+            lacking.append(job)
+    images: dict[str, str] = {}
+    for findings in sections.values():
+        images |= _write_files(findings, run.folder, split.lower(), plots)
     loader = jinja2.PackageLoader("priorlab", "report")
-    template = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
-        "page.html"
-    )
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    template = environment.get_template("page.html")
     metric, difference = next(iter(results.comparison.differences["posterior"].items()))
     shown = run.config.model_dump(
         mode="json", include={"priors", "stages", "training", "evaluation", "seed", "likelihood"}
@@ -57,7 +59,7 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         likelihood=run.config.likelihood["type"],
         sections=sections,
         images=images,
-        lacking=[job for title, job in _ANALYSES.items() if title not in sections],
+        lacking=lacking,
         examples=examples(run, results),
         notices=notices,
         config=yaml.safe_dump(shown, sort_keys=False, allow_unicode=True),

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from priorlab.analysis.findings import Chart
+from priorlab.analysis.findings import BAND, Chart
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 
@@ -59,18 +59,17 @@ def _heatmap(axes: Any, table: Table, chart: Chart) -> None:
 def _series(axes: Any, table: Table, chart: Chart) -> None:
     labels = list(dict.fromkeys(row.get(chart.series or "") for row in table.rows))
     for number, label in enumerate(labels):
-        rows, colour = (
-            [row for row in table.rows if row.get(chart.series or "") == label],
-            _COLOURS[number % len(_COLOURS)],
-        )
-        x, y, margin = (np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, "± 95%"))
+        rows = [row for row in table.rows if row.get(chart.series or "") == label]
+        colour = _COLOURS[number % len(_COLOURS)]
+        x, y, margin = (np.array([row.get(name, 0) for row in rows], float) for name in (chart.x, chart.y, BAND))
         if chart.kind == "bars":
             axes.bar(x, y, np.ptp(x) / len(x), color=colour)
             continue
-        style = (
-            {"drawstyle": "steps-post", "linewidth": 0.8} if chart.kind == "steps" else {"marker": "." * (len(x) < 15)}
-        )
-        axes.plot(x, y, color=colour, label=label if isinstance(label, str) else f"{chart.series} {label}", **style)
+        legend = label if isinstance(label, str) else f"{chart.series} {label}"
+        if chart.kind == "steps":
+            axes.plot(x, y, color=colour, label=legend, drawstyle="steps-post", linewidth=0.8)
+        else:
+            axes.plot(x, y, color=colour, label=legend, marker="." if len(x) < 15 else "")
         if margin.any():
             axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
     if chart.mark is not None:

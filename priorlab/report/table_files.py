@@ -53,12 +53,15 @@ def as_latex(table: Table) -> str:
 
 
 def write_table(table: Table, folder: Path, name: str, with_text: bool = True) -> None:
-    forms = {"csv": as_csv(table)} | ({"md": f"{table}\n", "tex": as_latex(table)} if with_text else {})
-    for suffix, text in forms.items():
+    texts = {"csv": as_csv(table)}
+    if with_text:
+        texts["md"] = f"{table}\n"
+        texts["tex"] = as_latex(table)
+    for suffix, text in texts.items():
         with atomic_file(folder / f"{name}.{suffix}") as draft:
             draft.write_text(text, encoding="utf-8", newline="")
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a cell that opens with one of these."""
+    """A spreadsheet would evaluate a cell that opens with one of these."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

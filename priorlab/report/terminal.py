@@ -18,9 +18,9 @@ def show(*items: Table | str) -> None:
         if isinstance(item, str):
             console.print(_plain(item), soft_wrap=True)
         elif item.rows:
-            console.print(
-                Text("\n") + _plain(item.title, "bold"), _grid(item), *(_plain(n, "dim") for n in item.notes), sep="\n"
-            )
+            title = Text("\n") + _plain(item.title, "bold")
+            notes = [_plain(note, "dim") for note in item.notes]
+            console.print(title, _grid(item), *notes, sep="\n")
 
 
 def _grid(table: Table) -> Grid:

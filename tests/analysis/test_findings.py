@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import priorlab
-from priorlab.analysis.gains import gini
+from priorlab.analysis.exposure import gini
 from tests.support import demo_frames, planted, raw_fields
 
 
@@ -90,5 +90,5 @@ def test_the_papers_table_agrees_with_single_runs(train, tmp_path, cli):
     learned = rows["good, learned λ"]
     assert learned["test first stage"] == f"{means['posterior']['nDCG@10']:.4f}†"
     assert learned["test +again"] == rows["baseline"]["test first stage"]
-    years = [float(learned[f"{split} first stage"].rstrip("†")) for split in ("dev", "test")]
-    assert float(learned["overall first stage"]) == pytest.approx(np.sqrt(np.prod(years)), abs=1e-4)
+    by_split = [float(learned[f"{split} first stage"].rstrip("†")) for split in ("dev", "test")]
+    assert float(learned["overall first stage"]) == pytest.approx(np.sqrt(np.prod(by_split)), abs=1e-4)
