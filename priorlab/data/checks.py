@@ -10,7 +10,8 @@ MISSING = ["na", "n/a", "#n/a", "null", "none", "nan", "nat", "-"]  # in optiona
 
 def refuse(frame: pl.DataFrame, wrong: pl.Expr | pl.Series, origin: str, complaint: str) -> None:
     """Stop at the first wrong row. `complaint` may quote its cells as `{column}`."""
-    if len(bad := frame.filter(wrong).head(1)):
+    bad = frame.filter(wrong).head(1)
+    if len(bad):
         row = {name: str(value)[:80] for name, value in bad.row(0, named=True).items()}
         raise PriorlabError(f"{origin}, line {row[LINE]}: {complaint.format_map(row)}")
 

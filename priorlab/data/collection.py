@@ -55,7 +55,8 @@ class Evidence:
         users = self._by_user["user"]
         first, last = (users.search_sorted(user, side) for side in ("left", "right"))
         own = self._by_user[first:last]
-        wanted = (own["time"].to_numpy() < time) & (own["value"].to_numpy() > (0 if liked else -np.inf))
+        floor = 0 if liked else -np.inf
+        wanted = (own["time"].to_numpy() < time) & (own["value"].to_numpy() > floor)
         return np.unique(own["doc"].to_numpy()[wanted])
 
     @cached_property

@@ -90,10 +90,10 @@ class Corpus:
     def text_batches(self, size: int) -> Iterator[list[str]]:
         return (self.texts(np.arange(part.start, part.stop)) for part in slices(len(self), size))
 
-    def require_text(self, user: str) -> None:
+    def require_text(self, needed_by: str) -> None:
         if not self.words.any():
             raise PriorlabError(
-                f"{user} needs the documents' text, and this corpus has none. Name its column with "
+                f"{needed_by} needs the documents' text, and this corpus has none. Name its column with "
                 "--columns.corpus.text, or use your ranker's scores with --likelihood RUN_FILE"
             )
 
@@ -117,7 +117,9 @@ class Corpus:
         others = np.flatnonzero(~np.isfinite(values))
         words = without_placeholders(cells.gather(others)).str.to_lowercase()
         values[others] = words.replace_strict({"true": 1.0, "false": 0.0}, default=None).to_numpy()
-        for row in others[words.is_not_null().to_numpy() & np.isnan(values[others])][:1].tolist():
+        unreadable = others[words.is_not_null().to_numpy() & np.isnan(values[others])]
+        if len(unreadable):
+            row = int(unreadable[0])
             raise PriorlabError(
                 f"field '{name}' of document '{self.ids[row]}' is '{cells[row][:80]}', "
                 f"not a finite number{comma_hint(cells[row])}{hint}"

@@ -1,4 +1,4 @@
-"""Dates as users spell them, as seconds since 1970. A date without a zone is in UTC."""
+"""Dates as users write them, as seconds since 1970. A date without a zone is in UTC."""
 
 from datetime import date
 
@@ -27,17 +27,12 @@ def parse_dates(frame: pl.DataFrame, column: str, origin: str, reading: Reading)
     distinct = pl.DataFrame({LINE: frame[LINE], "cell": cells}).drop_nulls()
     distinct = distinct.unique("cell", keep="first", maintain_order=True)
     seconds = _stated(distinct, reading.date_format)
-    # A stated format serves the cells that it fits; other files may still use the usual spellings.
+    # A stated format serves the cells that it fits; other files may still use the usual formats.
     if seconds.has_nulls():
-        seconds = seconds.scatter(
-            seconds.is_null().arg_true(), _usual(distinct.filter(seconds.is_null()), origin, reading)
-        )
-    refuse(
-        distinct,
-        (seconds >= _YEAR_2500).fill_null(False),
-        origin,
-        "'{cell}' is after 2500; leave an unknown date empty",
-    )
+        is_left = seconds.is_null()
+        seconds = seconds.scatter(is_left.arg_true(), _usual(distinct.filter(is_left), origin, reading))
+    is_far_future = (seconds >= _YEAR_2500).fill_null(False)
+    refuse(distinct, is_far_future, origin, "'{cell}' is after 2500; leave an unknown date empty")
     unreadable = ~seconds.is_between(_YEAR_1, _YEAR_2500).fill_null(False)
     hint = "give its spelling with --reading.date_format, as a pattern such as %d/%m/%y, or epoch, or excel"
     refuse(distinct, unreadable, origin, f"'{{cell}}' is not a date that priorlab knows; {hint}")
@@ -69,37 +64,49 @@ def _stated(distinct: pl.DataFrame, date_format: str | None) -> pl.Series:
 
 
 def _usual(distinct: pl.DataFrame, origin: str, reading: Reading) -> pl.Series:
+    """Epochs in seconds or milliseconds, and the common ways to write a day and a time of day."""
     parts = distinct.with_columns(pl.col("cell").str.extract_groups(_CLOCK).struct.unnest())
+    days = _calendar_day(_day_first(parts, origin, reading)).cast(pl.Float64)
+    return parts.select(
+        pl.when(pl.col("cell").str.contains(_COMPACT))
+        .then(None)
+        .when(pl.col("cell").str.contains(r"^-?\d{9,10}(\.\d+)?$"))
+        .then(_number("cell"))
+        .when(pl.col("cell").str.contains(r"^-?\d{12,13}$"))
+        .then(_number("cell") / 1000)
+        .otherwise(days * DAY + _seconds_into_day())
+    ).to_series()
+
+
+def _calendar_day(day_first: bool) -> pl.Expr:
+    """The `day` group of `_CLOCK`, as a date. Formats of digits are first rewritten as year-month-day."""
     day = (
         pl.col("day")
-        .str.replace(_YEAR_LAST, "${3}-${2}-${1}" if _day_first(parts, origin, reading) else "${3}-${1}-${2}")
+        .str.replace(_YEAR_LAST, "${3}-${2}-${1}" if day_first else "${3}-${1}-${2}")
         .str.replace(r"^(\d{4})(?:\.0)?$", "${1}-01-01")
         .str.replace(r"^(\d{4})[-/](\d\d)$", "${1}-${2}-01")
         .str.replace(r"^((?:1[5-9]|20)\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3}")
         .str.replace(r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})$", "${1}-${2}-${3}")
     )
     worded = day.str.replace(r"^[A-Za-z]+, ", "").str.replace(",", "")
-    calendar = pl.coalesce(
+    return pl.coalesce(
         day.str.extract(r"^(\d{4}-\d{1,2}-\d{1,2})$").str.to_date("%Y-%m-%d", strict=False),
         *(worded.str.extract(r"^(.*\D\d{4})$").str.to_date(form, strict=False) for form in _MONTH_NAMES),
     )
 
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
 
+def _seconds_into_day() -> pl.Expr:
+    """The other groups of `_CLOCK`, in UTC; null for an hour past 23."""
     half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "pm"))
-    zone = (number("hours") * 3600 + number("minutes") * 60) * (1 - 2 * pl.col("sign").eq_missing("-"))
-    clock = pl.when(number("hour") < 24).then(hour * 3600 + number("minute") * 60 + number("second") - zone)
-    return parts.select(
-        pl.when(pl.col("cell").str.contains(_COMPACT))
-        .then(None)
-        .when(pl.col("cell").str.contains(r"^-?\d{9,10}(\.\d+)?$"))
-        .then(number("cell"))
-        .when(pl.col("cell").str.contains(r"^-?\d{12,13}$"))
-        .then(number("cell") / 1000)
-        .otherwise(calendar.cast(pl.Float64) * DAY + clock)
-    ).to_series()
+    noon = pl.when(half == "pm").then(12).otherwise(0)
+    hour = pl.when(half.is_null()).then(_number("hour")).otherwise(_number("hour") % 12 + noon)
+    offset = _number("hours") * 3600 + _number("minutes") * 60
+    zone = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
+    return pl.when(_number("hour") < 24).then(hour * 3600 + _number("minute") * 60 + _number("second") - zone)
+
+
+def _number(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.Float64, strict=False).fill_null(0)
 
 
 def _day_first(parts: pl.DataFrame, origin: str, reading: Reading) -> bool:

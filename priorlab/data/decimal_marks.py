@@ -11,8 +11,8 @@ _HUNDREDS, _CENTS = r"^[+-]?[1-9]\d\d$", r"^[+-]?[\d.]+,\d\d?$"
 
 
 def with_point(cell: pl.Expr) -> pl.Expr:
-    respelt = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    return pl.when(cell.str.contains(_COMMA_STYLE) & ~_has_points(cell)).then(respelt).otherwise(cell)
+    rewritten = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    return pl.when(cell.str.contains(_COMMA_STYLE) & ~_has_points(cell)).then(rewritten).otherwise(cell)
 
 
 def refuse_doubtful_points(batch: pl.DataFrame, columns: list[str], origin: str) -> None:

@@ -23,7 +23,8 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     lines = read_lines(path, reading.encoding_of(layout.kind))
     head = list(islice(lines, HEADER_WITHIN))
-    if not _opens_with_data(head, layout, path) and (header := _find_header(head, layout)):
+    header = None if _opens_with_data(head, layout, path) else _find_header(head, layout)
+    if header:
         index, separator, names = header
         body = chain(head[index + 1 :], lines)
         rows = _split_quoted(body, separator, reading.quoted, index + 1, path)
@@ -34,8 +35,9 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
     filled = (row for row in rows if any(map(str.strip, row[1])))
     while batch := list(islice(filled, BATCH_ROWS)):
         yield _frame(batch, names, path)
-        if plain_name((last := batch[-1])[1][0]) in ("total", "grand_total", "sum"):
-            notice(f"{path.name}, line {last[0]} looks like a row of totals, and is read as data; delete it if it is")
+        last_line, last_cells = batch[-1]
+        if plain_name(last_cells[0]) in ("total", "grand_total", "sum"):
+            notice(f"{path.name}, line {last_line} looks like a row of totals, and is read as data; delete it if it is")
 
 
 def _opens_with_data(head: list[str], layout: Layout, path: Path) -> bool:
@@ -102,23 +104,23 @@ def _likeliest_header(head: list[str], layout: Layout) -> Row:
     def likeness(row: Row) -> tuple[int, int, int, int]:
         number, names = row
         is_wordy = not any(name[0].isdigit() for name in names)
-        return layout.count_roles(names), len(names) * is_wordy, -number, len(names)
+        wordy_cells = len(names) if is_wordy else 0
+        return layout.count_roles(names), wordy_cells, -number, len(names)
 
-    rows = [
-        (number, list(filter(None, map(plain_name, _cells(line, separator)))))
-        for number, line in enumerate(head, 1)
-        for separator in SEPARATORS
-    ]
+    rows = []
+    for number, line in enumerate(head, 1):
+        for separator in SEPARATORS:
+            names = [plain_name(cell) for cell in _cells(line, separator)]
+            rows.append((number, [name for name in names if name]))
     return max((row for row in rows if row[1]), key=likeness, default=rows[0])
 
 
 def _frame(rows: list[Row], names: Sequence[str], path: Path) -> pl.DataFrame:
-    width = len(names)
     named_width = max(place for place, name in enumerate(names, 1) if name.strip())
     for number, cells in rows:
         if len(cells) < named_width or any(map(str.strip, cells[named_width:])):
             raise PriorlabError(f"{path}, line {number}: expected {named_width} columns, found {len(cells)}")
-    wanted = [(place, name) for place, name in zip(range(width), names, strict=True) if name.strip()]
+    wanted = [(place, name) for place, name in enumerate(names) if name.strip()]
     if len({name for _, name in wanted} - {LINE}) < len(wanted):
         raise PriorlabError(f"{path}: two columns have the same name")
     columns = [pl.Series(name, [cells[place] for _, cells in rows], pl.String) for place, name in wanted]

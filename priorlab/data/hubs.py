@@ -18,7 +18,8 @@ def ir_datasets_parts(name: str) -> Parts:
     import ir_datasets
 
     if "=" in name:
-        ids = {split: subset for split, _, subset in (entry.partition("=") for entry in name.split(","))}
+        entries = [entry.partition("=") for entry in name.split(",")]
+        ids = {split: subset for split, _, subset in entries}
     else:
         ids = {split: f"{name}/{split}" for split in _SPLITS if f"{name}/{split}" in ir_datasets.registry}
     try:
@@ -28,9 +29,10 @@ def ir_datasets_parts(name: str) -> Parts:
     first = next(iter(subsets.values()))
     judged = {split: subset for split, subset in subsets.items() if subset.has_qrels()}
     asked = [_records(subset.queries_iter, "query_id", name) for subset in subsets.values() if subset.has_queries()]
+    queries = {query["id"]: query for query in chain(*asked)}  # splits may list the same query
     return Parts(
         corpus=_records(first.docs_iter, "doc_id", name) if first.has_docs() else None,
-        queries=list({query["id"]: query for query in chain(*asked)}.values()) or None,
+        queries=list(queries.values()) or None,
         qrels={split: _records(subset.qrels_iter, None, name) for split, subset in judged.items()},
     )
 
@@ -59,9 +61,13 @@ def hf_parts(name: str) -> tuple[Any, Parts]:
         wanted = [config for config in ("corpus", "queries", "links", "interactions") if config in configs]
         loaded = {config: datasets.load_dataset(name, config) for config in [*wanted, judgments] if config}
         if judgments is None and name.startswith("BeIR/"):  # BeIR keeps judgments in a second repository
-            judgments, loaded["qrels"] = "qrels", datasets.load_dataset(f"{name}-qrels")
+            judgments = "qrels"
+            loaded[judgments] = datasets.load_dataset(f"{name}-qrels")
     except (OSError, ValueError, RuntimeError) as error:
         raise PriorlabError(f"cannot load the Hugging Face dataset '{name}': {str(error)[:300]}") from None
     key = {config: [split._fingerprint for split in splits.values()] for config, splits in loaded.items()}
-    qrels = {"dev" if s == "validation" else s: rows for s, rows in loaded[judgments].items()} if judgments else {}
+    qrels = {}
+    if judgments:
+        for split, rows in loaded[judgments].items():
+            qrels["dev" if split == "validation" else split] = rows
     return key, Parts(qrels=qrels, **{config: chain(*loaded[config].values()) for config in wanted})

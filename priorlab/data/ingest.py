@@ -107,8 +107,10 @@ def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
         pl.int_range(pl.len(), dtype=_INT).alias("#position"),
         date=parse_dates(frame, "date", table.origin, table.reading),
     )
-    frame = _with_fields(frame, ["id", "date", *(name for name in frame.columns if name[0] == "#" and name != LINE)])
-    frame, by_id = frame.rename(lambda name: name.removeprefix("#")), frame["id"].arg_sort()
+    computed = [name for name in frame.columns if name.startswith("#") and name != LINE]
+    frame = _with_fields(frame, ["id", "date", *computed])
+    by_id = frame["id"].arg_sort()
+    frame = frame.rename(lambda name: name.removeprefix("#"))
     return _moved(frame, lambda column: column.gather(by_id))
 
 

@@ -59,12 +59,14 @@ class Layout:
                 roles[role] = found
         for group in self.required:
             if not roles.keys() & set(group):
-                raise self.missing(next((role for role in group if role in self.named), group[0]), names, origin)
+                role = next((role for role in group if role in self.named), group[0])
+                raise self.missing(role, names, origin)
         return roles
 
     def missing(self, role: str, names: Iterable[str], origin: str) -> PriorlabError:
         wanted = some(self.named.get(role) or self.aliases[role])
-        options = " or ".join(map(self.option, next((group for group in self.required if role in group), [role])))
+        alternatives = next((group for group in self.required if role in group), (role,))
+        options = " or ".join(map(self.option, alternatives))
         return PriorlabError(
             f"{origin}: no column for the {role} (looked for {wanted}; found {some(names, 12)}). Name it with {options}"
         )

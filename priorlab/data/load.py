@@ -56,7 +56,12 @@ def collection_from_frames(
 
     `settings` may be `columns` and `reading`, as in a config.
     """
-    by_split = qrels if isinstance(qrels, Mapping) else {} if qrels is None else {"test": qrels}
+    if qrels is None:
+        by_split: Mapping[str, Any] = {}
+    elif isinstance(qrels, Mapping):
+        by_split = qrels
+    else:
+        by_split = {"test": qrels}
     with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
         ingest(Parts(corpus, queries, by_split, links, interactions), Source.parse(dict(settings)), Path(scratch))
         key = read_manifest(Path(scratch), "collection")["fingerprint"]
@@ -86,13 +91,17 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
     if data.startswith("hf:"):
         key, parts = hf_parts(data.removeprefix("hf:"))
     else:
-        parts = _with(Parts(corpus=Path(data)) if Path(data).is_file() else _folder_parts(Path(data)), named)
+        path = Path(data)
+        found = Parts(corpus=path) if path.is_file() else _folder_parts(path)
+        parts = _with(found, named)
         key = _digests(parts)
     return key, lambda: parts
 
 
 def _with(parts: Parts, named: dict[str, Any]) -> Parts:
-    return replace(parts, **named | {"qrels": {**parts.qrels, **named.get("qrels", {})}})
+    """`parts`, with the files that the user named in place of its own. Judgments are replaced split by split."""
+    qrels = {**parts.qrels, **named.get("qrels", {})}
+    return replace(parts, **{**named, "qrels": qrels})
 
 
 def _folder_parts(folder: Path) -> Parts:
@@ -100,7 +109,12 @@ def _folder_parts(folder: Path) -> Parts:
         raise PriorlabError(f"{folder}: no such folder. --data takes a folder, demo, irds:ID or hf:NAME")
     files = _tables_in(folder, (*_SINGLE_PARTS, "qrels"))
     by_split = next((path for path in folder.iterdir() if path.name.lower() == "qrels" and path.is_dir()), None)
-    qrels = _tables_in(by_split) if by_split else {"test": files["qrels"]} if "qrels" in files else {}
+    if by_split:
+        qrels = _tables_in(by_split)
+    elif "qrels" in files:
+        qrels = {"test": files["qrels"]}
+    else:
+        qrels = {}
     if "corpus" not in files and not qrels:
         found = some(sorted(path.name for path in folder.iterdir()), 8)
         raise PriorlabError(f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus")

@@ -10,32 +10,35 @@ from priorlab.data.trec import require_overlap
 def describe_mismatches(
     documents: pl.DataFrame, queries: pl.DataFrame, qrels: pl.DataFrame, links: pl.DataFrame, interactions: pl.DataFrame
 ) -> list[str]:
-    """A sentence for each kind. Files that share no id at all are an error."""
+    """A sentence for each kind. Files with no id in common are an error."""
     notices = []
 
     def unknown(ids: pl.Series, known: pl.Series, what: str, where: str, policy: str) -> None:
-        if len(ids) and len(known):
-            lacking = ids.filter(pl.Series(positions_in(known, ids) < 0))
-            if len(lacking) == len(ids):
-                require_overlap(ids, known, f"the {what}", where)
-            if len(lacking):
-                examples = some(lacking.unique(maintain_order=True))
-                stripped = lacking.str.strip_chars_start("0").implode()  # the side that is hashed, so the smaller one
-                is_stripped = known.str.strip_chars_start("0").is_in(stripped).any()
-                hint = ". Some differ only by leading zeros, which spreadsheets drop" * is_stripped
-                notices.append(f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}{hint}")
+        if not len(ids) or not len(known):
+            return
+        lacking = ids.filter(pl.Series(positions_in(known, ids) < 0))
+        if not len(lacking):
+            return
+        if len(lacking) == len(ids):
+            require_overlap(ids, known, f"the {what}", where)
+        examples = some(lacking.unique(maintain_order=True))
+        message = f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}"
+        stripped = lacking.str.strip_chars_start("0").implode()  # the side that is hashed, so the smaller one
+        if known.str.strip_chars_start("0").is_in(stripped).any():
+            message += ". Some differ only by leading zeros, which spreadsheets drop"
+        notices.append(message)
 
     def count(number: int, message: str) -> None:
         if number:
             notices.append(f"{number:,} {message}")
 
-    ids, corpus = documents["id"], "the corpus"
+    ids = documents["id"]
     judged_queries = qrels["query"].unique().sort()
     unknown(judged_queries, queries["id"], "judged queries", "the queries", "they have no text, time or user")
     policy = "they stay in the ideal ranking, and training skips them"
-    unknown(qrels["doc"].unique().sort(), ids, "judged documents", corpus, policy)
-    unknown(links["target"], ids, "link targets", corpus, "those links are skipped")
-    unknown(interactions["doc"], ids, "interactions' documents", corpus, "those interactions are skipped")
+    unknown(qrels["doc"].unique().sort(), ids, "judged documents", "the corpus", policy)
+    unknown(links["target"], ids, "link targets", "the corpus", "those links are skipped")
+    unknown(interactions["doc"], ids, "interactions' documents", "the corpus", "those interactions are skipped")
     if documents["words"].sum():
         count(int((documents["words"] == 0).sum()), "documents have no text")
     if queries["time"].count():

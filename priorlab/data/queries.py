@@ -67,6 +67,6 @@ class Queries:
         wanted = ids.cast(pl.String).unique().alias("id").to_frame()
         return Queries(wanted.join(self.table, "id", how="left").sort("id"))
 
-    def require_text(self, user: str) -> None:
+    def require_text(self, needed_by: str) -> None:
         if self.table["text"].null_count() == len(self):
-            raise PriorlabError(f"{user} needs the queries' text; give --queries FILE or --columns.queries.text")
+            raise PriorlabError(f"{needed_by} needs the queries' text; give --queries FILE or --columns.queries.text")

@@ -24,7 +24,8 @@ def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
 
     try:
         # By default pyarrow keeps every byte that it has read, and reads a row group whole.
-        file, first = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20), 1
+        file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
+        first = 1
         for batch in file.iter_batches(BATCH_ROWS):
             batch.validate(full=True)
             if len(set(batch.column_names)) < batch.num_columns:
@@ -65,7 +66,7 @@ def from_records(records: Iterable[tuple[int, Any]], origin: str) -> Iterator[pl
 
 
 def _parse(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode  # a numeric id keeps its spelling
+    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode  # a numeric id stays as it was written
     for number, line in enumerate(read_lines(path, encoding), 1):
         if line.strip():
             try:

@@ -1,4 +1,4 @@
-"""A run's lines as numbers, grouped by query. Those of a file are kept in the cache, and mapped from there."""
+"""A run file's lines as numbers, grouped by query. Once read, they are kept in the cache and mapped from there."""
 
 from dataclasses import dataclass
 from pathlib import Path

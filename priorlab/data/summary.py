@@ -11,51 +11,63 @@ from priorlab.data.records import LIST_SEPARATOR
 
 
 def summarise(collection: Collection) -> list[Table]:
-    corpus, evidence = collection.corpus, collection.evidence
+    return [_contents(collection), _splits(collection), _fields(collection)]
+
+
+def _contents(collection: Collection) -> Table:
     dated = {
-        "documents": corpus.table["date"],
+        "documents": collection.corpus.table["date"],
         "queries": collection.queries.table["time"],
-        "links": evidence.link_table["time"],
-        "interactions": evidence.interaction_table["time"],
+        "links": collection.evidence.link_table["time"],
+        "interactions": collection.evidence.interaction_table["time"],
     }
-    counts = [
+    rows = [
         {"part": name, "rows": len(times), "dated": times.count(), **_range(times)} for name, times in dated.items()
     ]
-    splits = []
+    return Table("Contents", rows)
+
+
+def _splits(collection: Collection) -> Table:
+    rows = []
     for split in collection.splits:
         judged = collection.judged(split)
-        grades = ", ".join(
-            f"{grade:g}: {count:,}"
-            for grade, count in judged["grade"].value_counts().sort("grade").head(12).iter_rows()
-        )
-        lacking = int((corpus.rows_of(judged["doc"]) < 0).sum())
-        splits.append(
+        grade_counts = judged["grade"].value_counts().sort("grade").head(12)
+        rows.append(
             {
                 "split": split,
                 "queries": judged["query"].n_unique(),
                 "judgments": len(judged),
-                "not in the corpus": lacking,
-                "grades": grades,
+                "not in the corpus": int((collection.corpus.rows_of(judged["doc"]) < 0).sum()),
+                "grades": ", ".join(f"{grade:g}: {count:,}" for grade, count in grade_counts.iter_rows()),
             }
         )
-    fields = []
+    return Table("Splits", rows)
+
+
+def _fields(collection: Collection) -> Table:
+    corpus, queries = collection.corpus, collection.queries
+    rows = []
     if len(corpus):
-        first = corpus.texts(corpus.file_order[corpus.words[corpus.file_order] > 0][:1])
-        fields.append(
-            {"of": "documents", "field": "text", "coverage": float((corpus.words > 0).mean()), "example": _short(first)}
-        )
+        has_text = corpus.words > 0
+        with_text = corpus.file_order[has_text[corpus.file_order]]
+        example = _short(corpus.texts(with_text[:1]))
+        rows.append({"of": "documents", "field": "text", "coverage": float(has_text.mean()), "example": example})
     columns = [("documents", name, corpus.field(name)) for name in corpus.field_names]
-    columns += [("queries", name, collection.queries.table[name]) for name in ("text", "user")]
-    columns += [("queries", name, collection.queries.field(name)) for name in collection.queries.field_names]
+    columns += [("queries", name, queries.table[name]) for name in ("text", "user")]
+    columns += [("queries", name, queries.field(name)) for name in queries.field_names]
     for part, name, cells in columns:
-        if len(filled := cells.drop_nulls()):
-            described = {
-                "coverage": len(filled) / len(cells),
-                "example": _short(filled[:1].to_list()),
-                "distinct": filled.n_unique(),
-            }
-            fields.append({"of": part, "field": name, **described})
-    return [Table("Contents", counts), Table("Splits", splits), Table("Fields", fields)]
+        filled = cells.drop_nulls()
+        if len(filled):
+            rows.append(
+                {
+                    "of": part,
+                    "field": name,
+                    "coverage": len(filled) / len(cells),
+                    "example": _short(filled[:1].to_list()),
+                    "distinct": filled.n_unique(),
+                }
+            )
+    return Table("Fields", rows)
 
 
 def _range(times: pl.Series) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class TableReader:
             if len(seen) > MAX_COLUMNS:
                 raise PriorlabError(f"{self.origin} has more than the limit of {MAX_COLUMNS:,} columns")
             if len(batch):
-                yield self._by_role(batch)
+                yield self._with_decimal_points(self._by_role(batch))
         if not seen:
             raise PriorlabError(f"{self.origin} has no rows")
         for role, names in self.layout.named.items():
@@ -69,7 +69,8 @@ class TableReader:
     def _tidy(self, raw: pl.DataFrame) -> pl.DataFrame:
         columns: dict[str, pl.Series] = {}
         for column in raw.get_columns()[1:]:
-            name, cells = plain_name(column.name), column.str.strip_chars().replace("", None)
+            name = plain_name(column.name)
+            cells = column.str.strip_chars().replace("", None)
             if name in columns and column.name != "_id":  # BEIR's `_id` wins over any other `id`
                 if name == "id" and "_id" in raw.columns:
                     continue
@@ -79,15 +80,19 @@ class TableReader:
             if name and not any(sign in name for sign in "*^"):  # Polars reads those as patterns
                 columns[name] = cells
         if "id" in columns and "_id" not in raw.columns and "id" not in self.layout.named:
-            for rival in self.layout.aliases.get("id", ()):
-                if rival.endswith(("id", "no")) and rival in columns and (columns[rival] != columns["id"]).any():
-                    raise PriorlabError(
-                        f"{self.origin}: the id could be 'id' or '{rival}'; say which with {self.layout.option('id')}"
-                    )
+            self._refuse_rival_ids(columns)
         if not columns:
             return raw.select(LINE).clear()
         tidy = pl.DataFrame({LINE: raw[LINE], **columns})
         return tidy.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+
+    def _refuse_rival_ids(self, columns: dict[str, pl.Series]) -> None:
+        """Beside a different `doc_id`, a column `id` may be only a row number."""
+        for rival in self.layout.aliases.get("id", ()):
+            if rival.endswith(("id", "no")) and rival in columns and (columns[rival] != columns["id"]).any():
+                raise PriorlabError(
+                    f"{self.origin}: the id could be 'id' or '{rival}'; say which with {self.layout.option('id')}"
+                )
 
     def _by_role(self, batch: pl.DataFrame) -> pl.DataFrame:
         roles = self.layout.assign(batch.columns[1:], f"{self.origin}, line {batch[LINE][0]}")
@@ -97,7 +102,9 @@ class TableReader:
         if self.layout.keeps_fields:
             used = {name for names in roles.values() for name in names}
             columns |= {name: pl.col(name) for name in batch.columns if name not in used | columns.keys()}
-        batch = batch.select(**columns)
+        return batch.select(**columns)
+
+    def _with_decimal_points(self, batch: pl.DataFrame) -> pl.DataFrame:
         if not isinstance(self.table, str | Path) or suffix(Path(self.table)) in _JSON + _PARQUET:
             return batch  # its numbers were numbers already
         names = [name for name in batch.columns if name not in _NEVER_NUMBERS]
@@ -109,6 +116,6 @@ class TableReader:
 
 
 def reader(table: Any, layout: Layout, source: Source) -> TableReader:
-    """With the source's column names and spellings."""
+    """With the source's column names and reading settings."""
     named = next((roles for kind, roles in source.columns.items() if kind == layout.kind), {})
     return TableReader(table, layout.naming(named), source.reading)

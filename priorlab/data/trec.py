@@ -49,12 +49,9 @@ def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     """Columns query, doc and score, from a TREC run file or from a table with such columns."""
     reader = tables.reader(run, RUN, source or Source())
     encoding = reader.reading.encoding_of("run")
-    is_trec = isinstance(run, str | Path) and suffix(Path(run)) not in _TABLE_SUFFIXES
-    if is_trec:
-        with open_text(Path(run), encoding) as file:
-            is_trec = not reader.layout.is_header(file.readline(MAX_LINE).split("\t"))
+    raw_batches = _trec_batches(Path(run), encoding) if _is_trec_file(reader, encoding) else reader.batches()
     batches = []
-    for batch in _trec_batches(Path(run), encoding) if is_trec else reader.batches():
+    for batch in raw_batches:
         require_cells(batch, reader.origin, "query", "doc", "score")
         score = numbers(batch, "score", reader.origin)
         batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
@@ -62,6 +59,14 @@ def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
     require_unique(frame, reader.origin, ["query", "doc"], complaint)
     return frame.drop(LINE)
+
+
+def _is_trec_file(reader: TableReader, encoding: str) -> bool:
+    """Any file is, unless its suffix or a tab-separated header says that it is a table."""
+    if not isinstance(reader.table, str | Path) or suffix(Path(reader.table)) in _TABLE_SUFFIXES:
+        return False
+    with open_text(Path(reader.table), encoding) as file:
+        return not reader.layout.is_header(file.readline(MAX_LINE).split("\t"))
 
 
 def _trec_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:

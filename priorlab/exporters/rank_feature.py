@@ -36,8 +36,11 @@ class Feature:
     def floor(self, earlier: float | None) -> float:
         """An earlier export's floor stays while it can: moving it would change every document's value."""
         kept = self.prior[np.isfinite(self.prior)]
-        lowest, span = float(kept.min()), float(np.ptp(kept)) or 1.0
-        return earlier if earlier is not None and lowest - span / 2 < earlier < lowest else lowest - span / 16
+        lowest = float(kept.min())
+        span = float(np.ptp(kept)) or 1.0
+        if earlier is not None and lowest - span / 2 < earlier < lowest:
+            return earlier
+        return lowest - span / 16
 
     def values(self, floor: float) -> np.ndarray:
         """Rounded here, since Lucene would cut the other bits off. NaN where pruned."""
@@ -47,16 +50,17 @@ class Feature:
 
     def mapping(self, with_documents: bool) -> dict[str, Any]:
         feature = {self.name: {"type": "rank_feature"}}
+        if not with_documents:
+            return {"properties": feature}
         documents = {self.text_field: {"type": "text", "analyzer": "english"}, self.date_field: {"type": "date"}}
-        return (
-            {"properties": feature | documents, "_meta": {_OURS: True}} if with_documents else {"properties": feature}
-        )
+        return {"properties": feature | documents, "_meta": {_OURS: True}}
 
     def query(self, text: str, time: float = np.inf) -> dict[str, Any]:
         """A pruned document has no feature, so the clause is then required."""
         query = match_query(text, self.text_field, self.date_field, time)
         clause = {"rank_feature": {"field": self.name, "linear": {}, "boost": self.boost}}
-        query["bool"].setdefault("should" if np.isfinite(self.prior).all() else "must", []).append(clause)
+        occurrence = "should" if np.isfinite(self.prior).all() else "must"
+        query["bool"].setdefault(occurrence, []).append(clause)
         return {"query": query}
 
     def updates(
@@ -72,7 +76,10 @@ class Feature:
                     continue
                 date = None if np.isnan(corpus.dates[row]) else iso(corpus.dates[row])
                 whole = prior | {self.text_field: text, self.date_field: date}
-                yield doc, {"doc": whole, "doc_as_upsert": True} if replaces else {"doc": prior, "upsert": whole}
+                if replaces:
+                    yield doc, {"doc": whole, "doc_as_upsert": True}
+                else:
+                    yield doc, {"doc": prior, "upsert": whole}
 
 
 def write_bulk(
@@ -82,19 +89,23 @@ def write_bulk(
     if since and read_manifest(since, "export")["field"] != feature.name:
         raise PriorlabError(f"{since} filled another field; a new field needs every value, so leave out --since")
     floor = feature.floor(read_manifest(since, "export").get("floor") if since else None)
-    values, rows = feature.values(floor), np.arange(len(corpus))
-    if since:
-        earlier = pl.read_parquet(since / "values.parquet")
-        place = positions_in(earlier["id"], corpus.ids)
-        is_edited = with_documents & (earlier["text_key"].to_numpy()[place] != corpus.text_keys)
-        rows = rows[(place < 0) | _differ(earlier["value"].to_numpy()[place], values) | is_edited]
+    values = feature.values(floor)
+    rows = _changed_rows(since, corpus, values, with_documents) if since else np.arange(len(corpus))
     with (folder / "bulk.ndjson").open("w", encoding="utf-8", newline="\n") as file:
         for doc, update in feature.updates(corpus, rows, values, with_documents):
             file.write(f"{json.dumps({'update': {'_id': doc}})}\n{json.dumps(update)}\n")
-    pl.DataFrame({"id": corpus.ids, "value": values, "text_key": corpus.text_keys * with_documents}).write_parquet(
-        folder / "values.parquet"
-    )
+    text_keys = corpus.text_keys if with_documents else np.zeros_like(corpus.text_keys)  # 0: no text was exported
+    pl.DataFrame({"id": corpus.ids, "value": values, "text_key": text_keys}).write_parquet(folder / "values.parquet")
     return len(rows), floor
+
+
+def _changed_rows(since: Path, corpus: Corpus, values: np.ndarray, with_documents: bool) -> np.ndarray:
+    earlier = pl.read_parquet(since / "values.parquet")
+    place = positions_in(earlier["id"], corpus.ids)
+    is_changed = (place < 0) | _differ(earlier["value"].to_numpy()[place], values)
+    if with_documents:
+        is_changed |= earlier["text_key"].to_numpy()[place] != corpus.text_keys
+    return np.flatnonzero(is_changed)
 
 
 def write_instructions(feature: Feature, folder: Path, with_documents: bool, **about: Any) -> None:
@@ -110,17 +121,13 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
 
     with talking_to(url):
         floor, is_ours = _prepare(client, feature, index, with_documents)
-        values, sent, failures = feature.values(floor), 0, []
+        values = feature.values(floor)
+        sent = 0
+        failures = []
         for part in progress(slices(len(corpus), _CHUNK), "Sending"):
             rows = np.arange(part.start, part.stop)
             updates = list(feature.updates(corpus, rows, values, with_documents, replaces=is_ours))
-            fields = list(updates[0][1]["doc"])
-            held = client.mget(body={"ids": [doc for doc, _ in updates]}, index=index, _source_includes=fields)["docs"]
-            actions = [
-                {"_op_type": "update", "_index": index, "_id": doc, **update}
-                for (doc, update), old in zip(updates, held, strict=True)
-                if not old.get("found") or {name: old.get("_source", {}).get(name) for name in fields} != update["doc"]
-            ]
+            actions = _needed_actions(client, index, updates)
             results = streaming_bulk(
                 client, actions, max_retries=_RETRIES, initial_backoff=_FIRST_WAIT, raise_on_error=False, yield_ok=False
             )
@@ -132,15 +139,32 @@ def send(feature: Feature, corpus: Corpus, url: str, index: str, with_documents:
                 f"{others:,} documents of '{index}' are not in the corpus; each keeps its earlier prior, or has none"
             )
     if failures:
-        reasons = dict.fromkeys(
-            f"{f['status']} {f['error'].get('type') if isinstance(f['error'], dict) else f['error']}" for f in failures
-        )
+        reasons = dict.fromkeys(_reason(failure) for failure in failures)
         raise PriorlabError(
             f"{len(failures):,} of {sent:,} updates failed ({', '.join(islice(reasons, 3))}), "
             f"for {some(f['_id'] for f in failures)}. "
             "The others are in place, and the same command sends only what is left. --documents adds missing documents"
         )
     return sent, floor
+
+
+def _needed_actions(client: Any, index: str, updates: list[tuple[str, dict]]) -> list[dict[str, Any]]:
+    """A bulk action for each update that the index does not hold yet."""
+    _, first_update = updates[0]
+    fields = list(first_update["doc"])
+    held = client.mget(body={"ids": [doc for doc, _ in updates]}, index=index, _source_includes=fields)["docs"]
+    actions = []
+    for (doc, update), old in zip(updates, held, strict=True):
+        stored = {name: old.get("_source", {}).get(name) for name in fields}
+        if not old.get("found") or stored != update["doc"]:
+            actions.append({"_op_type": "update", "_index": index, "_id": doc, **update})
+    return actions
+
+
+def _reason(failure: dict[str, Any]) -> str:
+    error = failure["error"]
+    kind = error.get("type") if isinstance(error, dict) else error
+    return f"{failure['status']} {kind}"
 
 
 def _prepare(client: Any, feature: Feature, index: str, with_documents: bool) -> tuple[float, bool]:

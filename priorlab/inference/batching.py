@@ -1,4 +1,4 @@
-"""Texts of similar length share a batch, so that little of it is padding."""
+"""Texts of similar length go in one batch, so that little of it is padding."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 

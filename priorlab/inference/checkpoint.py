@@ -82,7 +82,8 @@ class Checkpoint:
         """The frozen model. Only weights whose names hold a word of `unused` may be absent."""
         with self.loading():
             model, report = auto_class.from_pretrained(self.name, output_loading_info=True, **self.options, **options)
-        if missing := sorted(key for key in report["missing_keys"] if not any(word in key for word in unused)):
+        missing = sorted(key for key in report["missing_keys"] if not any(word in key for word in unused))
+        if missing:
             raise PriorlabError(
                 f"{self.name} lacks {len(missing)} of the weights of a {type(model).__name__} ({some(missing)}), "
                 "which would be random; use a checkpoint that was trained and saved as that kind of model"
@@ -124,4 +125,6 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def _first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+    lines = str(error).strip().splitlines()
+    first = lines[0] if lines else type(error).__name__
+    return first[:200]

@@ -26,7 +26,8 @@ class SentenceEncoder:
         query_prompt: str | None = None,
         document_prompt: str | None = None,
     ) -> None:
-        self.checkpoint, self.device = checkpoint, pick_device(device)
+        self.checkpoint = checkpoint
+        self.device = pick_device(device)
         self.dtype = pick_dtype(precision, self.device)
         self.prompts = {"query": query_prompt, "document": document_prompt}
 

@@ -42,7 +42,8 @@ class FastT5:
         states = functional.embedding(input_ids, self.embeddings)
         for encode in self.encoder:
             encode(states, bias)
-        passage, token = self._normed(states), self.start.repeat(len(states), 1)
+        passage = self._normed(states)
+        token = self.start.repeat(len(states), 1)
         for decode in self.decoder:
             decode(token, passage, padding)
         return functional.rms_norm(token, token.shape[-1:], eps=self.epsilon) @ self.head.T
@@ -59,9 +60,12 @@ class FastT5:
         weight = self._cast(weight)
         if self.device.type == "cpu" and self.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
             # oneDNN would otherwise lay the weights out again on every call.
-            packed, after = torch.ops.mkldnn._reorder_linear_weight(weight, 1024), "relu" if relu else "none"
-            return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, None, after, [], "")
-        return lambda inputs: functional.linear(inputs, weight).relu_() if relu else functional.linear(inputs, weight)
+            packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+            activation = "relu" if relu else "none"
+            return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, None, activation, [], "")
+        if relu:
+            return lambda inputs: functional.linear(inputs, weight).relu_()
+        return lambda inputs: functional.linear(inputs, weight)
 
     def _attended(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
@@ -69,21 +73,26 @@ class FastT5:
         return functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
 
     def _feed_forward(self, layer: Any) -> Layer:
+        from transformers.activations import NewGELUActivation
+
         dense, gain = layer.DenseReluDense, layer.layer_norm.weight
         down = self._linear(dense.wo.weight)
         if hasattr(dense, "wi"):
             is_relu = isinstance(dense.act, torch.nn.ReLU)
             up = self._linear(dense.wi.weight * gain, is_relu)
-            return lambda inputs: down(up(inputs) if is_relu else dense.act(up(inputs)))
+            if is_relu:
+                return lambda inputs: down(up(inputs))
+            return lambda inputs: down(dense.act(up(inputs)))
         gate, value = self._linear(dense.wi_0.weight * gain), self._linear(dense.wi_1.weight * gain)
-        is_tanh_gelu = type(dense.act).__name__ == "NewGELUActivation"
+        is_tanh_gelu = isinstance(dense.act, NewGELUActivation)
         act = torch.nn.GELU("tanh") if is_tanh_gelu else dense.act
         return lambda inputs: down(act(gate(inputs)).mul_(value(inputs)))
 
     def _encoder_block(self, attending: Any, feeding: Any) -> Callable[[Tensor, Tensor], None]:
         attention = attending.SelfAttention
         joined = torch.cat([attention.q.weight, attention.k.weight, attention.v.weight])
-        project, merge = self._linear(joined * attending.layer_norm.weight), self._linear(attention.o.weight)
+        project = self._linear(joined * attending.layer_norm.weight)
+        merge = self._linear(attention.o.weight)
         feed_forward = self._feed_forward(feeding)
 
         def encode(states: Tensor, bias: Tensor) -> None:
@@ -98,7 +107,8 @@ class FastT5:
     ) -> Callable[[Tensor, Tensor, Tensor], None]:
         own, cross = attending.SelfAttention, crossing.EncDecAttention
         echo = self._linear(own.o.weight @ own.v.weight * attending.layer_norm.weight)  # it attends only to itself
-        ask, merge = self._linear(cross.q.weight * crossing.layer_norm.weight), self._linear(cross.o.weight)
+        ask = self._linear(cross.q.weight * crossing.layer_norm.weight)
+        merge = self._linear(cross.o.weight)
         keys, values = (self._cast(p.weight * passage_gain).unflatten(0, (self.heads, -1)) for p in (cross.k, cross.v))
         feed_forward = self._feed_forward(feeding)
 

@@ -53,8 +53,8 @@ class HiddenStates:
 
         def pooled(batch: Batch) -> torch.Tensor:
             states = model(**batch, output_hidden_states=True).hidden_states
-            shares = (batch["attention_mask"] / batch["attention_mask"].sum(1, keepdim=True))[:, None]
-            means = [(shares @ states[layer].float())[:, 0] for layer in self.layers]
+            token_weights = (batch["attention_mask"] / batch["attention_mask"].sum(1, keepdim=True))[:, None]
+            means = [(token_weights @ states[layer].float())[:, 0] for layer in self.layers]
             return torch.cat([states[-1][:, 0].float(), *means], 1)
 
         tokens = self.tokenizer(*sides, truncation=True, max_length=limit)

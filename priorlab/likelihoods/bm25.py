@@ -1,5 +1,6 @@
 """BM25, on Lucene's scale or Terrier's."""
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ _TERRIER_K3 = 8
 
 
 class BM25(Likelihood):
-    """With `match_all`, a document that shares no term with the query is a candidate too, scoring 0."""
+    """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0."""
 
     def __init__(
         self,
@@ -62,10 +63,12 @@ class BM25(Likelihood):
         return self.spec()
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
-        return self._index()[0].search(self._weigh(queries), queries.context.times, depth, boost, self.match_all)
+        postings, _ = self._index()
+        return postings.search(self._weigh(queries), queries.context.times, depth, boost, self.match_all)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
-        return self._index()[0].score(self._weigh(queries), rows)
+        postings, _ = self._index()
+        return postings.score(self._weigh(queries), rows)
 
     def calls(self, lengths: np.ndarray) -> np.ndarray:
         return np.zeros_like(lengths)
@@ -91,7 +94,8 @@ class BM25(Likelihood):
 
         def counts() -> Iterator[sparse.csr_array]:
             nonlocal mean_length
-            batches = progress(self.corpus.text_batches(_BATCH), "Indexing", -(-len(self.corpus) // _BATCH))
+            batch_count = math.ceil(len(self.corpus) / _BATCH)
+            batches = progress(self.corpus.text_batches(_BATCH), "Indexing", batch_count)
             for number, texts in enumerate(batches):
                 ids, local = self._tokenize(texts)
                 numbers = np.zeros(len(local), np.int32)
@@ -113,21 +117,22 @@ class BM25(Likelihood):
         """[queries, terms]: all of a term's score but its saturation in the document."""
         postings, (keys, numbers) = self._index()
         ids, local = self._tokenize(queries.texts)
-        spelling = {number: term for term, number in local.items()}
+        term_of = {number: term for term, number in local.items()}
         # In the terms' own order, so that a query's sum does not depend on the other queries.
-        counted = [sorted(Counter(spelling[number] for number in query).items()) for query in ids]
+        counted = [sorted(Counter(term_of[number] for number in query).items()) for query in ids]
         query = np.repeat(np.arange(len(ids)), [len(terms) for terms in counted])
         place = find(keys, text_keys(term for term, _ in chain(*counted)))
         repeats = np.array([count for _, count in chain(*counted)], float)
         most = np.array([max((count for _, count in terms), default=1) for terms in counted])[query]
-        query, terms, repeats, most = (values[place >= 0] for values in (query, place, repeats, most))
-        terms = numbers[terms]
+        is_indexed = place >= 0
+        query, repeats, most = query[is_indexed], repeats[is_indexed], most[is_indexed]
+        terms = numbers[place[is_indexed]]
         frequency = postings.starts[terms + 1] - postings.starts[terms]
         odds = (len(self.corpus) - frequency + 0.5) / (frequency + 0.5)
         if self.scale == "lucene":
             weights = repeats * np.log1p(odds)
         else:
-            share = repeats / most
-            weights = np.log2(odds) * (self.k1 + 1) * (_TERRIER_K3 + 1) * share / (_TERRIER_K3 + share)
+            query_tf = repeats / most
+            weights = np.log2(odds) * (self.k1 + 1) * (_TERRIER_K3 + 1) * query_tf / (_TERRIER_K3 + query_tf)
         pointers = np.searchsorted(query, np.arange(len(ids) + 1))
         return sparse.csr_array((weights, terms, pointers), (len(ids), len(postings.starts)))

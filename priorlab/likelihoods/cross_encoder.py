@@ -43,10 +43,10 @@ class CrossEncoder(NeuralLikelihood):
         self.tokenizer = self.checkpoint.tokenizer()
         model = self.checkpoint.load(AutoModelForSequenceClassification, dtype=torch.float32)
         # The last layer stays in fp32: logits rounded to bf16 would tie.
-        name, last = [(n, m) for n, m in model.named_modules() if isinstance(m, torch.nn.Linear)][-1]
-        last = copy.deepcopy(last)
+        linear_names = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+        last = copy.deepcopy(model.get_submodule(linear_names[-1]))
         last.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
-        model.to(self.dtype).set_submodule(name, last)
+        model.to(self.dtype).set_submodule(linear_names[-1], last)
         return model.to(self.device)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:

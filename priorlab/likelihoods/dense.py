@@ -65,7 +65,8 @@ class Dense(NeuralLikelihood):
         return self._index().search(self.encoder.cached(queries.texts, "query"), queries.context.times, depth, boost)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
-        vectors, scores = self.encoder.cached(queries.texts, "query"), np.zeros(rows.shape)
+        vectors = self.encoder.cached(queries.texts, "query")
+        scores = np.zeros(rows.shape)
         for query in np.flatnonzero(rows[:, 0] >= 0):
             valid = rows[query] >= 0
             documents = self.encoder.cached(self.corpus.texts(rows[query, valid]), "document")
@@ -80,9 +81,8 @@ class Dense(NeuralLikelihood):
 
         if self._opened is None:
             key = [self.encoder.fingerprint("document"), self.corpus.fingerprint]
-            index = VectorIndex(
-                cached_folder("indexes", key, write), self.corpus.visible_from, self.device.type == "cuda"
-            )
+            vectors_folder = cached_folder("indexes", key, write)
+            index = VectorIndex(vectors_folder, self.corpus.visible_from, use_gpu=self.device.type == "cuda")
             if self.factory != EXACT:
                 folder = cached_folder(
                     "indexes", [key, self.factory], lambda draft: index.write_approximate(draft / "index", self.factory)

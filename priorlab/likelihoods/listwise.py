@@ -1,5 +1,6 @@
 """A listwise LLM re-ranker with RankZephyr's sliding window (Pradeep et al., 2023)."""
 
+import math
 import re
 from functools import cached_property
 from typing import Annotated, Any
@@ -32,14 +33,17 @@ _REQUEST = (
 
 def windows(count: int, size: int, stride: int) -> list[slice]:
     """From the bottom up; the last one always starts at the top. One candidate needs none."""
-    ends = range(count, min(count, size - stride + 1) - 1, -stride) if count > 1 else ()
+    if count <= 1:
+        return []
+    ends = range(count, min(count, size - stride + 1) - 1, -stride)
     return [slice(max(0, end - size), end) for end in ends]
 
 
 def repair(reply: str, count: int) -> tuple[list[int], bool]:
     """The permutation that a reply states, from 0, and whether it had to be mended."""
     named = [int(digits[:10]) - 1 for digits in re.findall(r"[0-9]+", reply)]
-    permutation = list(dict.fromkeys([*(place for place in named if 0 <= place < count), *range(count)]))
+    in_range = [place for place in named if 0 <= place < count]
+    permutation = list(dict.fromkeys([*in_range, *range(count)]))  # those left out follow in their old order
     return permutation, permutation != named
 
 
@@ -85,7 +89,9 @@ class Listwise(NeuralLikelihood):
                 (reply,) = memoised([self.weights_key, self.context], [asked], self._replies, "Re-ranking")
                 permutation, was_mended = repair(reply.decode(), len(asked) - 1)
                 ranked[window] = ranked[window][permutation]
-                self.replies, self.repairs = self.replies + 1, self.repairs + was_mended
+                self.replies += 1
+                if was_mended:
+                    self.repairs += 1
             scores[query, ranked] = -np.log(np.arange(1, len(ranked) + 1))
         return scores
 
@@ -108,12 +114,11 @@ class Listwise(NeuralLikelihood):
             listing = "".join(f"[{n}] {self.tokenizer.decode(piece[:limit])}\n" for n, piece in enumerate(pieces, 1))
             request = _REQUEST.format(count=len(passages), query=query, passages=listing)
             messages = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": request}]
-            ids = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)[
-                "input_ids"
-            ]
+            encoded = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
+            ids = encoded["input_ids"]
             if len(ids) <= room:
                 return ids
-            limit -= -((room - len(ids)) // len(passages))
+            limit -= math.ceil((len(ids) - room) / len(passages))
         raise PriorlabError(f"{len(passages)} passages do not fit in {context} tokens; use a smaller window")
 
     def _tokens(self, text: str) -> list[int]:

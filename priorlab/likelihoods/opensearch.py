@@ -1,6 +1,7 @@
 """An OpenSearch index's own BM25 as the likelihood, so that λ is learned on that engine's scale."""
 
 import time
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,9 @@ class OpenSearch(Likelihood):
 
     def check(self, queries: Queries) -> None:
         queries.require_text("OpenSearch")
-        needed = [self.text_field] + [self.date_field] * bool(
-            np.isfinite(queries.context.times).any() and self.corpus.table["date"].count()
-        )
+        needed = [self.text_field]
+        if np.isfinite(queries.context.times).any() and self.corpus.table["date"].count():
+            needed.append(self.date_field)
         with talking_to(self.url):
             mapped = self.client.indices.get_field_mapping(index=self.index, fields=needed)
         for field in needed:
@@ -42,16 +43,12 @@ class OpenSearch(Likelihood):
     def fingerprint(self) -> Any:
         with talking_to(self.url):
             indexes = self.client.indices.stats(index=self.index, metric="docs,refresh", level="shards")["indices"]
-        shards = [
-            (index["uuid"], copy)
-            for index in indexes.values()
-            for copies in index["shards"].values()
-            for copy in copies
-        ]
-        return [
-            self.spec(),
-            sorted([uuid, s["seq_no"]["max_seq_no"], s["docs"]["count"], s["docs"]["deleted"]] for uuid, s in shards),
-        ]
+        shards = []
+        for index in indexes.values():
+            for copy in chain(*index["shards"].values()):
+                docs = copy["docs"]
+                shards.append([index["uuid"], copy["seq_no"]["max_seq_no"], docs["count"], docs["deleted"]])
+        return [self.spec(), sorted(shards)]
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         if boost:
@@ -62,7 +59,8 @@ class OpenSearch(Likelihood):
         ]
         lists = [hits for part in slices(len(bodies), 16) for hits in self._search(bodies[part])]
         ids = pl.Series([hit["_id"] for hits in lists for hit in hits], dtype=pl.String)
-        scores, rows = np.array([hit["_score"] for hits in lists for hit in hits]), self.corpus.rows_of(ids)
+        scores = np.array([hit["_score"] for hits in lists for hit in hits])
+        rows = self.corpus.rows_of(ids)
         if unknown := int((rows < 0).sum()):
             require_overlap(self.corpus.ids, ids, "the corpus", f"the hits of '{self.index}'")
             notice(f"{unknown:,} hits of '{self.index}' are not in the corpus, and are dropped")

@@ -1,4 +1,4 @@
-"""An inverted index on disk, with exact top-k search under a boost. BM25 and SPLADE share it."""
+"""An inverted index on disk, with exact top-k search under a boost. BM25 and SPLADE both use it."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -21,7 +21,8 @@ def write_postings(
 
     `weigh(rows, values)` gives the stored weights. It is first called after the last batch.
     """
-    counts, spills = np.zeros(0, np.int64), []
+    counts = np.zeros(0, np.int64)
+    spills = []
     for number, batch in enumerate(batches):
         counts = np.pad(counts, (0, max(0, batch.shape[1] - len(counts))))
         counts += np.bincount(batch.indices, minlength=len(counts))
@@ -29,8 +30,10 @@ def write_postings(
         sparse.save_npz(spills[-1], batch, compressed=False)
     starts = np.concatenate([[0], np.cumsum(counts)])
     np.save(folder / "starts.npy", starts)
-    rows, weights = (_reserved(folder / name, dtype, starts[-1]) for name, dtype in (("rows", "i4"), ("weights", "f4")))
-    ends, first = starts[:-1].copy(), 0
+    rows = _reserved(folder / "rows", "i4", starts[-1])
+    weights = _reserved(folder / "weights", "f4", starts[-1])
+    ends = starts[:-1].copy()
+    first = 0
     for spill in spills:
         entries = sparse.load_npz(spill).tocoo()
         documents = entries.row.astype(np.int32) + first

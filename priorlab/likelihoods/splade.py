@@ -48,6 +48,7 @@ class Splade(NeuralLikelihood):
     @cached_property
     def model(self) -> Any:
         from sentence_transformers import SparseEncoder
+        from sentence_transformers.sparse_encoder.modules import SpladePooling
         from transformers import AutoModelForMaskedLM
 
         checkpoint = self.checkpoint
@@ -57,7 +58,7 @@ class Splade(NeuralLikelihood):
         limit = checkpoint.max_tokens(checkpoint.tokenizer(), self.max_tokens)
         with checkpoint.loading():
             model = SparseEncoder(checkpoint.name, device=str(self.device), **checkpoint.options)
-        pools = any(type(module).__name__ == "SpladePooling" for module in model.modules())
+        pools = any(isinstance(module, SpladePooling) for module in model.modules())
         checkpoint.require_kind(pools, "a model with SPLADE's pooling", DEFAULT_MODEL)
         model.max_seq_length = limit
         return model.to(self.dtype).eval().requires_grad_(False)
@@ -71,7 +72,8 @@ class Splade(NeuralLikelihood):
         return self._index().search(vectors, queries.context.times, depth, boost, self.match_all)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
-        vectors, scores = self._vectors(queries.texts, "query"), np.zeros(rows.shape)
+        vectors = self._vectors(queries.texts, "query")
+        scores = np.zeros(rows.shape)
         for query, listed in enumerate(rows):
             documents = self._vectors(self.corpus.texts(listed[listed >= 0]), "document")
             scores[query, listed >= 0] = (documents @ vectors[[query]].T).toarray()[:, 0]
@@ -101,7 +103,8 @@ class Splade(NeuralLikelihood):
                 save_to_cpu=True,
                 show_progress_bar=False,
             ).coalesce()
-            (text, terms), weights = vectors.indices().numpy(), vectors.values().float().numpy()
+            text, terms = vectors.indices().numpy()
+            weights = vectors.values().float().numpy()
             entries = np.rec.fromarrays([terms, weights], dtype=_ENTRY)
             return [part.tobytes() for part in np.split(entries, np.searchsorted(text, np.arange(1, len(new))))]
 

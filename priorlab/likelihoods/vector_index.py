@@ -74,11 +74,13 @@ class VectorIndex:
         visible = np.searchsorted(self.dates, times)
         parts = []
         for count in np.unique(visible[visible > 0]):
-            waiting, fetch = np.flatnonzero(visible == count), depth + 8
+            waiting = np.flatnonzero(visible == count)
+            fetch = depth + 8
             while len(waiting):  # fetch more until nothing left out could tie with the last one kept
                 found, is_settled = self._attempt(queries[waiting], int(count), depth, fetch, boost)
                 parts.append((waiting[is_settled], Candidates(found.rows[is_settled], found.scores[is_settled])))
-                waiting, fetch = waiting[~is_settled], 4 * fetch
+                waiting = waiting[~is_settled]
+                fetch *= 4
         return gather_queries(len(queries), parts)
 
     def _attempt(
@@ -104,12 +106,13 @@ class VectorIndex:
     ) -> tuple[np.ndarray, np.ndarray]:
         on_gpu = self.gpu is not None and fetch <= _GPU_DEPTH
         if self.approximate:
-            rough, places = (self._on_gpu if on_gpu else self.approximate).search(queries, fetch)
+            index = self._on_gpu if on_gpu else self.approximate
+            rough, places = index.search(queries, fetch)
             if boost:  # the index cannot hold the boost, so the documents that it lifts most are tried too
                 lifted = np.argpartition(-boost.values[self.rows[:count]], min(fetch, count) - 1)[:fetch]
                 places = np.hstack([places, [np.where(np.isin(lifted, near), -1, lifted) for near in places]])
             return rough, places
-        queries = np.pad(queries, ((0, 0), (0, 1)), constant_values=float(boost is not None))
+        queries = np.pad(queries, ((0, 0), (0, 1)), constant_values=0.0 if boost is None else 1.0)
         metric = self.faiss.METRIC_INNER_PRODUCT
         if on_gpu:
             return self.faiss.knn_gpu(self.gpu, queries, self.vectors[:count], fetch, metric=metric)

@@ -32,11 +32,8 @@ class Measure:
             raise problem from None
         allowed = {"cutoff"} if parsed.NAME in ("nDCG", "Judged") else {"cutoff", "rel"}
         is_valid = all(key in allowed and type(value) is int and value > 0 for key, value in parsed.params.items())
-        if (
-            parsed.NAME not in _FORMULAS
-            or not is_valid
-            or (parsed.NAME in ("P", "R") and "cutoff" not in parsed.params)
-        ):
+        lacks_cutoff = parsed.NAME in ("P", "R") and "cutoff" not in parsed.params
+        if parsed.NAME not in _FORMULAS or not is_valid or lacks_cutoff:
             raise problem
         return cls(text, parsed.NAME, parsed.params.get("cutoff"), parsed.params.get("rel", 1))
 
@@ -55,7 +52,9 @@ class Measure:
             return np.bincount(query, gains, count)
         if self.kind in ("AP", "R"):
             return np.bincount(query, grades >= self.level, count)
-        return np.full(count, float(self.cutoff or 1) if self.kind == "P" else 1.0)
+        if self.kind == "P":
+            return np.full(count, float(self.cutoff or 1))
+        return np.ones(count)
 
 
 def _ranks(grades: np.ndarray) -> np.ndarray:

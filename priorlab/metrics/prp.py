@@ -58,5 +58,6 @@ def _knapsack(values: np.ndarray, sizes: np.ndarray, budget: int) -> np.ndarray:
     chosen, room = np.zeros(len(values), np.bool_), budget
     for item in range(len(values) - 1, -1, -1):
         chosen[item] = is_taken[item, room]
-        room -= sizes[item] * chosen[item]
+        if chosen[item]:
+            room -= sizes[item]
     return chosen

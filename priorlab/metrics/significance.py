@@ -34,7 +34,8 @@ def paired(system: np.ndarray, baseline: np.ndarray, test: Test = "t", groups: n
         group = np.unique(groups, return_inverse=True)[1]
         differences = np.bincount(group, differences) / np.bincount(group)
     differences = np.where(np.abs(differences) < TIE, 0.0, differences)
-    mean, margin = float(differences.mean()), float(half_width(differences))
+    mean = float(differences.mean())
+    margin = float(half_width(differences))
     p = _t_test(differences) if test == "t" else _randomisation_test(differences)
     wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
     return Difference(mean, mean - margin, mean + margin, p, wins, len(differences) - wins - losses, losses)
@@ -53,8 +54,11 @@ def equivalence(system: np.ndarray, baseline: np.ndarray, margin: float) -> floa
     differences = system - baseline
     if len(differences) < 2:
         return 1.0
-    slack, error = margin - abs(differences.mean()), _standard_error(differences)
-    return float(stdtr(len(differences) - 1, -slack / error)) if error else float(slack <= 0)
+    slack = margin - abs(differences.mean())
+    error = _standard_error(differences)
+    if not error:
+        return 1.0 if slack <= 0 else 0.0
+    return float(stdtr(len(differences) - 1, -slack / error))
 
 
 def adjust(p_values: list[float], correction: Correction) -> list[float]:
@@ -83,9 +87,11 @@ def _randomisation_test(differences: np.ndarray) -> float:
     moved = np.sort(differences[differences != 0])
     observed = abs(moved.sum()) - 1e-9
     if 2 ** min(len(moved), 64) <= RESAMPLES:
-        signs = (np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1) * 2 - 1
+        patterns = np.arange(2 ** len(moved))[:, None]  # each one's bits say which signs are positive
+        signs = ((patterns >> np.arange(len(moved))) & 1) * 2 - 1
         return float((np.abs(signs @ moved) >= observed).mean())
-    random, extreme = np.random.default_rng(0), 0
+    random = np.random.default_rng(0)
+    extreme = 0
     for chunk in query_chunks((RESAMPLES, len(moved))):
         signs = random.integers(2, size=(chunk.stop - chunk.start, len(moved)), dtype=np.int8) * 2 - 1
         extreme += int((np.abs(signs @ moved) >= observed).sum())

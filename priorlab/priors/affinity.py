@@ -44,13 +44,15 @@ class Affinity(Prior):
             raise PriorlabError("affinity needs interactions that have a user; see --columns.interactions.user")
 
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
-        likeness, lengths = (np.zeros((len(rows), len(self.ranks)), np.float32), np.zeros(len(rows), np.float32))
+        likeness = np.zeros((len(rows), len(self.ranks)), np.float32)
+        lengths = np.zeros(len(rows), np.float32)
         known = np.searchsorted(self._times, snapshot_times(context.times, self.snapshot_days))
         for request in context.stretches():
             history = self.evidence.history(context.users[request.start], context.times[request.start], liked=True)
             if len(history) and known[request.start]:
                 factors = self._factors(int(known[request.start]))
-                taste, documents = factors[history].sum(0, dtype=float), factors[rows[request]]
+                taste = factors[history].sum(0, dtype=float)
+                documents = factors[rows[request]]
                 for column, rank in enumerate(self.ranks):
                     direction = taste[:rank] / max(float(np.linalg.norm(taste[:rank])), 1e-9)
                     likeness[request, column] = np.arcsinh(np.einsum("dk,k->d", documents[:, :rank], direction))

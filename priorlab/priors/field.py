@@ -25,8 +25,13 @@ class Field(Prior):
     ) -> None:
         super().__init__()
         self.column, self.kind = plain_name(column), kind
-        self.head = {"number": Curve(segments), "category": Categories(self.column, deviation), "raw": None}[kind]
-        self.scale = "unknown" if kind == "raw" else self.scale
+        self.head: Curve | Categories | None = None
+        if kind == "number":
+            self.head = Curve(segments)
+        elif kind == "category":
+            self.head = Categories(self.column, deviation)
+        else:
+            self.scale = "unknown"
 
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
@@ -36,7 +41,8 @@ class Field(Prior):
             return
         hint = ". For a column of names or labels, set kind: category"
         self._numbers = self.corpus.numbers(self.column, hint)
-        self._mean = float(np.nan_to_num(np.nansum(self._numbers) / max(1, (~np.isnan(self._numbers)).sum())))
+        known = np.count_nonzero(~np.isnan(self._numbers))
+        self._mean = float(np.nan_to_num(np.nansum(self._numbers) / max(1, known)))
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         if isinstance(self.head, Categories):
@@ -58,6 +64,5 @@ class Field(Prior):
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         lacks = self.head.lacks(rows) if isinstance(self.head, Categories) else np.isnan(self._numbers[rows])
-        return lacks, f"have no {self.column}, and " + (
-            "get its mean" if self.head is None else "share one learned value"
-        )
+        treatment = "get its mean" if self.head is None else "share one learned value"
+        return lacks, f"have no {self.column}, and {treatment}"

@@ -29,7 +29,10 @@ class Group(Prior):
         super().__init__()
         if not (column or younger_than_days or popular_from) or bool(column) != bool(values):
             raise SettingError((), "a group takes column with values, younger_than_days, or popular_from")
-        self.column, self.wanted, self.days, self.popular_from = (column, values or [], younger_than_days, popular_from)
+        self.column = column
+        self.wanted = values or []
+        self.days = younger_than_days
+        self.popular_from = popular_from
         self.uses_time = bool(younger_than_days or popular_from)
 
     def bind(self, evidence: Evidence) -> None:
@@ -53,9 +56,11 @@ class Group(Prior):
         return inside.astype(float)
 
     def describe(self, weight: float) -> str:
-        conditions = [
-            self.column and f"{self.column} is {some(self.wanted)}",
-            self.days and f"under {self.days:g} days old",
-            self.popular_from and f"{self.popular_from} or more links and interactions",
-        ]
-        return " and ".join(str(condition) for condition in conditions if condition)
+        conditions = []
+        if self.column:
+            conditions.append(f"{self.column} is {some(self.wanted)}")
+        if self.days:
+            conditions.append(f"under {self.days:g} days old")
+        if self.popular_from:
+            conditions.append(f"{self.popular_from} or more links and interactions")
+        return " and ".join(conditions)

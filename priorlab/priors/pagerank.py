@@ -17,8 +17,8 @@ def pagerank(count: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     A source outside the corpus (-1) counts as such a document, with that one link.
     """
     inside = source >= 0
-    shares = 1 / np.bincount(source[inside], minlength=count)[source[inside]]
-    flow = sparse.csr_array((shares, (target[inside], source[inside])), (count, count))
+    out_degree = np.bincount(source[inside], minlength=count)
+    flow = sparse.csr_array((1 / out_degree[source[inside]], (target[inside], source[inside])), (count, count))
     base = 1 + _DAMPING * np.bincount(target[~inside], minlength=count)
     rank = base
     for _ in range(_STEPS):

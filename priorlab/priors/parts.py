@@ -36,7 +36,8 @@ class Curve(nn.Module):
             knots = np.quantile(known, steps)
         else:
             knots = np.interp(steps, (0, 1), np.quantile(known, (0.001, 0.999)))
-            knots = knots if knots[0] < knots[-1] else np.array([known.min(), known.max()])
+            if not knots[0] < knots[-1]:  # nearly all the values are equal
+                knots = np.array([known.min(), known.max()])
         self.knots = torch.tensor(np.unique(knots))
 
     def place(self, values: np.ndarray) -> np.ndarray:
@@ -97,7 +98,8 @@ class Categories(nn.Module):
         self._keys = np.zeros((len(corpus), 1), np.int64)
         if self.field in corpus.field_names:
             pairs = corpus.categories(self.field)
-            rows, names = pairs["row"].to_numpy(), pairs["value"].unique().sort()
+            rows = pairs["row"].to_numpy()
+            names = pairs["value"].unique().sort()
             keys = text_keys(names)[names.search_sorted(pairs["value"]).to_numpy()]
             column = np.arange(len(rows)) - np.searchsorted(rows, rows)
             self._keys = np.zeros((len(corpus), min(column.max(initial=0) + 1, _MOST_VALUES)), np.int64)

@@ -67,7 +67,13 @@ class Student(TextPrior):
 @numba.njit(cache=True)
 def _shape(byte: int) -> int:
     """1 for a letter (any outside ASCII too), 2 for a capital, 3 for a digit, 0 for the rest."""
-    return 1 if byte >= 128 or 97 <= byte <= 122 else 2 if 65 <= byte <= 90 else 3 if 48 <= byte <= 57 else 0
+    if byte >= 128 or 97 <= byte <= 122:
+        return 1
+    if 65 <= byte <= 90:
+        return 2
+    if 48 <= byte <= 57:
+        return 3
+    return 0
 
 
 @numba.njit(cache=True)

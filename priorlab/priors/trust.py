@@ -83,5 +83,8 @@ class Trust(Prior):
     def describe(self, weight: float) -> str:
         weights = weight * self.weights.detach().numpy()
         strongest = [f"{self.signals[i]} {weights[i]:+.2f}" for i in np.argsort(-abs(weights))[:3] if weights[i]]
-        known = [f"{len(r.offsets.keys):,} {r.field} reputations" for r in self.categories if len(r.offsets.keys)]
-        return "; ".join(filter(None, [", ".join(strongest), *known])).rstrip() + "."
+        clauses = [", ".join(strongest)] if strongest else []
+        for reputation in self.categories:
+            if len(reputation.offsets.keys):
+                clauses.append(f"{len(reputation.offsets.keys):,} {reputation.field} reputations")
+        return "; ".join(clauses) + "."
