@@ -226,7 +226,7 @@ def test_a_message_quotes_the_header_and_not_the_title_above_it(tmp_path):
         load(tmp_path, "Export, 3 May, by team, final\n\nsku;text\n1;a\n")
 
 
-def test_dates_spelt_both_ways_name_a_line_of_each(tmp_path):
+def test_dates_written_both_ways_name_a_line_of_each(tmp_path):
     with pytest.raises(PriorlabError, match="line 3: '03/25/2020' puts the month first, and line 2 the day"):
         load(tmp_path, "id,date\na,25/03/2020\nb,03/25/2020\n")
 
@@ -235,7 +235,8 @@ def test_ids_that_lost_their_leading_zeros_get_a_hint(tmp_path, cli):
     (tmp_path / "corpus.csv").write_text("id,text\n007,a\n100,b\n")
     for judged, is_hinted in (("9", False), ("7", True)):
         (tmp_path / "qrels.tsv").write_text(f"q 0 100 1\nq 0 {judged} 1\n")
-        _, output, errors = cli("inspect", "--data", tmp_path)
+        status, output, errors = cli("inspect", "--data", tmp_path)
+        assert status == 0 and "1 judged documents are not in the corpus" in " ".join((output + errors).split())
         assert ("zeros" in output + errors) == is_hinted
 
 

@@ -25,8 +25,8 @@ SAMPLES = {
     "queries.tsv": (as_part("queries"), "1\tfirst query\n2\tsecond\n"),
     "test.qrels": (as_part("qrels"), "1 0 a 1\n1 0 b 0\n2 0 a 2\n"),
     "qrels.csv": (as_part("qrels"), "query;doc;grade;split\nred shoes;a;1;train\nhat;b;0;test\n"),
-    "links.tsv": (as_part("links"), "source\ttarget\ttime\na\tb\t1583020800\n"),
-    "interactions.csv": (as_part("interactions"), "doc,value,user,time\na,1.5,u,2020-01-01\n"),
+    "links.tsv": (as_part("links"), "source\ttarget\ttime\na\tb\t1583020800\nb\ta\t\n"),
+    "interactions.csv": (as_part("interactions"), "doc,value,user,time\na,1.5,u,2020-01-01\nb,-1,,\n"),
     "triples.tsv": (as_part("triples"), "query\tgood text\tbad text\n"),
     "a.run": (read_run_file, "1 Q0 a 1 2.5 t\n1 Q0 b 2 1e-3 t\n"),
     "scores.csv": (read_scores, "id,score\na,0.5\nb,-1\n"),
@@ -35,6 +35,20 @@ SAMPLES = {
         "likelihood: bm25\npriors:\n  a: {type: field, column: x}\nstages: "
         "{fuse: {gamma: 1}}\ntraining:\n  epochs: 2\n",
     ),
+}
+# Undamaged, each sample gives two of what these count.
+COUNTS = {
+    "corpus.csv": lambda collection: len(collection.corpus),
+    "corpus.jsonl": lambda collection: len(collection.corpus),
+    "queries.tsv": lambda collection: len(collection.queries),
+    "test.qrels": lambda collection: collection.qrels["query"].n_unique(),
+    "qrels.csv": lambda collection: len(collection.splits),
+    "links.tsv": lambda collection: len(collection.evidence.link_table),
+    "interactions.csv": lambda collection: len(collection.evidence.interaction_table),
+    "triples.tsv": lambda collection: len(collection.corpus),
+    "a.run": len,
+    "scores.csv": lambda store: len(store.ids),
+    "config.yaml": lambda config: config.training.epochs,
 }
 PIECES = [
     *(bytes([byte]) for byte in b"\x00\xff\n\r\t ,;\"'{}[]:-*&!#|\\09"),
@@ -49,9 +63,11 @@ PIECES = [
 @pytest.mark.parametrize("rounds", [60, pytest.param(1500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damaged_files(tmp_path, name, rounds):
-    (read, text), path, chance = SAMPLES[name], tmp_path / name, random.Random(name)
+    read, text = SAMPLES[name]
+    path = tmp_path / name
+    chance = random.Random(name)
     path.write_text(text)
-    assert read(path) is not None
+    assert COUNTS[name](read(path)) == 2
     for _ in range(rounds):
         data = bytearray(text.encode())
         for _ in range(chance.randint(1, 4)):

@@ -20,7 +20,8 @@ def bound(collection, **settings):
 
 def test_scores_equal_bm25s(small, monkeypatch):
     monkeypatch.setattr(bm25, "_BATCH", 70)
-    texts, oracle = (small.corpus.texts(np.arange(len(small.corpus))), bm25s.BM25(k1=1.1, b=0.6, method="lucene"))
+    texts = small.corpus.texts(np.arange(len(small.corpus)))
+    oracle = bm25s.BM25(k1=1.1, b=0.6, method="lucene")
     options = {"stemmer": Stemmer.Stemmer("english"), "show_progress": False, "return_ids": False}
     oracle.index(bm25s.tokenize(texts, **options), show_progress=False)
     expected = np.array([oracle.get_scores(query) for query in bm25s.tokenize(small.queries.texts, **options)])
@@ -55,11 +56,9 @@ def test_whole_corpus_top_k_equals_brute_force(tmp_path_factory, seed, count, de
     postings.write_postings(
         folder, (sparse.csr_array(p.astype("f4")) for p in np.array_split(weights, 3)), lambda _, w: w
     )
-    queries, dates, times = (
-        random.integers(-1, 3, (3, 5)),
-        random.integers(10, size=count) * 1.0,
-        np.array([0, 5, np.inf]),
-    )
+    queries = random.integers(-1, 3, (3, 5))
+    dates = random.integers(10, size=count) * 1.0
+    times = np.array([0, 5, np.inf])
     boost = np.where(random.random(count) < 0.1, -np.inf, random.integers(-9, 3, count))
     matches = (match_all | ((queries != 0) @ (weights != 0).T)) & (dates < times[:, None])
     index = postings.Postings(folder, dates)
@@ -71,8 +70,14 @@ def test_whole_corpus_top_k_equals_brute_force(tmp_path_factory, seed, count, de
 
 
 def test_candidates_are_cached_by_settings_and_content(monkeypatch):
-    calls, retrieve = [], BM25.retrieve
-    monkeypatch.setattr(BM25, "retrieve", lambda *arguments: calls.append(1) or retrieve(*arguments))
+    calls = []
+    retrieve = BM25.retrieve
+
+    def counted(*arguments):
+        calls.append(arguments)
+        return retrieve(*arguments)
+
+    monkeypatch.setattr(BM25, "retrieve", counted)
     for text, k1 in (("cached once", 1), ("cached once", 1), ("cached once", 2), ("cached twice", 2)):
         collection = of_texts([text], ["cached"])
         assert listed(bound(collection, k1=k1).candidates(collection.queries, 5)) == brute_force(np.ones((1, 1)), 5)

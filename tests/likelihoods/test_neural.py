@@ -44,7 +44,8 @@ def one_by_one(auto_class, name, inputs, pool):
 )
 def test_first_stages_equal_plain_transformers(collection, kind, name, auto_class, pool, device):
     vectors = one_by_one(getattr(transformers, auto_class), name, [[t] for t in collection.queries.texts + TEXTS], pool)
-    expected, likelihood = (vectors[:2] @ vectors[2:].T, ready(kind(name, precision="fp32", device=device), collection))
+    expected = vectors[:2] @ vectors[2:].T
+    likelihood = ready(kind(name, precision="fp32", device=device), collection)
     np.testing.assert_allclose(likelihood.score(collection.queries, ALL_ROWS), expected, rtol=1e-4, atol=1e-5)
     found = likelihood.retrieve(collection.queries, 10)
     np.testing.assert_allclose(found.scores, np.take_along_axis(expected, found.rows, 1), rtol=1e-4, atol=1e-5)
@@ -57,8 +58,8 @@ def test_first_stages_equal_plain_transformers(collection, kind, name, auto_clas
 
 def test_dense_uses_each_sides_prompt(collection):
     prompted = ready(Dense(query_prompt="query: ", document_prompt="passage: ", precision="fp32"), collection)
-    spelt = of_texts([f"passage: {t}" for t in TEXTS], [f"query: {t}" for t in collection.queries.texts])
-    expected = ready(Dense(precision="fp32"), spelt).score(spelt.queries, ALL_ROWS)
+    prefixed = of_texts([f"passage: {t}" for t in TEXTS], [f"query: {t}" for t in collection.queries.texts])
+    expected = ready(Dense(precision="fp32"), prefixed).score(prefixed.queries, ALL_ROWS)
     np.testing.assert_allclose(prompted.score(collection.queries, ALL_ROWS), expected, atol=1e-5)
 
 
@@ -89,7 +90,7 @@ def test_missing_weights_remote_code_and_absent_models_each_name_their_fix(colle
     transformers.AutoModel.from_pretrained(MINILM).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text()) | {"architectures": ["BertForSequenceClassification"]}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(PriorlabError, match="tokenizer"):
+    with pytest.raises(PriorlabError, match="has no tokenizer files"):
         ready(CrossEncoder(str(tmp_path)), collection)
     transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained(tmp_path)
     with pytest.raises(PriorlabError, match=r"classifier.*would be random"):

@@ -31,6 +31,7 @@ def test_an_approximate_index_never_reads_padding_as_a_document(tmp_path):
     index.write_approximate(tmp_path / "index", "IVF32,Flat")
     index.open_approximate(tmp_path / "index", "nprobe=1")
     found = listed(index.search(queries, times, 500, None))
+    assert len(found) == len(queries)
     assert all(0 < len(rows) == len(set(rows)) < 500 and max(rows) < 1500 for rows in found)
     boost[77] = 100
     assert listed(index.search(queries, times, 1, Boost(boost))) == [[77]] * 3

@@ -37,12 +37,14 @@ def test_falling_probability_is_optimal_at_every_cutoff_for_any_costs(p, c_fp, c
 def test_probability_odds_and_log_odds_order_alike(p):
     ranks = order(np.stack([p, p / (1 - p), np.log(p / (1 - p))]), np.tile(np.arange(len(p)), (3, 1)))
     assert (ranks == ranks[0]).all()
+    assert p[ranks[0]].tolist() == sorted(p, reverse=True)
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12)), min_size=1, max_size=8), st.integers(0, 40))
 def test_the_budgeted_choice_equals_brute_force(items, budget):
     values, sizes = np.array(items).T
-    chosen, subsets = (prp.best_subset(values, sizes, budget), np.array(list(product([0, 1], repeat=len(items)))))
+    chosen = prp.best_subset(values, sizes, budget)
+    subsets = np.array(list(product([0, 1], repeat=len(items))))
     assert sizes[chosen].sum() <= budget
     assert values[chosen].sum() == pytest.approx((subsets @ values)[subsets @ sizes <= budget].max())
 

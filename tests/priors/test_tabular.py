@@ -49,7 +49,7 @@ def rich():
     ids=str,
 )
 def test_built_in_priors_conform(rich, spec):
-    assert priorlab.check_prior(spec, rich) is None
+    priorlab.check_prior(spec, rich)  # raises if the prior breaks a rule
 
 
 @pytest.mark.parametrize(("prior", "rule"), [(Recent(), "uses_time"), (Popular(), "from before")])
@@ -101,9 +101,9 @@ def test_a_steep_early_fall_is_told_beside_the_half_life():
 
 
 def test_freshness_can_favour_old_documents(train):
-    frames, run = planted({"age": 1.0})
+    frames, lines = planted({"age": 1.0})
     frames["corpus"] = frames["corpus"].select("id", date=(1.5e9 - pl.col("age") * 1e7).round())
-    trained = train(priorlab.collection_from_frames(**frames), likelihood=run, priors=["freshness"])
+    trained = train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=["freshness"])
     assert trained.weights["freshness"] > 0.7 and "old documents" in str(trained.evaluate())
 
 
@@ -118,11 +118,11 @@ def test_a_reputation_shrinks_on_little_evidence(train):
     """Both sources win every list that they are in: one in 100 lists, the other in 1."""
     corpus = [{"id": f"w{n}", "source": "often" if n else "once"} for n in range(101)]
     corpus += [{"id": f"l{n}", "source": "loser"} for n in range(101)]
-    run = pl.DataFrame([{"qid": f"q{n}", "doc": f"{kind}{n}", "score": 0.0} for n in range(101) for kind in "wl"])
+    lines = pl.DataFrame([{"qid": f"q{n}", "doc": f"{kind}{n}", "score": 0.0} for n in range(101) for kind in "wl"])
     qrels = [{"qid": f"q{n}", "doc": f"w{n}", "grade": 1, "split": "dev" if n > 80 else "train"} for n in range(101)]
     trained = train(
         priorlab.collection_from_frames(corpus, qrels=qrels),
-        likelihood=run,
+        likelihood=lines,
         priors=["trust"],
         training={"epochs": 20, "patience": 20},
     )
@@ -137,7 +137,10 @@ def test_stored_scores_have_a_named_policy_for_the_missing(train, small, tmp_pat
     scores.unlink()
     rows = small.corpus.rows_of(pl.Series(["d1", "d3"]))
     assert priorlab.load(run.folder).priors["stored"].scores(rows, Context.single().repeated(2)).tolist() == [-2, -3]
-    assert ranking_of(run) and "have no stored score, and get the mean score" in caplog.text
+    rankings = ranking_of(run)
+    assert rankings.keys() == set(small.judged("test")["query"])
+    assert all(set(docs) - {"d1", "d2"} for docs in rankings.values())  # documents without a score stay ranked
+    assert "have no stored score, and get the mean score" in caplog.text
     scores.write_text("id,score\nd1,-2\n")
     with pytest.raises(PriorlabError, match="has no score for"):
         train(small, priors={"stored": {"path": scores, "missing": "error"}})

@@ -40,7 +40,9 @@ def test_the_report_renders_offline_in_chromium(report, tmp_path):
     shutil.copy(report, tmp_path)
     (tmp_path / "probe.html").write_text(PROBE)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync allow-file-access-from-files dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    flags += " disable-sync allow-file-access-from-files dump-dom"
+    if os.geteuid() == 0:
+        flags += " no-sandbox"
     options = [
         f"--user-data-dir={tmp_path}/profile",
         "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -58,6 +60,7 @@ def test_the_report_renders_offline_in_chromium(report, tmp_path):
 
 
 def test_the_report_fetches_nothing_and_its_files_keep_text_as_text(report):
+    assert 'src="data:' in report.read_text()
     assert not re.search(r'(src|href)="(?!data:|#)', report.read_text())
     with (report.parent / "tables/test/extremes.csv").open(encoding="utf-8") as file:
         assert next(csv.DictReader(file))["text"].startswith(f"'{HOSTILE}")
