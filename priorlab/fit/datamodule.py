@@ -82,7 +82,7 @@ class CandidateDataModule(LightningDataModule):
         self._labelled: dict[Role, Labelled] = {}
         self._examples: dict[Role, Examples] = {}
         plain = self.config.model_dump(mode="json", include=set(named))
-        del data, likelihood  # Lightning compares each argument with what is saved, which a DataFrame cannot bear
+        likelihood = plain["likelihood"]  # Lightning applies == to each argument, which a DataFrame cannot bear
         self.save_hyperparameters(plain | retrieve | batching | {"fold": fold})
 
     @classmethod

@@ -1,5 +1,7 @@
 """The record of a job: a local log always, a user's Lightning loggers, and W&B through `WandbLogger`."""
 
+from __future__ import annotations
+
 import json
 import logging
 import os
@@ -7,14 +9,15 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
-
-from lightning.pytorch.loggers import Logger, WandbLogger
+from typing import TYPE_CHECKING, Any
 
 from priorlab.build.model import model_folder
 from priorlab.build.settings import Wandb
 from priorlab.core.console import log
 from priorlab.core.table import Table
+
+if TYPE_CHECKING:  # Lightning takes seconds to import, and most commands log to no logger
+    from lightning.pytorch.loggers import Logger, WandbLogger
 
 CURVES = "curves.jsonl"
 
@@ -80,12 +83,17 @@ def tracker_of(
     folder: Path, settings: Wandb, job: str, config: Mapping[str, Any], home: Path, loggers: Sequence[Logger] = ()
 ) -> Iterator[Tracker]:
     """A W&B run that the caller has open is joined and left open. One that starts here is always finished."""
+    open_run = getattr(sys.modules.get("wandb"), "run", None)
+    if not (loggers or open_run or settings.project):
+        yield Tracker(folder, [], None)
+        return
+    from lightning.pytorch.loggers import WandbLogger
+
     with ExitStack() as stack:
         for logger in loggers:
             logger.log_hyperparams(dict(config))
             stack.callback(logger.save)
         given = next((logger for logger in loggers if isinstance(logger, WandbLogger)), None)
-        open_run = getattr(sys.modules.get("wandb"), "run", None)
         if given or not (open_run or settings.project):
             yield Tracker(folder, loggers, given)
         elif open_run:
@@ -117,6 +125,7 @@ def _logging_to(path: Path) -> Iterator[None]:
 def _new_wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: Path) -> Iterator[WandbLogger]:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
+    from lightning.pytorch.loggers import WandbLogger
 
     mode = os.environ.get("WANDB_MODE")
     if mode not in ("offline", "disabled", "dryrun") and not wandb.login(prompt=False, verify=False):
