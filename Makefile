@@ -3,11 +3,14 @@ BIN := .venv/bin
 # Most tests use one core, so two run at once. Their idle threads would spin against each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-full lint
+.PHONY: demo docs test test-full lint
 
 demo: .venv/.runs
 	$(BIN)/priorlab train --data demo --out runs/demo --overwrite
 	$(BIN)/priorlab evaluate runs/demo
+
+docs: .venv/.tests
+	$(BIN)/mkdocs build --quiet
 
 test: lint
 	$(PYTEST)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,18 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set PRIORLAB_DATA to a folder of the real collections")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def nfcorpus_download(real_data, monkeypatch):
+    """`irds:beir/nfcorpus` loads without the network."""
+    import ir_datasets
+
+    monkeypatch.setattr(ir_datasets.util.download.RequestsDownload, "stream", lambda _: pytest.fail("it downloads"))
+    # Its downloads/ folder is not searched for an archive under 5 MB, so this goes where a download would end.
+    archive = Path(os.environ["IR_DATASETS_HOME"]) / "beir/nfcorpus/source.zip"
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(real_data / "nfcorpus.zip", archive)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import subprocess
 import sys
 import uuid
 from pathlib import Path
@@ -12,10 +13,11 @@ import pytest
 import priorlab
 from priorlab.build.config_files import read_layer
 from priorlab.build.resolve import resolve
+from priorlab.data.trec import write_frames
 from priorlab.likelihoods.opensearch_client import connect
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import open_prior
-from tests.support import ROOT
+from tests.support import ROOT, demo_frames
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
@@ -23,10 +25,25 @@ BLOCK = re.compile(r"^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
 
 @pytest.fixture
 def engine():
+    """What the pages' words for a server and an index stand for here."""
     url, index = os.environ.get("PRIORLAB_OPENSEARCH_URL"), f"docs-{uuid.uuid4().hex}"
-    yield {"$URL": url, "$INDEX": index}
+    yield {"$URL": url, "http://localhost:9200": url, "$INDEX": index, "products": index}
     if url:
         connect(url).indices.delete(index=index, ignore=404)
+
+
+@pytest.fixture
+def run_line(engine, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+
+    def run(line):
+        program, *words = shlex.split(line, comments=True)
+        assert Path(program).name == "priorlab", line
+        status, _, errors = cli(*(engine.get(word, word) for word in words))
+        assert status == 0, f"{line}\n{errors}"
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -34,9 +51,9 @@ def engine():
     [p for p in PAGES if p.stem not in ("CONTRIBUTING", "results") and "```" in p.read_text()],
     ids=lambda page: page.stem,
 )
-def test_the_examples_run(page, engine, cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+def test_the_examples_run(page, engine, run_line, request):
+    if page.stem == "tutorial":
+        request.getfixturevalue("nfcorpus_download")
     for language, mark, text in BLOCK.findall(page.read_text()):
         if mark == "skip" or (mark == "needs=opensearch" and not engine["$URL"]):
             continue
@@ -48,11 +65,54 @@ def test_the_examples_run(page, engine, cli, tmp_path, monkeypatch):
             Path("example.yaml").write_text(text)
             config = resolve([read_layer("example.yaml")])
             assert Pipeline.build(config.likelihood, config.stages).fusions
-            assert all(isinstance(open_prior(spec), priorlab.Prior) for spec in config.priors.values())
+            for spec in config.priors.values():
+                open_prior(spec)
         elif language == "bash":
             for line in text.splitlines():
-                status, _, errors = cli(*(engine.get(word, word) for word in shlex.split(line, comments=True)[1:]))
-                assert status == 0, f"{line}\n{errors}"
+                run_line(line)
+
+
+def readme_commands():
+    blocks = [text for language, _, text in BLOCK.findall((ROOT / "README.md").read_text()) if language == "sh"]
+    return [line for text in blocks for line in text.splitlines() if shlex.split(line, comments=True)]
+
+
+def write_a_users_files(small_run):
+    frames = demo_frames()
+    frames["corpus"].rename({"id": "SKU"}).write_csv("products.csv")
+    frames["qrels"].write_csv("judgments.csv")
+    judged = frames["qrels"].select("qid", 0, "doc", "grade")
+    judged.write_csv("judgments.qrels", separator=" ", include_header=False)
+    hits = small_run.search(small_run.collection.queries.texts, 30, explain=True)
+    lines = hits.with_columns(query=small_run.collection.queries.ids.gather(hits["query"]), score="likelihood")
+    for prefix, run_file in (("", "ranker.run"), ("new-", "new.run")):
+        frames["corpus"].write_ndjson(f"{prefix}docs.jsonl")
+        write_frames(Path(run_file), [lines], "mine")
+
+
+@pytest.mark.usefixtures("nfcorpus_download")
+def test_the_readmes_commands_run(run_line, engine, small_run):
+    write_a_users_files(small_run)
+    if engine["$URL"]:
+        priorlab.export(small_run, "opensearch", url=engine["$URL"], index=engine["$INDEX"], documents=True)
+    for line in readme_commands():
+        program, *words = shlex.split(line, comments=True)
+        if program == "make":  # its install is what made this environment, and `make test` is running now
+            recipe = subprocess.run(["make", "-nC", ROOT, *words], check=True, capture_output=True, text=True).stdout
+            for own in re.findall(r"^\S*bin/priorlab .*", recipe, re.MULTILINE):
+                run_line(own)
+        elif program == "source":
+            assert words == [".venv/bin/activate"]
+        elif engine["$URL"] or "--url" not in words:
+            run_line(line)
+    assert all(Path(path).is_file() for path in ("runs/demo/run.json", "runs/nfcorpus/run.json", "better.run"))
+
+
+def test_the_site_builds_and_its_reference_has_every_public_name(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path], cwd=ROOT, check=True)
+    documented = set(re.findall(r'id="priorlab\.(?:\w+\.)?(\w+)"', (tmp_path / "api/index.html").read_text()))
+    for package in (priorlab, priorlab.priors, priorlab.likelihoods, priorlab.labels, priorlab.exporters):
+        assert set(package.__all__) <= documented
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

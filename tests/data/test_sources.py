@@ -1,7 +1,3 @@
-import os
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -9,14 +5,7 @@ import priorlab
 from tests.support import demo_frames
 
 
-def test_ir_datasets_gives_the_folders_collection(real_data, monkeypatch):
-    import ir_datasets
-
-    monkeypatch.setattr(ir_datasets.util.download.RequestsDownload, "stream", lambda _: pytest.fail("it downloads"))
-    # Its downloads/ folder is not searched for an archive under 5 MB, so this goes where a download would end.
-    archive = Path(os.environ["IR_DATASETS_HOME"]) / "beir/nfcorpus/source.zip"
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(real_data / "nfcorpus.zip", archive)
+def test_ir_datasets_gives_the_folders_collection(real_data, nfcorpus_download):
     named, folder = (priorlab.load_collection("irds:beir/nfcorpus"), priorlab.load_collection(real_data / "nfcorpus"))
     assert named.qrels.equals(folder.qrels)
     assert named.queries.texts == folder.queries.texts
