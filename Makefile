@@ -26,10 +26,10 @@ lint: .venv/.tests
 
 .venv/.runs: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[faiss-cpu]'
+	$(BIN)/pip install -q $(PIP_FLAGS) -c constraints.txt -e '.[faiss-cpu]'
 	touch $@
 
 .venv/.tests: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q $(PIP_FLAGS) -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.runs

@@ -17,7 +17,7 @@ from priorlab.core.component import import_named
 
 Loss = Callable[..., Tensor]
 FOCUS = 0.3
-_LOG_TYPICAL_PROBABILITY = -math.log(30)  # where the gradient equals cross-entropy's, which penalties are sized for
+LOG_TYPICAL_PROBABILITY = -math.log(30)  # where the gradient equals cross-entropy's, which penalties are sized for
 _MOST_POSITIVES = 64  # of a query, in pairs
 
 
@@ -32,7 +32,7 @@ def listwise(
     log_probabilities = (logits / (1 - focus)).masked_fill(~valid, -1e30).log_softmax(1)
     rewards = log_probabilities
     if focus:
-        rewards = torch.expm1(focus * (log_probabilities - _LOG_TYPICAL_PROBABILITY)) / focus
+        rewards = torch.expm1(focus * (log_probabilities - LOG_TYPICAL_PROBABILITY)) / focus
     if weights is not None:
         rewards = weights * rewards
     # The divisor leaves the weights out: they would cancel wherever a query has one positive.

@@ -33,6 +33,8 @@ path.logs: $state/logs
 cluster.routing.allocation.disk.threshold_enabled: false
 YAML
     sed -i "s|file=logs/|file=$state/logs/|" "$state/config/jvm.options"
+    # A short trial gains less from the optimising compiler than it pays for it.
+    echo "-XX:TieredStopAtLevel=1" >>"$state/config/jvm.options"
     if [ "$(id -u)" = 0 ]; then # OpenSearch refuses to run as root
         chown -R nobody "$state" "$server/logs"
         as_user=(setpriv --reuid=nobody --regid=nogroup --clear-groups)

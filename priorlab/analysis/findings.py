@@ -46,7 +46,9 @@ class Findings:
         return list(dict.fromkeys(note for name in self.charts for note in self.tables[name].notes))
 
     def write(self, folder: Path, **about: Any) -> None:
-        write_manifest(folder, "findings", about | asdict(self))
+        tables = {name: {"title": t.title, "rows": t.rows, "notes": t.notes} for name, t in self.tables.items()}
+        charts = {name: asdict(chart) for name, chart in self.charts.items()}
+        write_manifest(folder, "findings", about | vars(self) | {"tables": tables, "charts": charts})
 
     @classmethod
     def read(cls, folder: Path) -> "Findings":

@@ -54,7 +54,11 @@ class Partition:
 
 def whole_split(collection: Collection, split: str | None, where: dict[str, list[str]]) -> Part:
     """With no split, every query of the collection."""
-    queries = collection.queries.with_ids(collection.judged(split)["query"]) if split else collection.queries
+    queries = collection.queries
+    if split:
+        queries = queries.with_ids(collection.judged(split)["query"])
+    elif not len(queries):
+        queries = queries.with_ids(collection.qrels["query"])
     for name, values in where.items():
         queries = queries[np.flatnonzero(queries.field(name).is_in(values).fill_null(False).to_numpy())]
     if not len(queries):

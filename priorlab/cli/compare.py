@@ -1,6 +1,6 @@
 """Evaluate run files as trec_eval does, or runs, and test each against the first.
 
-Runs that differ only in their seed are one system, shown with their mean and spread.
+Runs that differ only in their seed are one system, shown with their mean and standard deviation.
 """
 
 import argparse

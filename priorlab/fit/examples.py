@@ -50,9 +50,9 @@ class Examples:
     def batch(self, queries: np.ndarray, columns: np.ndarray | None = None) -> Batch:
         cells = queries if columns is None else (queries[:, None], columns)
         lists, present = self.lists, self.labelled.ranking.rows[cells] >= 0
-        features = {
-            name: [as_tensor(array[cells][present]) for array in arrays] for name, arrays in self.features.items()
-        }
+        query, column = np.nonzero(present)
+        flat = queries[query] * lists.valid.shape[1] + (column if columns is None else columns[query, column])
+        features = {name: [_taken(array, flat) for array in arrays] for name, arrays in self.features.items()}
         return Batch(
             columns=as_tensor(lists.columns[cells]),
             features=features,
@@ -79,6 +79,10 @@ def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list
         for whole, array in zip(stored, arrays, strict=True):
             whole[chunk][present] = array
     return stored
+
+
+def _taken(feature: np.ndarray, cells: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.asarray(feature).reshape(-1, *feature.shape[2:]).take(cells, 0))
 
 
 def _room_for(feature: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # a value and its gradient
+_POOLS = ThreadpoolController()  # finding them takes longer than a small fit
 
 
 def minimise(objective: Objective, start: np.ndarray, bounds: np.ndarray, lasso: np.ndarray) -> np.ndarray:
@@ -25,7 +26,7 @@ def minimise(objective: Objective, start: np.ndarray, bounds: np.ndarray, lasso:
         value, gradient = objective(joined(parts))
         return value + parts_lasso @ parts, np.concatenate([gradient, -gradient]) + parts_lasso
 
-    with threadpool_limits(1, "blas"):  # its idle threads would spin against torch's
+    with _POOLS.limit(limits=1, user_api="blas"):  # its idle threads would spin against torch's
         options = {"ftol": 1e-7, "gtol": 1e-4}
         return joined(
             minimize(of_parts, first_parts, jac=True, method="L-BFGS-B", bounds=parts_bounds, options=options).x

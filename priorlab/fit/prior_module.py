@@ -90,7 +90,8 @@ class PriorModule(RankingModule):
         """The mean loss of the batch's queries, and its part of the priors' penalties."""
         by_query = self._losses(self(batch), batch)
         self.mean_loss.update(by_query.detach())
-        self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=batch.size)
+        if batch_idx == 0 or self.trainer.is_last_batch:  # Lightning reads the metric itself when the epoch ends
+            self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=batch.size)
         # DDP averages over processes, which makes this the whole batch's mean however unevenly it was divided.
         mean = by_query.sum() * self.trainer.world_size / batch.size
         penalty = sum(self.priors[name].penalty() for name in batch.features)

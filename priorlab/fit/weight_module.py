@@ -45,7 +45,7 @@ class WeightModule(RankingModule):
         metric: str = "nDCG@10",
     ) -> None:
         super().__init__(priors, metric)
-        self._fuse = Fuse(weights=dict(fixed) if fixed else None, signed=list(signed) if signed else None, carry=carry)
+        self._fuse = Fuse(list(self.priors), dict(fixed or {}), list(signed or []), carry)
         settings = {"fixed": self._fuse.fixed, "signed": self._fuse.signed, "carry": carry, "metric": metric}
         self.save_hyperparameters({"priors": self.prior_specs(), **settings})
         self.composer = Composer([*self.priors, EARLIER] if carry else list(self.priors))

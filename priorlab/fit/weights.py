@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from priorlab.core.arrays import query_chunks
 from priorlab.fit.lbfgs import minimise
 from priorlab.fit.lists import Lists
-from priorlab.losses import listwise
+from priorlab.fit.listwise_objective import ListwiseObjective
 from priorlab.metrics.significance import paired
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedFusion
@@ -36,7 +35,7 @@ def learn_weights(
         return FittedFusion(solver.composer, lists.spreads[0], verdict)
 
     penalty = _best_penalty(_Solver(lists, names, fixed, signed), queries, seed) if free else None
-    solver.solve(queries, penalty)
+    solver.solve(ListwiseObjective(lists, queries), penalty)
     if free and not any(solver.composer.weights[name] for name in free):
         failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
         verdict = f"{failure} in cross-validation on dev: λ is 0."
@@ -45,7 +44,7 @@ def learn_weights(
 
 def mean_loss(lists: Lists, composer: Composer) -> float:
     queries = lists.informative()
-    return float(_losses(lists, composer, queries).mean()) if len(queries) else 0.0
+    return ListwiseObjective(lists, queries)(_coefficients(composer))[0] if len(queries) else 0.0
 
 
 class _Solver:
@@ -55,19 +54,13 @@ class _Solver:
         self.lists, self.fixed, self.signed = lists, fixed, signed
         self.composer = Composer(names, lists.spreads).with_weights(fixed)
 
-    def solve(self, queries: np.ndarray, penalty: float | None) -> None:
+    def solve(self, objective: ListwiseObjective, penalty: float | None) -> None:
         """From where the last call ended. With no penalty, every λ that is not fixed is held at 0."""
-        coefficients = self.composer.coefficients
-
-        def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-            coefficients.data, coefficients.grad = torch.tensor(values), None
-            loss = _losses(self.lists, self.composer, queries, backward=True).mean()
-            return float(loss), np.asarray(coefficients.grad)
-
         bounds = [(LEAST_SCALE, _LARGEST), *(self._bounds(name, penalty) for name in self.composer.names)]
-        lasso = np.full(len(bounds), (penalty or 0) / np.sqrt(len(queries)))
+        lasso = np.full(len(bounds), (penalty or 0) / np.sqrt(len(objective.queries)))
         lasso[0] = 0
-        coefficients.data = torch.tensor(minimise(objective, coefficients.detach().numpy(), np.array(bounds), lasso))
+        best = minimise(objective, _coefficients(self.composer), np.array(bounds), lasso)
+        self.composer.coefficients.data = torch.tensor(best)
 
     def _bounds(self, name: str, penalty: float | None) -> tuple[float, float]:
         if name in self.fixed:
@@ -86,11 +79,11 @@ def _best_penalty(solver: _Solver, queries: np.ndarray, seed: int) -> float | No
     sample = np.random.default_rng(seed).permutation(queries)[:sample_size]
     losses = np.zeros((len(penalties), len(sample)))
     for fold in range(min(_FOLDS, len(sample))):
-        held_out = sample[fold::_FOLDS]
-        rest = np.setdiff1d(sample, held_out)
+        held_out = ListwiseObjective(lists, sample[fold::_FOLDS])
+        rest = ListwiseObjective(lists, np.setdiff1d(sample, held_out.queries))
         for place, penalty in enumerate(penalties):
             solver.solve(rest, penalty)
-            losses[place, fold::_FOLDS] = _losses(lists, solver.composer, held_out)
+            losses[place, fold::_FOLDS] = held_out.losses(_coefficients(solver.composer))
     best = int(losses.mean(1).argmin())
     gain = paired(losses[0], losses[best])
     if gain.mean > 1e-4 and gain.p / 2 < _SIGNIFICANCE:
@@ -98,18 +91,5 @@ def _best_penalty(solver: _Solver, queries: np.ndarray, seed: int) -> float | No
     return None
 
 
-def _losses(lists: Lists, composer: Composer, queries: np.ndarray, backward: bool = False) -> np.ndarray:
-    """Of each query, a chunk at a time, so that the lists may stay on disk."""
-    values = []
-    for chunk in query_chunks((len(queries), lists.targets.shape[1])):
-        own = queries[chunk]
-        columns, targets, valid = (
-            torch.from_numpy(array[own]) for array in (lists.columns, lists.targets, lists.valid)
-        )
-        weights = None if lists.weights is None else torch.from_numpy(lists.weights[own])
-        with torch.set_grad_enabled(backward):
-            losses = listwise(composer(columns), targets, valid, weights=weights)
-            if backward:
-                (losses.sum() / len(queries)).backward()
-        values.append(losses.detach().double().numpy())
-    return np.concatenate(values)
+def _coefficients(composer: Composer) -> np.ndarray:
+    return composer.coefficients.detach().numpy()

@@ -20,6 +20,8 @@ DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 class CrossEncoder(NeuralLikelihood):
+    """It reads the query and the document together, so it re-ranks and cannot search."""
+
     def __init__(
         self,
         model: str = DEFAULT_MODEL,

@@ -60,7 +60,9 @@ class RunFile(Likelihood):
     def check(self, queries: Queries) -> None:
         require_overlap(queries.ids, self.lines.query_ids, "the queries", f"those of {self.path}")
         if missing := int((self.lines.spans(queries.ids)[1] == 0).sum()):
-            notice(f"{self.path.name} has no line for {missing:,} of {len(queries):,} queries; they score 0")
+            notice(
+                f"{self.path.name} has no line for {missing:,} of {len(queries):,} queries; it gives them no candidate"
+            )
         later = 0
         for chunk in query_chunks(self._shape(queries)):
             query, rows, _ = self._pairs(queries.ids[chunk])

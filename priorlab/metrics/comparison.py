@@ -105,7 +105,9 @@ class Comparison:
                 test += f", with {self.correction.title()}'s correction"
             sentences.append(f"{test}.")
         if self.by_seed:
-            sentences.append("A query's value is its mean over seeds; the spread is the seeds' standard deviation.")
+            sentences.append(
+                "A query's value is its mean over seeds; sd is the standard deviation of the seeds' means."
+            )
         return " ".join(sentences)
 
     def __str__(self) -> str:

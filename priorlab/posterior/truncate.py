@@ -7,6 +7,8 @@ from priorlab.posterior.stage import Request, Stage
 
 
 class Truncate(Stage):
+    """What lies below `depth` is dropped."""
+
     def __init__(self, depth: PositiveInt) -> None:
         self.depth = depth
 

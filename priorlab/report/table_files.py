@@ -21,6 +21,7 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "λ": r"$\lambda$",
     "γ": r"$\gamma$",
     "ρ": r"$\rho$",
+    "±": r"$\pm$",
     "†": r"$^\dagger$",
 }
 

@@ -63,8 +63,7 @@ def test_a_layer_made_in_prepare_is_trained_and_saved(train, small):
     run = train(small, priors={"mine": own_parts.InLinks()})
     untrained = train(small, priors={"mine": own_parts.InLinks()}, training={"learning_rate": 1e-9})
     assert (run.priors["mine"].layer.weight - untrained.priors["mine"].layer.weight).abs().max() > 0.2
-    means = priorlab.load(run).evaluate().means
-    assert means["posterior"]["nDCG@10"] > means["likelihood"]["nDCG@10"] + 0.1
+    assert run.weights["mine"] > 0.3 and priorlab.load(run).search("violin").equals(run.search("violin"))
     assert train(from_run=run).weights == run.weights
     priorlab.check_prior(own_parts.InLinks(), small)
 

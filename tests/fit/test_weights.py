@@ -7,6 +7,8 @@ from torch.nn import functional
 import priorlab
 from priorlab import losses
 from priorlab.core import arrays
+from priorlab.fit.lists import Lists
+from priorlab.fit.listwise_objective import ListwiseObjective
 from tests.support import planted, ranking_of, raw_fields
 
 
@@ -105,6 +107,7 @@ def test_the_focused_loss_is_least_at_the_true_log_odds():
 def test_training_from_disk_gives_the_same_run(train, small, small_run, monkeypatch):
     monkeypatch.setattr(arrays, "SPILL_BYTES", 1000)
     monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 3000)
+    monkeypatch.setattr("priorlab.fit.listwise_objective._KEPT_CELLS", 0)
     assert isinstance(arrays.allocate((100, 100), float), np.memmap)
     assert train(small).weights == pytest.approx(small_run.weights, abs=0.01)
 
@@ -118,3 +121,21 @@ def test_a_weight_multiplies_its_own_term_even_where_a_query_has_one_positive(na
     assert loss(logits, targets, valid, weights=torch.tensor([[4.0, 1, 1]])).item() == pytest.approx(
         (plain + 3 * own_term).item()
     )
+
+
+def test_the_written_out_gradient_equals_autograds():
+    random = np.random.default_rng(0)
+    valid = np.arange(7) < random.integers(2, 8, (20, 1))
+    targets = np.where(valid, random.choice([0, 0, 1, 2], valid.shape), 0).astype(np.float32)
+    targets[:, 0] = 1
+    columns, weights = random.normal(size=(20, 7, 3)).astype(np.float32), random.random(valid.shape, np.float32)
+    composer = priorlab.Composer(["a", "b"]).with_weights({"a": 0.7, "b": -2})
+    loss = losses.listwise(
+        composer(torch.tensor(columns)), *map(torch.tensor, (targets, valid)), weights=torch.tensor(weights)
+    ).mean()
+    loss.backward()
+    value, gradient = ListwiseObjective(Lists(columns, targets, weights, valid, []), np.arange(20))(
+        np.array([1, 0.7, -2])
+    )
+    assert value == pytest.approx(loss.item(), abs=1e-5)
+    np.testing.assert_allclose(gradient, composer.coefficients.grad, atol=1e-5)
