@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from priorlab.core.component import Component, suggestion
+from priorlab.core.component import Component, require_instance, suggestion
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.data.lines import MAX_NESTING, open_text
 
@@ -95,6 +95,7 @@ def nested(key: str, value: Any) -> dict[str, Any]:
 
 def merged(base: Any, overlay: Any, name: str = "") -> Any:
     """Mappings merge key by key, unless the overlay names another `type`. A bare name stands for `{type: NAME}`."""
+    require_instance(overlay)
     if isinstance(overlay, Component):
         return overlay.spec()
     if isinstance(base, dict) and isinstance(overlay, str) and base.get("type") == overlay:

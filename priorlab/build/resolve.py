@@ -7,7 +7,7 @@ from typing import Any
 
 from priorlab.build.config import Config
 from priorlab.build.config_files import Layer, merged
-from priorlab.core.component import built_in_name
+from priorlab.core.component import built_in_name, require_instance
 from priorlab.core.errors import SettingError
 from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
@@ -56,10 +56,13 @@ def by_name(priors: Any) -> Any:
     """A list of priors, or their names joined by commas, as a mapping. Anything else passes through."""
     if isinstance(priors, str):
         priors = [name.strip() for name in priors.split(",")]
+    if isinstance(priors, Prior | type):
+        priors = [priors]
     if not isinstance(priors, list | tuple):
         return priors
     named: dict[str, Prior | None] = {}
     for entry in priors:
+        require_instance(entry)
         if isinstance(entry, Prior):
             name = built_in_name(entry) or type(entry).__name__.lower()
             if name in named:
@@ -83,7 +86,7 @@ def _written_out(values: dict[str, Any]) -> dict[str, Any]:
         values["stages"] = {name: _with_likelihood_spec(stage) for name, stage in values["stages"].items()}
     if isinstance(values.get("data"), Collection):
         values["data"] = values["data"].folder
-    if isinstance(values.get("priors"), str | list | tuple):
+    if isinstance(values.get("priors"), str | list | tuple | Prior | type):
         values["priors"] = by_name(values["priors"])
         values.setdefault("recipe", False)
     for section in ("priors", "stages"):

@@ -40,7 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> None:
     from priorlab.core.table import Table
     from priorlab.data.source import Source
-    from priorlab.report.table_files import as_latex
     from priorlab.report.terminal import show
     from priorlab.runs.compare import compare
     from priorlab.storage.atomic import atomic_file, check_replaceable
@@ -53,7 +52,7 @@ def execute(options: argparse.Namespace) -> None:
     comparison = compare(options.qrels, options.runs, **asked, columns=source.columns, reading=source.reading)
     if options.latex:
         with atomic_file(Path(options.latex)) as draft:
-            draft.write_text(as_latex(comparison.paper_table()), encoding="utf-8")
+            draft.write_text(comparison.to_latex(), encoding="utf-8")
     if wandb:
         _log(comparison, wandb, options.runs)
     if options.json:

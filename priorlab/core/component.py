@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
+from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.registry import BUILT_IN
 
@@ -53,6 +54,11 @@ def built_in_name(component: Component) -> str | None:
 def require_importable(component: Component) -> None:
     if "<locals>" in type(component).__qualname__:
         raise PriorlabError(f"define {type(component).__name__} at a module's top level, so that it can load")
+    if type(component).__module__ == "__main__":
+        log.warning(
+            f"{type(component).__name__} is defined in the running script, so no command and no other script can load "
+            "what is saved with it; define it in a module of its own"
+        )
 
 
 def import_named(path: str) -> Any:
@@ -63,8 +69,12 @@ def import_named(path: str) -> Any:
         reason = f"cannot import '{path}': {error}"
     if ".py:" in path:
         reason += "; leave out .py"
-    if "<locals>" in path:
+    if "<locals>" in path or "<lambda>" in path:
         reason += "; define it at a module's top level"
+    elif path.startswith("__main__:"):
+        reason += "; move it from that script to a module, and write the module's name for __main__ in the run's JSON"
+    elif path.endswith(")"):
+        reason += "; it was an object, so pass it again as loss="
     raise SettingError((), reason)
 
 
@@ -81,9 +91,22 @@ def as_spec(value: Any) -> Spec:
         return value.spec()
     if isinstance(value, str):
         return {"type": value}
+    require_instance(value)
     if not isinstance(value, dict):
-        raise SettingError((), f"expected a type's name or a mapping, not {value!r}")
+        raise SettingError((), f"expected a type's name, a mapping or an instance, not {value!r}")
     return dict(value)
+
+
+def require_instance(value: Any) -> None:
+    if isinstance(value, type):
+        raise PriorlabError(f"give an instance, {value.__name__}(), and not the class itself")
+
+
+def require_known_keywords(given: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in given:
+        if name not in known:
+            raise SettingError((name,), f"unknown key{suggestion(name, known)}")
 
 
 def setting_error(error: ValidationError, known: Callable[[tuple[str, ...]], Iterable[str]]) -> SettingError:

@@ -1,5 +1,7 @@
 """The one DataModule: a collection's queries, a frozen likelihood's candidates, and their labels."""
 
+import inspect
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,12 +18,14 @@ from priorlab.build.labelled import Labelled
 from priorlab.build.resolve import resolve
 from priorlab.build.splits import Partition, Role
 from priorlab.core.arrays import query_chunks
+from priorlab.core.component import require_known_keywords
 from priorlab.core.console import collect_notices, notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.fit.examples import Examples
 from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
 from priorlab.fit.module import Features, RankingModule
+from priorlab.fit.trainer import how_it_fits
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.prior_set import PriorSet
 
@@ -47,7 +51,7 @@ class CandidateDataModule(LightningDataModule):
         sample: Candidates a query in training, up to half of them relevant; by default all.
         queries_per_epoch: By default all.
         fold: For a collection with a single split, the fold to hold out as test, from 1.
-        seed: Of the shuffles.
+        seed: Of the shuffles, which a saved run records; by default `seed_everything`'s, or 0.
         **settings: Files, columns and splits, as in a config.
     """
 
@@ -65,10 +69,14 @@ class CandidateDataModule(LightningDataModule):
         sample: int | None = None,
         queries_per_epoch: int | None = None,
         fold: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         **settings: Unpack[SplitKeywords],
     ) -> None:
         super().__init__()
+        own_keywords = inspect.signature(CandidateDataModule).parameters
+        require_known_keywords(settings, [*SplitKeywords.__annotations__, *own_keywords])
+        if seed is None:
+            seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
         retrieve = {"depth": depth, "exclude_self": exclude_self, "exclude_seen": exclude_seen}
         batching = {"unjudged": unjudged, "batch_size": batch_size, "sample": sample}
         batching["queries_per_epoch"] = queries_per_epoch
@@ -78,6 +86,7 @@ class CandidateDataModule(LightningDataModule):
         )
         self.fold = fold
         self.notices: list[str] = []  # which a saved run keeps
+        self.fitted_with: dict[str, Any] = {}  # the module and Trainer that last trained priors on it
         self._priors: PriorSet | None = None
         self._labelled: dict[Role, Labelled] = {}
         self._examples: dict[Role, Examples] = {}
@@ -148,6 +157,7 @@ class CandidateDataModule(LightningDataModule):
         role, features = self._module.fits_on, self._module.features
         if features is None:
             return OneBatch(self.labelled(role))
+        self.fitted_with = how_it_fits(self._trainer)
         examples = self._examples_of(role, features)
         queries = examples.lists.informative()
         if features.with_negative_queries:

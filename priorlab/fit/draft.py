@@ -35,12 +35,10 @@ class Draft:
         own_code = [type(prior) for prior in built.values() if not built_in_name(prior)]
         code = [_source_digest(named) for named in [*own_code, additions.loss]]
         weights = [prior.fingerprint for prior in experiment.instances.values()]
-        options = sorted(additions.options.items(), key=lambda option: option[0])
-        plain_options = [option for option in options if isinstance(option[1], str | int | float)]
         queries = [partition.state() for partition in experiment.partitions]
         retrieve = experiment.pipeline.retrieve.spec()
         return cls(
-            out, digest(with_files, code, weights, plain_options, retrieve, experiment.source.fingerprint, queries)
+            out, digest(with_files, code, weights, additions.record(), retrieve, experiment.source.fingerprint, queries)
         )
 
     @property

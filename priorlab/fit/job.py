@@ -40,7 +40,7 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
             ]
             check_own_priors(models[0].priors.priors, experiment.collection)
             _report(models[0], experiment, tracker)
-            write_run(draft.folder, out.name, config, experiment.source, models, notices)
+            write_run(draft.folder, out.name, config, experiment.source, models, notices, additions.record())
             tracker.artifact("priors", draft.folder / "priors")
     except PriorlabError:
         draft.discard_if_empty()

@@ -1,7 +1,7 @@
 """The LightningModule that fits priors to what a frozen likelihood gets wrong."""
 
 import inspect
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -128,7 +128,9 @@ class PriorModule(RankingModule):
 
     def on_train_epoch_end(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.parameters() if parameter.requires_grad):
-            raise PriorlabError("the loss is not finite: a feature is NaN, or training.learning_rate is too high")
+            raise PriorlabError(
+                "the loss is not finite: a feature or your own loss is NaN, or the learning rate is too high"
+            )
 
     def _needs_bias(self) -> bool:
         """A pointwise loss, as a user's own may be, needs the base rate from somewhere."""
@@ -159,7 +161,15 @@ def loss_name(loss: str | losses.Loss) -> str:
             return name
     if inspect.isfunction(loss):
         return import_path(loss)
-    return f"{import_path(type(loss))}(...)"  # an instance, which cannot be made again from a name
+    # Neither of these can be made again from its name, but their settings tell one loss from another.
+    if isinstance(loss, partial):
+        return f"{loss_name(loss.func)}({_plain_settings(loss.keywords)})"
+    maker = loss if inspect.ismethod(loss) else type(loss)
+    return f"{import_path(maker)}({_plain_settings(getattr(loss, '__dict__', {}))})"
+
+
+def _plain_settings(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value!r}" for key, value in settings.items() if isinstance(value, str | int | float))
 
 
 def _takes_weights(loss: losses.Loss) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -20,7 +21,13 @@ from priorlab.storage.manifest import write_manifest
 
 
 def write_run(
-    folder: Path, name: str, config: Config, source: Collection, models: Sequence[Model], notices: list[str]
+    folder: Path,
+    name: str,
+    config: Config,
+    source: Collection,
+    models: Sequence[Model],
+    notices: list[str],
+    fitted_with: dict[str, Any],
 ) -> None:
     """All but the priors, which are saved as soon as they are trained. The first model is the one that is served."""
     for number, model in enumerate(models):
@@ -32,6 +39,7 @@ def write_run(
     (folder / "config.yaml").write_text(text, encoding="utf-8")
     settings["wandb"] = config.wandb.named_after(name).model_dump()
     content = {"config": keep_run_files(settings, folder), "folds": len(models) - 1, "notices": notices}
+    content["fitted_with"] = fitted_with
     write_manifest(folder, "run", content)
 
 
@@ -41,6 +49,9 @@ def save_fitted(data: CandidateDataModule, priors: Mapping[str, Prior], fuse: Fu
     settings = experiment.config.model_dump(mode="json")
     settings["priors"] = {name: prior.spec() for name, prior in priors.items()}
     settings["stages"]["fuse"] = fuse.spec()
+    settings["training"] |= {key: value for key, value in data.fitted_with.items() if key in settings["training"]}
+    if (data.fitted_with.get("max_epochs") or 0) > 0:
+        settings["training"]["epochs"] = data.fitted_with["max_epochs"]
     config = Config.parse(settings)
     posterior = experiment.pipeline.with_stages({"fuse": fuse})
     model = Model(data.attach(priors), posterior, posterior.without_priors(), data.partition)
@@ -51,5 +62,5 @@ def save_fitted(data: CandidateDataModule, priors: Mapping[str, Prior], fuse: Fu
         with atomic_folder(out) as draft:
             for name, prior in priors.items():
                 prior.save(draft / "priors" / name)
-            write_run(draft, out.name, config, experiment.source, [model], data.notices + notices)
+            write_run(draft, out.name, config, experiment.source, [model], data.notices + notices, data.fitted_with)
     return Run.load(out)

@@ -1,5 +1,6 @@
 """`train`: from keywords, configs and a user's own objects to a saved run."""
 
+import inspect
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,10 @@ from priorlab.build.experiment import Experiment
 from priorlab.build.keywords import Configs, TrainKeywords
 from priorlab.build.resolve import by_name, resolve
 from priorlab.build.reuse import inherited
+from priorlab.build.settings import Training
+from priorlab.core.component import require_instance, require_known_keywords
 from priorlab.core.console import collect_notices
-from priorlab.core.errors import under_key
+from priorlab.core.errors import SettingError, under_key
 from priorlab.fit.draft import Draft
 from priorlab.fit.job import fit_all_priors, fit_run
 from priorlab.fit.prior_module import loss_name
@@ -57,9 +60,15 @@ def train(
         **settings: A config's keys, which win over `config`. A prior may be an instance: a copy of it is trained,
             from the weights that it has.
     """
+    for name in settings:
+        if name in Training.model_fields:
+            raise SettingError((name,), f"is a setting of training; pass training={{'{name}': ...}}")
+    require_known_keywords(settings, [*Config.model_fields, *inspect.signature(train).parameters])
     options = dict(trainer or {})
     callbacks = _as_list(callbacks) + _as_list(options.pop("callbacks", None))
     loggers = _as_list(logger) + _as_list(options.pop("logger", None))
+    for given in (loss, *callbacks, *loggers):
+        require_instance(given)
     training = {}
     for option, key in _TRAINING_KEYS.items():
         if isinstance(options.get(option), int) and options[option] > 0:

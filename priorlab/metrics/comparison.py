@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from priorlab.core.latex import as_latex
 from priorlab.core.table import Table
 from priorlab.metrics.significance import Correction, Difference, Test, adjust, half_width, paired
 
@@ -74,8 +75,8 @@ class Comparison:
                 rows.append(row)
         return Table(title, rows, [self._method()])
 
-    def paper_table(self, title: str = "Results") -> Table:
-        """A row for each system and a column for each metric, as `mean ± sd` over seeds."""
+    def to_latex(self, title: str = "Results") -> str:
+        """A row for each system and a column for each metric, as `mean ± sd` over seeds. It needs booktabs."""
         rows = []
         for system, means in self.means.items():
             row = {"system": system}
@@ -86,7 +87,7 @@ class Comparison:
                 if system in self.differences and self.differences[system][metric].p < 0.05:
                     row[metric] += "†"
             rows.append(row)
-        return Table(title, rows, [self._method(), "† marks p < 0.05."])
+        return as_latex(Table(title, rows, [self._method(), "† marks p < 0.05."]))
 
     def _seed_cells(self, system: str, metric: str) -> dict[str, Any]:
         if system not in self.by_seed:

@@ -76,7 +76,14 @@ class Prior(nn.Module, Component):
 
     def arrays(self, rows: np.ndarray, context: Context) -> list[np.ndarray]:
         features = self.features(rows, context)
-        return [np.asarray(array) for array in (features if isinstance(features, tuple) else (features,))]
+        arrays = [np.asarray(array) for array in (features if isinstance(features, tuple) else (features,))]
+        for array in arrays:
+            if array.shape[:1] != rows.shape:
+                raise PriorlabError(
+                    f"{type(self).__name__}.features was given {len(rows):,} rows, and must give an entry for each, "
+                    f"repeats included, not shape {array.shape}"
+                )
+        return arrays
 
     @torch.no_grad()
     def scores(self, rows: np.ndarray, context: Context) -> np.ndarray:

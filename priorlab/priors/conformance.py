@@ -55,7 +55,10 @@ def check_trained(prior: Prior, collection: Collection) -> None:
         prior.save(Path(scratch) / "prior")
         loaded = load_prior(Path(scratch) / "prior")
         loaded.bind(evidence)
-        require(loaded.scores(rows, context), "what it learns must be a parameter or a buffer, or it is not saved")
+        require(
+            loaded.scores(rows, context),
+            "what it learns must be a parameter or a buffer, or it is not saved; see write_state",
+        )
         if np.isfinite(context.times[0]):
             earlier = pl.col("time") < context.times[0]
             tables = {name: getattr(evidence, name).filter(earlier) for name in ("link_table", "interaction_table")}

@@ -6,24 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from priorlab.core.latex import as_latex
 from priorlab.core.table import Table
 from priorlab.storage.atomic import atomic_file
-
-_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "λ": r"$\lambda$",
-    "γ": r"$\gamma$",
-    "ρ": r"$\rho$",
-    "±": r"$\pm$",
-    "†": r"$^\dagger$",
-}
 
 
 def as_csv(table: Table) -> str:
@@ -32,25 +17,6 @@ def as_csv(table: Table) -> str:
     rows: list[list[Any]] = [table.columns, *([row.get(column) for column in table.columns] for row in table.rows)]
     csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
     return text.getvalue()
-
-
-def as_latex(table: Table) -> str:
-    """It needs the booktabs package."""
-
-    def escaped(text: str) -> str:
-        return " ".join(text.split()).translate(str.maketrans(_LATEX))
-
-    header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in (table.columns, *table.cells()))
-    alignment = "".join("r" if table.is_numeric(column) else "l" for column in table.columns)
-    caption = escaped(" ".join([f"{table.title}.", *table.notes]))
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-    ]
-    return "\n".join([*lines, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
 def write_table(table: Table, folder: Path, name: str, with_text: bool = True) -> None:

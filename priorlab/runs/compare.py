@@ -15,7 +15,7 @@ from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
-from priorlab.runs.systems import LIKELIHOOD, Ranked, is_run, name_systems
+from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems
 
 Values = dict[str, np.ndarray]  # by metric, one value a query
 
@@ -44,6 +44,9 @@ def compare(
         baseline: The system to test against, in place of the first.
         **settings: `columns` and `reading`, as in a config.
     """
+    if not len(runs) and isinstance(qrels, list | tuple | Mapping):
+        qrels, runs = None, qrels
+    metrics = [metrics] if isinstance(metrics, str) else metrics
     measures = [Measure.parse(name) for name in metrics]
     systems = name_systems(runs)
     if not systems or not measures:
@@ -59,6 +62,8 @@ def compare(
     for name, entries in systems.items():
         if name == LIKELIHOOD and name in seeds:
             raise PriorlabError(f"'{LIKELIHOOD}' is the first run's ranker alone; give that system another name")
+        if has_repeats(entries):
+            raise PriorlabError(f"one seed of '{name}' is given twice")
         if not seeds and is_run(first):
             seeds[LIKELIHOOD] = [judge.of_likelihood(first)]
         seeds[name] = [judge.of(entry, name) for entry in entries]

@@ -77,6 +77,11 @@ def name_systems(runs: Sequence[Any] | Mapping[str, Any]) -> dict[str, list[Any]
     return systems
 
 
+def has_repeats(entries: list[Any]) -> bool:
+    paths = [Path(_path(entry)).resolve() for entry in entries if isinstance(entry, str | os.PathLike)]
+    return len(set(paths)) < len(paths)
+
+
 def _is_seeds(entry: Any) -> bool:
     """A list of dicts is one table of lines."""
     return isinstance(entry, list | tuple) and bool(entry) and not isinstance(entry[0], Mapping)
@@ -99,7 +104,7 @@ def _config_key(entry: Any) -> str:
     for name, spec in config["priors"].items():
         if spec["type"] == "saved":  # each seed takes its priors from a run of its own
             config["priors"][name] = read_manifest(Path(_path(entry)).expanduser() / "priors" / name, "prior")["spec"]
-    return digest(config)
+    return digest(config, read_manifest(Path(_path(entry)).expanduser(), "run").get("fitted_with", {}))
 
 
 def _common_name(group: list[Any]) -> str:

@@ -64,6 +64,7 @@ def lightning_script(source):
 
 def test_the_script_gives_a_run_that_every_command_takes(small, cli):
     assert lightning_script(small) > 0.5
+    assert priorlab.load("runs/mine").config.training.epochs == 12
     for words in (["ablate", "--prior", "trust"], ["export", "--to", "parquet"], ["search", "violin"]):
         assert cli(words[0], "runs/mine", *words[1:])[0] == 0
     assert cli("train", "--from", "runs/mine", "--config", "calibrate", "--out", "calibrated")[0] == 0

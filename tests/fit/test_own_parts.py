@@ -88,3 +88,23 @@ def test_an_exporter_as_an_instance_or_by_name(small_run, tmp_path, cli):
         table = pl.read_csv(tmp_path / name, separator=";", has_header=False, new_columns=["id", "prior"])
         np.testing.assert_allclose(table["prior"], pl.read_parquet(tmp_path / "prior.parquet")["prior"])
     assert "did you mean 'parquet'" in cli("export", small_run.folder, "--to", "parket")[2]
+
+
+class Unrepeated(priorlab.Prior):
+    def features(self, rows, context):
+        return np.unique(rows)[:1]
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ({"priors": {"mine": Trust}}, r"give an instance, Trust\(\)"),
+        ({"logger": CSVLogger}, "give an instance"),
+        ({"loger": None}, "did you mean 'logger'"),
+        ({"epochs": 2}, "is a setting of training"),
+        ({"priors": Unrepeated()}, "must give an entry for each"),
+    ],
+)
+def test_a_newcomers_slip_is_named(train, small, slip, message):
+    with pytest.raises(PriorlabError, match=message):
+        train(small, **slip)

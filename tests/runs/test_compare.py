@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -51,10 +52,13 @@ def test_named_systems_another_baseline_and_a_run_file(runs):
     assert comparison.means["file"]["nDCG@10"] == pytest.approx(trust[0].mean())
 
 
-def test_runs_of_other_queries_are_refused_and_a_repeated_seed_is_another_system(runs, train, small):
+def test_runs_of_other_queries_are_refused_and_other_options_make_another_system(runs, train, small):
     frames = demo_frames()
     other = train(priorlab.collection_from_frames(**frames | {"qrels": frames["qrels"][:-3]}), priors=["trust"])
     with pytest.raises(priorlab.PriorlabError, match="other test queries"):
         priorlab.compare(runs=[runs["trust"][0], other])
-    clipped = train(small, priors=["trust"], trainer={"gradient_clip_val": 0.01})
-    assert len(priorlab.compare(runs=[*runs["trust"], clipped]).values) == 3
+    clipped = train(small, priors=["trust"], seed=7, trainer={"gradient_clip_val": 0.01})
+    focused = [
+        train(small, priors=["trust"], seed=n, loss=partial(priorlab.losses.listwise, focus=n / 10)) for n in (1, 2)
+    ]
+    assert len(priorlab.compare([*runs["trust"], clipped, *focused], metrics="AP").values) == 5
