@@ -1,5 +1,6 @@
 """The default recipe on four collections over three seeds, beside LightGBM on the same candidates."""
 
+import argparse
 import json
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def boosted(run: priorlab.Run, seed: int, from_score: bool) -> float:
     return float(np.concatenate(values).mean())
 
 
-def one_seed(name: str, seed: int, folder: Path) -> dict[str, float]:
+def one_seed(name: str, seed: int, folder: Path, with_peer: bool) -> dict[str, float]:
     settings = ["--data", collections() / name, "--likelihood", JOBS[name], "--seed", seed]
     seconds, peaks = zip(
         whole_process("priorlab", "train", *settings, "--out", folder),
@@ -65,7 +66,8 @@ def one_seed(name: str, seed: int, folder: Path) -> dict[str, float]:
     )
     results, run = json.loads((folder / "eval/test/results.json").read_text()), priorlab.load(folder)
     figures = {system: results[system]["nDCG@10"] for system in ("likelihood", "posterior")}
-    figures |= {"LightGBM": boosted(run, seed, False), "with init_score": boosted(run, seed, True)}
+    if with_peer:
+        figures |= {"LightGBM": boosted(run, seed, False), "with init_score": boosted(run, seed, True)}
     return figures | {
         "p": results["posterior"]["differences"]["nDCG@10"]["p"],
         "seconds": sum(seconds),
@@ -74,11 +76,14 @@ def one_seed(name: str, seed: int, folder: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-peer", action="store_true", help="leave LightGBM out, which is most of the time")
+    with_peer = not parser.parse_args().no_peer
     rows = []
     for name in JOBS:
         with scratch() as folder:
-            seeds = [one_seed(name, seed, folder / str(seed)) for seed in range(3)]
-        row = {"collection": name} | {key: float(np.mean([s[key] for s in seeds])) for key in list(seeds[0])[:4]}
+            seeds = [one_seed(name, seed, folder / str(seed), with_peer) for seed in range(3)]
+        row = {"collection": name} | {key: float(np.mean([s[key] for s in seeds])) for key in list(seeds[0])[:-3]}
         row["posterior by seed"] = " ".join(f"{s['posterior']:.4f}" for s in seeds)
         rows.append(row | {key: seeds[0][key] for key in ("p", "seconds", "GB")})
     report("Test nDCG@10", rows, "Means of three seeds. The last three columns are seed 0's, from an empty cache.")

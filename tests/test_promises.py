@@ -14,8 +14,8 @@ from tests.support import ROOT
 
 RELEASED = ROOT / "tests/fixtures/v1"
 FUNCTIONS = {
-    "train": "out config from_run overwrite loss callbacks logger trainer settings",
-    "load": "folder data",
+    "train": "out config from_run overwrite loss callbacks logger trainer trust_code settings",
+    "load": "folder data trust_code",
     "compare": "qrels runs metrics test correction split baseline settings",
     "ablate": "run split metric prior gamma span points grid stage margin budget",
     "audit": "run split by against",
@@ -26,9 +26,9 @@ FUNCTIONS = {
     "as_likelihood": "transformer data",
     "load_collection": "data settings",
     "collection_from_frames": "corpus queries qrels links interactions settings",
-    "load_prior": "folder",
+    "load_prior": "folder trust_code",
     "check_prior": "prior data",
-    "CandidateDataModule": """data likelihood labels depth exclude_self exclude_seen unjudged batch_size sample
+    "CandidateDataModule": """data likelihood labels depth curve exclude_self exclude_seen unjudged batch_size sample
         queries_per_epoch fold seed settings""",
     "PriorModule": "priors loss focus residual learning_rate decay metric",
     "WeightModule": "priors fixed signed carry metric",

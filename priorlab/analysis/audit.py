@@ -19,7 +19,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.layouts import plain_name
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.results import Results
-from priorlab.priors.base import load_prior
+from priorlab.priors.base import load_checked_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.run import Run, opened
 from priorlab.serve.adjust import open_data
@@ -54,7 +54,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     split_label = f"{split} (which fitted these priors too)" if run.fold_count else split
     add_profiles(findings, priors, first, relevant, split_label)
     if other:
-        newer = PriorSet.bound({name: load_prior(run.folder / "priors" / name) for name in priors.names}, other)
+        newer = PriorSet.bound({name: load_checked_prior(run.folder / "priors" / name) for name in priors.names}, other)
         add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
     elif start < times.max() < np.inf:
         drift = Findings()

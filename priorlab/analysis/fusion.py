@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from priorlab.analysis.sweep import Sweep
+from priorlab.build.config import Config
 from priorlab.build.model import Model
 from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
@@ -19,8 +20,9 @@ from priorlab.labels.base import Targets
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
-from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.fuse import Fuse, on_curve
 from priorlab.posterior.stage import Request
+from priorlab.posterior.veto import Dev, vetoed
 from priorlab.runs.run import Run
 
 
@@ -28,7 +30,7 @@ from priorlab.runs.run import Run
 class Fusion:
     stage: Fuse
     request: Request
-    ranking: Candidates  # as it reaches the fusion
+    ranking: Candidates  # as it reaches the fusion, on its curve
     columns: dict[str, np.ndarray]
     judgments: Judgments
 
@@ -39,6 +41,7 @@ class Fusion:
         for stage in islice(pipeline.later.values(), list(pipeline.later).index(name)):
             ranking = stage.apply(ranking, request)
         fuse = pipeline.fusions[name]
+        ranking = on_curve(ranking, fuse.composer.curve)
         return cls(fuse, request, ranking, fuse.columns(ranking, request), part.judgments(run.collection))
 
     @cached_property
@@ -61,10 +64,14 @@ class Fusion:
     def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Fusion":
         return replace(self, columns=dict(columns))
 
-    def refit(self, names: Sequence[str], signed: Sequence[str], skip_unjudged: bool, seed: int) -> Composer:
-        columns = [self.ranking.scores, *(self.columns[name] for name in names)]
-        lists = Lists.of(columns, self.ranking.rows, Targets(self.judgments, skips_unlabelled=skip_unjudged))
-        return learn_weights(lists, names, {}, [*self.stage.signed, *signed], seed).composer
+    def refit(self, names: Sequence[str], signed: Sequence[str], config: Config) -> Composer:
+        """As training would have fitted these terms alone."""
+        scores = self.stage.composer.curve.without_outliers(self.ranking.scores)
+        targets = Targets(self.judgments, skips_unlabelled=config.training.unjudged == "skip")
+        lists = Lists.of([scores, *(self.columns[name] for name in names)], self.ranking.rows, targets)
+        fitted = learn_weights(lists, names, {}, [*self.stage.signed, *signed], config.seed)
+        dev = Dev(self.ranking, self.columns, self.judgments, Measure.parse(config.training.metric))
+        return vetoed(fitted, dev, list(names)).composer
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ def findings_folder(run: Run, job: str, split: str) -> Path:
 
 
 def record(run: Run, job: str, split: str, findings: Findings) -> None:
+    findings.warnings[:0] = run.caveats(split)
     if not run.is_as_saved:
         return
     with atomic_folder(findings_folder(run, job, split)) as draft:

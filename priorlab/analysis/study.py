@@ -26,7 +26,7 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
 from priorlab.data.source import Source
-from priorlab.fit.stages import fit_stages
+from priorlab.fit.stages import StageFit, fit_stages
 from priorlab.fit.train import train_with
 from priorlab.labels.base import Targets
 from priorlab.likelihoods.base import Likelihood
@@ -38,6 +38,7 @@ from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import open_prior
 from priorlab.priors.prior_set import PriorSet
+from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.manifest import has_manifest
 
 _FIRST, _BASELINE = "first stage", "baseline"
@@ -130,6 +131,7 @@ def _priors(study: Study, collection: Collection, out: Path) -> PriorSet:
         own = {"data": study.training_data} | {key: value for key, value in settings.items() if key != "config"}
         asked, record = json.dumps([settings, study.training_data], sort_keys=True), out / f"{name}.json"
         if not has_manifest(out / name, "run"):
+            check_replaceable(record, overwrite=record.is_file() and _is_record(record))
             train_with([Layer(own)], out / name, settings.get("config", ()))
             record.write_text(asked, encoding="utf-8")
         elif record.is_file() and record.read_text(encoding="utf-8") != asked:
@@ -145,6 +147,15 @@ def _priors(study: Study, collection: Collection, out: Path) -> PriorSet:
         if not prior.is_prepared:
             prior.prepare(np.zeros(0, int), Context.single()[:0])
     return priors
+
+
+def _is_record(path: Path) -> bool:
+    """Whether a file holds what `_priors` writes: a prior's settings and its training data."""
+    try:
+        settings, _ = json.loads(path.read_text(encoding="utf-8"))
+    except (ValueError, TypeError):
+        return False
+    return isinstance(settings, dict) and "config" in settings
 
 
 def _variants(study: Study, names: list[str]) -> Iterator[Variant]:
@@ -168,7 +179,9 @@ def _fit(
     dev = Part(None, collection.queries.with_ids(qrels["query"]))
     if holds_out:
         dev = dev.without(tested)
-    fit_stages(pipeline, Request(dev.queries, priors), Targets(Judgments.of(qrels, dev.queries, collection.corpus)), 0)
+    fit_stages(
+        pipeline, Request(dev.queries, priors), Targets(Judgments.of(qrels, dev.queries, collection.corpus)), StageFit()
+    )
 
 
 def _table(metric: str, values: dict[Cell, np.ndarray]) -> Table:

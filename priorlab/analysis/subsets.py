@@ -61,10 +61,9 @@ class _Refits:
     def values(self, subset: Subset) -> np.ndarray:
         """Each test query's metric."""
         if subset not in self._values:
-            skip_unjudged = self.config.training.unjudged == "skip"
             parts = []
             for dev, test in zip(self.devs, self.tests, strict=True):
-                composer = dev.refit(subset, [_LENGTH], skip_unjudged, self.config.seed)
+                composer = dev.refit(subset, [_LENGTH], self.config)
                 parts.append(test.values(composer, self.measure))
             self._values[subset] = np.concatenate(parts)
         return self._values[subset]

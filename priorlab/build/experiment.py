@@ -10,10 +10,10 @@ import torch
 
 from priorlab.build.config import Config
 from priorlab.build.file_paths import beside_data
-from priorlab.build.labelled import Labelled
+from priorlab.build.labelled import Labelled, sample_of
 from priorlab.build.recipe import recipe, unused_fields
-from priorlab.build.reuse import training_queries
-from priorlab.build.splits import Partition, Role, partitions
+from priorlab.build.reuse import remember_training, trained_ids, training_queries
+from priorlab.build.splits import Part, Partition, Role, partitions, with_untrained_dev
 from priorlab.core.component import build, require_importable
 from priorlab.core.console import log
 from priorlab.core.errors import under_key
@@ -60,9 +60,13 @@ class Experiment:
         if config.recipe or (config.recipe is None and not config.priors):
             priors = open_priors(_from_recipe(collection, config), {}, config.seed) | priors
 
-        was_trained_here = any(training_queries(spec, source) for spec in config.priors.values())
+        remember_training(priors, config.priors)
+        trained = trained_ids(priors.values(), collection)
+        was_trained_here = len(trained) > 0 or any(training_queries(spec, source) for spec in config.priors.values())
         learns = any(may_learn(prior) for prior in priors.values())
         parts = partitions(collection, config, trains_priors or was_trained_here or learns)
+        if len(parts) == 1:  # a fold takes the prior of its own fold, which has not met its dev
+            parts = [with_untrained_dev(parts[0], trained)]
 
         used = collection.queries.with_ids(pl.concat([part.queries.ids for part in vars(parts[0]).values()]))
         pipeline.bind(collection)
@@ -71,6 +75,7 @@ class Experiment:
         if labels:
             labels.bind(collection)
             labels.check(used)
+        _orient(pipeline, parts[0].train, collection)
         return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, parts, instances)
 
     def labelled(self, partition: Partition, role: Role, priors: PriorSet) -> Labelled:
@@ -93,6 +98,12 @@ def open_priors(specs: Mapping[str, Any], instances: Mapping[str, Prior], seed: 
         with under_key("priors", name):
             priors[name] = copy_of(instances[name]) if name in instances else open_prior(spec)
     return priors
+
+
+def _orient(pipeline: Pipeline, train: Part, collection: Collection) -> None:
+    sample = Part(train.split, train.queries[sample_of(len(train.queries), pipeline.retrieve.depth)])
+    for likelihood in (pipeline.likelihood, *(stage.likelihood for stage in pipeline.rerankers.values())):
+        likelihood.orient(sample.queries, sample.judgments(collection))
 
 
 def _labels(config: Config) -> Labels | None:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from priorlab.core.arrays import by_chunks
 from priorlab.core.candidates import Candidates
+from priorlab.core.score_curve import ScoreCurve
 from priorlab.labels.base import Targets
 from priorlab.posterior.stage import Request
 from priorlab.priors.prior_set import PriorSet
@@ -12,11 +14,24 @@ from priorlab.priors.prior_set import PriorSet
 
 class Labelled:
     # Not a dataclass, since Lightning would take one apart in search of tensors.
-    def __init__(self, request: Request, ranking: Candidates, targets: Targets) -> None:
+    def __init__(
+        self, request: Request, ranking: Candidates, targets: Targets, curve: ScoreCurve | None = None
+    ) -> None:
         self.request, self.ranking, self.targets = request, ranking, targets
+        self.curve = curve or ScoreCurve()  # of the ranking's scores
 
     def with_priors(self, priors: PriorSet) -> "Labelled":
-        return Labelled(replace(self.request, priors=priors), self.ranking, self.targets)
+        return Labelled(replace(self.request, priors=priors), self.ranking, self.targets, self.curve)
+
+    def fitting_scores(self) -> np.ndarray:
+        """The scores on their curve, with outliers brought in."""
+        scores = self.ranking.scores
+        if self.curve == ScoreCurve():
+            return scores
+        return by_chunks(scores.shape, lambda chunk: self.curve.for_fitting(scores[chunk]))
+
+    def sample(self) -> "Labelled":
+        return self[sample_of(len(self), self.ranking.depth)]
 
     def __len__(self) -> int:
         return len(self.ranking)
@@ -24,4 +39,10 @@ class Labelled:
     def __getitem__(self, positions: np.ndarray) -> "Labelled":
         """Some of the queries, given in rising order."""
         ranking = Candidates(self.ranking.rows[positions], self.ranking.scores[positions])
-        return Labelled(self.request[positions], ranking, self.targets[positions])
+        return Labelled(self.request[positions], ranking, self.targets[positions], self.curve)
+
+
+def sample_of(count: int, depth: int) -> np.ndarray:
+    """Evenly spread positions of enough queries to settle a few numbers."""
+    wanted = max(500, 300_000 // depth)
+    return np.arange(0, count, -(-count // wanted) or 1)

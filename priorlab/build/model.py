@@ -1,17 +1,22 @@
 """Trained priors with their two pipelines, and how they are kept in a run's folder."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from priorlab.build.file_paths import find_run_files, keep_run_files
 from priorlab.build.splits import Partition
+from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
-from priorlab.priors.base import load_prior
+from priorlab.priors.base import load_checked_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.storage.manifest import read_manifest, write_manifest
 
@@ -33,6 +38,17 @@ class Model:
         gammas = [gamma for fuse in self.posterior.fusions.values() for gamma in fuse.composer.gammas.values()]
         return bool(gammas) and not any(gammas)
 
+    def was_fitted_on(self, queries: Queries, qrels: pl.DataFrame) -> np.ndarray:
+        """Which of these very queries fitted its priors or its λ, here or in the run that a prior came from."""
+        is_fitted = np.zeros(len(queries), bool)
+        for part in (self.partition.train, self.partition.dev):
+            place = part.queries.positions_of(queries.ids)
+            then, now = np.append(part.queries.text_keys, 0)[place], queries.text_keys
+            is_fitted |= (place >= 0) & ((then == now) | (then == 0) | (now == 0))
+        for prior in self.priors.priors.values():
+            is_fitted |= prior.trained_on.holds(queries, qrels)
+        return is_fitted
+
     def request(self, queries: Queries, **options: Any) -> Request:
         return self.posterior.with_as_of(Request(queries, self.priors, **options))
 
@@ -44,8 +60,16 @@ class Model:
     @classmethod
     def load(cls, folder: Path, run: Path, likelihood: Likelihood, collection: Collection) -> "Model":
         state = find_run_files(read_manifest(folder, "pipeline"), run)
-        priors = {name: load_prior(folder / "priors" / name) for name in state["priors"]}
-        posterior, baseline = (Pipeline.restore(likelihood, state[name]) for name in ("posterior", "baseline"))
+        for name in state["priors"]:
+            if Path(name).name != name or name == "..":
+                raise PriorlabError(f"{folder} is damaged: '{name}' cannot name a prior")
+        priors = {name: load_checked_prior(folder / "priors" / name) for name in state["priors"]}
+        try:
+            json.dumps(state, allow_nan=False)
+            posterior, baseline = (Pipeline.restore(likelihood, state[name]) for name in ("posterior", "baseline"))
+        except (ValueError, TypeError, KeyError, RuntimeError) as error:
+            reason = f"a λ or another fitted value is missing, out of range or not finite ({error})"
+            raise PriorlabError(f"{folder / 'pipeline.json'} is damaged: {reason}") from None
         for name, stage in posterior.rerankers.items():
             baseline.rerankers[name].likelihood = stage.likelihood
         posterior.bind(collection)

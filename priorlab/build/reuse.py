@@ -1,18 +1,23 @@
 """Taking priors from an earlier run, without testing them on the queries that trained them."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import polars as pl
 
 from priorlab.build.config_files import Layer
 from priorlab.build.file_paths import find_run_files
 from priorlab.build.model import model_folder
 from priorlab.build.splits import Partition
 from priorlab.core.component import build
-from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
+from priorlab.inference.consent import enclosing_run
 from priorlab.likelihoods.base import Likelihood
-from priorlab.priors.base import is_saved
+from priorlab.priors.base import Prior, is_saved
+from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.manifest import has_manifest, read_manifest
 
 _NEW_COLLECTION = {"data", "corpus", "triples"}
@@ -26,6 +31,8 @@ def inherited(run: Path, overridden: set[str]) -> Layer:
         name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]
     }
     config["wandb"]["name"] = None
+    if "likelihood" in overridden:  # which may be another ranker's file
+        config["likelihood"].pop("lower_is_better", None)
     if overridden & _NEW_COLLECTION:
         kept = ["priors", "stages", "evaluation", "seed"]
         if not build(config["likelihood"], Likelihood).is_tied_to_data:
@@ -57,9 +64,31 @@ def for_partition(spec: dict[str, Any], source: Collection, number: int, partiti
     path, seen = Path(spec["path"]), training_queries(spec, source, number)
     if seen & set(partition.test.queries.ids):
         raise PriorlabError(f"{spec['path']} was trained on queries that this run would test on; keep its splits")
-    if in_dev := seen & set(partition.dev.queries.ids):
-        notice(f"{spec['path']} was trained on {len(in_dev):,} of the dev queries, so its λ may come out too large")
     return spec | {"path": str(_home(path.parent.parent, number) / "priors" / path.name)}
+
+
+def remember_training(priors: Mapping[str, Prior], specs: Mapping[str, Any]) -> None:
+    """A prior of version 1 does not say which queries trained it, but its run does."""
+    for name, spec in specs.items():
+        folder = Path(spec["path"]).expanduser() if is_saved(spec) else None
+        if folder is None or read_manifest(folder, "prior")["version"] > 1:
+            continue
+        model, run = folder.parent.parent, enclosing_run(folder)
+        if run is None or not has_manifest(model, "pipeline") or not [*priors[name].parameters()]:
+            continue
+        collection = Collection.open(run / "collection")
+        train = Partition.restore(read_manifest(model, "pipeline")["partition"], collection.queries).train
+        priors[name].trained_on = TrainedOn.of(train.queries, train.judgments(collection), collection.corpus)
+
+
+def trained_ids(priors: Iterable[Prior], collection: Collection) -> pl.Series:
+    """The collection's queries that any of these priors was trained on."""
+    queries = collection.queries.with_ids(pl.concat([collection.queries.ids, collection.qrels["query"]]))
+    is_held = np.zeros(len(queries), bool)
+    for prior in priors:
+        if len(prior.trained_on.ids):
+            is_held |= prior.trained_on.holds(queries, collection.qrels)
+    return queries.ids.filter(is_held)
 
 
 def _home(run: Path, number: int) -> Path:

@@ -1,6 +1,6 @@
 """Which queries fit the priors, which fit λ, and which are held out. No grade is read here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from priorlab.storage.digest import text_keys
 
 Role = Literal["train", "dev", "test"]
 DEV_SHARE = 0.3
+_FEWEST_DEV = 10
 _USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
@@ -95,6 +96,20 @@ def partitions(collection: Collection, config: Config, trains_priors: bool) -> l
     if trains_priors:
         log.info("Dev is carved out of %s: %d of its queries.", dev.split or "the queries", len(dev.queries))
     return [Partition(train, dev, test)]
+
+
+def with_untrained_dev(partition: Partition, trained: pl.Series) -> Partition:
+    """A prior looks too good on the queries that trained it, so they fit λ only if there are no others."""
+    dev = partition.dev
+    untrained = dev.without(Part(None, dev.queries.with_ids(trained)))
+    count = len(dev.queries) - len(untrained.queries)
+    if not count:
+        return partition
+    if len(untrained.queries) < _FEWEST_DEV:
+        notice(f"a prior was trained on {count:,} of the dev queries, so its λ may come out too large")
+        return partition
+    notice(f"a prior was trained on {count:,} of the dev queries, so they are left out of dev")
+    return replace(partition, dev=untrained)
 
 
 def _roles(collection: Collection, config: Config) -> dict[str, str]:

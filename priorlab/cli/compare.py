@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
+    from priorlab.core.console import notice
     from priorlab.core.table import Table
     from priorlab.data.source import Source
     from priorlab.report.terminal import show
@@ -56,6 +57,8 @@ def execute(options: argparse.Namespace) -> None:
     if wandb:
         _log(comparison, wandb, options.runs)
     if options.json:
+        for caveat in comparison.caveats:
+            notice(caveat)
         print(json.dumps(_as_json(comparison, options.per_query), indent=2))
         return
     if options.per_query:

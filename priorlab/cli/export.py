@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> None:
     from priorlab.exporters.dispatch import export, open_exporter
     from priorlab.report.terminal import show
+    from priorlab.storage import ownership
     from priorlab.storage.manifest import has_manifest
 
     names = ["url", "index", "documents", "since"]
@@ -50,6 +51,8 @@ def execute(options: argparse.Namespace) -> None:
         if exporter.needs_out and not out:
             out = Path(options.folder) / "export" / exporter.default_name
     done = export(source, exporter, out, overwrite=options.overwrite)
+    if not options.out and out and out.is_file():
+        ownership.record(Path(options.folder), [out.relative_to(options.folder)])
     moment = f", as of {done.as_of}" if done.as_of else ""
     show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {options.index or out}{moment}.")
     show(*done.instructions())

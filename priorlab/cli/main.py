@@ -12,7 +12,8 @@ from typing import Any
 
 from priorlab.cli.options import overrides
 from priorlab.core.console import collect_notices, log, stderr
-from priorlab.core.errors import PriorlabError
+from priorlab.core.errors import PriorlabError, printable
+from priorlab.inference.consent import enclosing_run, trusting_all
 
 COMMANDS = (
     "inspect",
@@ -35,7 +36,7 @@ class _ToStandardError(logging.Handler):
         if record.levelno >= logging.WARNING:
             stderr.print(f"note: {record.getMessage()}", style="yellow")
         else:
-            stderr.print(record.getMessage())
+            stderr.print(printable(record.getMessage()))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    if str(Path.cwd()) not in sys.path:
+    if str(Path.cwd()) not in sys.path and enclosing_run(Path.cwd()) is None:
         sys.path.append(str(Path.cwd()))  # for a config's `type: my_module:MyPrior`
     try:
         with collect_notices():
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Libraries written in Rust report a full disk in exceptions of their own.
         if not isinstance(error, PriorlabError | OSError) and "(os error " not in str(error):
             raise
-        stderr.print(f"error: {error}")
+        stderr.print(printable(f"error: {error}"))
         return 2
     except KeyboardInterrupt:
         return 130
@@ -76,6 +77,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
         command = commands.add_parser(name, help=about.splitlines()[0], description=about, allow_abbrev=False)
         command.set_defaults(execute=module.execute, takes_settings=False)
         module.add_arguments(command)
+        if name != "inspect":
+            command.add_argument("--trust-code", action="store_true", help="let code that came with a saved run be run")
     if not arguments or arguments[0] not in commands.choices:
         parser.parse_args(arguments[:1])  # which exits, with help or an error
     chosen, rest = commands.choices[arguments[0]], arguments[1:]
@@ -85,4 +88,5 @@ def _dispatch(arguments: Sequence[str]) -> None:
         rest, settings = overrides(rest, set(chosen._option_string_actions))
     options = chosen.parse_intermixed_args(rest)
     options.settings = settings
-    options.execute(options)
+    with trusting_all(getattr(options, "trust_code", False)):
+        options.execute(options)

@@ -19,6 +19,8 @@ def execute(options: argparse.Namespace) -> None:
     from priorlab.storage.atomic import check_replaceable
 
     check_replaceable(Path(options.out), options.overwrite)
-    ranked = served(options).rerank(options.run, options.queries)
-    write_frames(Path(options.out), ranked.iter_slices(1_000_000), "posterior")
+    run = served(options)
+    ranked = run.rerank(options.run, options.queries)
+    fitted = run.fitted_among(ranked["query"], options.queries)
+    write_frames(Path(options.out), ranked.iter_slices(1_000_000), "posterior", fitted)
     show(f"Wrote {len(ranked):,} lines for {ranked['query'].n_unique():,} queries to {options.out}.")

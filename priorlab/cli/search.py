@@ -4,6 +4,7 @@ With no query it recommends to --user, and with neither it lists the priors' sta
 """
 
 import argparse
+import json
 import textwrap
 
 from priorlab.cli.options import add_serving, served
@@ -27,7 +28,8 @@ def execute(options: argparse.Namespace) -> None:
     asked = {"user": options.user, "time": options.time, "explain": options.explain, "text": True}
     hits = served(options, options.whole_corpus).search(options.query or None, options.k, **asked)
     if options.json:
-        print(hits.write_ndjson(), end="")
+        for hit in hits.iter_rows(named=True):
+            print(json.dumps(hit))  # in ASCII, so that no control character reaches a terminal
         return
     for number, query in enumerate(options.query or ["No query"]):
         own = hits.filter(query=number).drop("query").to_dicts()

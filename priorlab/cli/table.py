@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     from priorlab.analysis.study import read_study, run_study
-    from priorlab.report.table_files import write_table
+    from priorlab.report.table_files import table_files
     from priorlab.report.terminal import show
     from priorlab.storage.atomic import atomic_folder, check_replaceable
 
@@ -30,5 +30,6 @@ def execute(options: argparse.Namespace) -> None:
     with atomic_folder(tables) as draft:
         findings.write(draft, config=study.model_dump(mode="json"))
         for name, table in findings.tables.items():
-            write_table(table, draft, name)
-    show(*findings.readable, f"\nSaved in {tables}.")
+            for file, content in table_files(table, name).items():
+                (draft / file).write_bytes(content)
+    show(*findings.readable, "", f"Saved in {tables}.")

@@ -68,8 +68,11 @@ def centred(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 def spread(values: np.ndarray, valid: np.ndarray) -> float:
     """The standard deviation within queries, pooled over them; 1 where nothing varies."""
-    squares = sum(np.square(centred(values[c], valid[c])).sum() for c in query_chunks(values.shape))
-    return float(np.sqrt(squares / max(valid.sum(), 1))) or 1.0
+    # A power of two near the values' size: dividing by it is exact, and keeps their squares within range.
+    largest = max(float(np.abs(values[c]).max(initial=0, where=valid[c])) for c in query_chunks(values.shape))
+    unit = np.ldexp(1.0, np.frexp(largest)[1] - 1)
+    squares = sum(np.square(centred(values[c], valid[c]) / unit).sum() for c in query_chunks(values.shape))
+    return float(unit * np.sqrt(squares / max(valid.sum(), 1))) or 1.0
 
 
 def find(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
+from priorlab.core.errors import printable
+
 T = TypeVar("T")
 log = logging.getLogger("priorlab")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -17,7 +19,7 @@ _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", defaul
 
 def notice(message: str) -> None:
     """Report something that was done to the user's data, with its count. Runs and reports keep it."""
-    collectors = _collectors.get()
+    message, collectors = printable(message), _collectors.get()
     if not any(message in seen for seen in collectors):
         log.warning(message)
     for seen in collectors:

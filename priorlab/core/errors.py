@@ -1,14 +1,25 @@
 """The errors that a user can mend, as opposed to bugs."""
 
 import importlib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
 
+_CONTROL = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028\\u2029\\u202a-\\u202e\\u2066-\\u2069]")
+
+
+def printable(text: str) -> str:
+    """With each control character written as its escape, so that a user's text cannot command the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
 
 class PriorlabError(Exception):
     """A mistake in the input or the set-up. The command line prints it and exits with 2."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class SettingError(PriorlabError):
@@ -19,7 +30,7 @@ class SettingError(PriorlabError):
         self.key, self.reason = key, reason
 
     def __str__(self) -> str:
-        return f"{'.'.join(self.key)}: {self.reason}" if self.key else self.reason
+        return printable(f"{'.'.join(self.key)}: {self.reason}" if self.key else self.reason)
 
 
 @contextmanager

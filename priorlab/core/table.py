@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from priorlab.core.errors import printable
+
 
 @dataclass(frozen=True)
 class Table:
@@ -48,4 +50,4 @@ def _show(value: Any, column: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"([\\`*_|<>&]|\](?=\())", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_|<>&]|\](?=\())", r"\\\1", printable(" ".join(text.split())))

@@ -10,7 +10,9 @@ import polars as pl
 from priorlab.core.console import notice
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, SettingError
+from priorlab.core.outliers import latest_date
 from priorlab.data.corpus import Corpus
+from priorlab.data.periods import last_moments, stored_periods
 from priorlab.data.queries import Queries
 from priorlab.storage.manifest import read_manifest
 
@@ -24,10 +26,14 @@ class Evidence:
     corpus: Corpus
     link_table: pl.DataFrame
     interaction_table: pl.DataFrame
+    trusts_every_date: bool = False  # as version 1 of the collection does
 
     @cached_property
     def links(self) -> pl.DataFrame:
-        """Columns source and target (rows; -1 for a source outside the corpus) and time."""
+        """Columns source and target (rows; -1 for a source outside the corpus) and time.
+
+        Here and in `interactions`, a request may see a row only if its own time is greater than the row's.
+        """
         return self._by_row(self.link_table, "source", "target").filter(pl.col("target") >= 0)
 
     @cached_property
@@ -37,9 +43,10 @@ class Evidence:
 
     @cached_property
     def now(self) -> float:
-        """The moment that a request without a time stands at: just after the latest date in the data."""
-        dates = (self.corpus.table["date"], self.link_table["time"], self.interaction_table["time"])
-        return float(pl.concat(dates).drop_nulls().to_numpy().max(initial=-np.inf)) + 1
+        """The moment that a request without a time stands at: just after the latest date that is not a wild one."""
+        columns = (self.corpus.table["date"], self.link_table["time"], self.interaction_table["time"])
+        dates = pl.concat(columns).drop_nulls().to_numpy()
+        return (float(dates.max(initial=-np.inf)) if self.trusts_every_date else latest_date(dates)) + 1
 
     def stated(self, time: float) -> str | None:
         """The moment that a request of this time stands at, in ISO form, if the data has any date."""
@@ -65,8 +72,10 @@ class Evidence:
 
     def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
         # An undated event is later than every time but +inf, so only requests without a time see it.
-        time = pl.col("time").fill_null(np.finfo(float).max)
-        return table.with_columns(time, *(pl.Series(name, self.corpus.rows_of(table[name])) for name in columns))
+        times = last_moments(table["time"].to_numpy(), stored_periods(table))
+        time = pl.Series("time", np.nan_to_num(times, nan=np.finfo(float).max))
+        rows = [pl.Series(name, self.corpus.rows_of(table[name])) for name in columns]
+        return table.with_columns(time, *rows).drop("period", strict=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +96,8 @@ class Collection:
             queries, qrels, links, interactions = (pl.read_ipc(folder / f"{name}.arrow") for name in TABLES[1:])
         except (OSError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
-        return cls(folder, manifest["fingerprint"], Evidence(corpus, links, interactions), Queries(queries), qrels)
+        evidence = Evidence(corpus, links, interactions, trusts_every_date=manifest["version"] == 1)
+        return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels)
 
     @property
     def corpus(self) -> Corpus:

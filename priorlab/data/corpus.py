@@ -13,6 +13,7 @@ from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.data.checks import comma_hint, without_placeholders
 from priorlab.data.layouts import plain_name
+from priorlab.data.periods import last_moments, stored_periods
 from priorlab.data.records import LIST_SEPARATOR
 from priorlab.storage.digest import digest, text_keys
 
@@ -24,7 +25,7 @@ TEXT, _DOCUMENTS = "text.bin", "documents.arrow"
 class Corpus:
     """A document is known by its row. Rows follow the byte order of the ids."""
 
-    table: pl.DataFrame  # id, key, date, words, text_key, position, start, size
+    table: pl.DataFrame  # id, key, date, period, words, text_key, position, start, size
     folder: Path  # the collection's
     field_names: list[str]
 
@@ -54,13 +55,18 @@ class Corpus:
 
     @cached_property
     def dates(self) -> np.ndarray:
-        """Seconds since 1970; NaN where a document has no date."""
+        """Seconds since 1970; NaN where a document has no date. A day, a month or a year is given by its start."""
         return self.table["date"].to_numpy()
+
+    @cached_property
+    def date_precision(self) -> np.ndarray:
+        """The length in seconds of each date's period; 0 for an exact moment."""
+        return stored_periods(self.table)
 
     @cached_property
     def visible_from(self) -> np.ndarray:
         """A query sees a document if its time is greater than this. Undated documents are always seen."""
-        return np.nan_to_num(self.dates, nan=-np.inf)
+        return np.nan_to_num(last_moments(self.dates, self.date_precision), nan=-np.inf)
 
     @cached_property
     def words(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from priorlab.data.corpus import FIELD, TEXT, positions_in
 from priorlab.data.dates import parse_dates
 from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
+from priorlab.data.periods import period_lengths
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
 from priorlab.data.source import Source
 from priorlab.data.tables import TableReader, reader
@@ -25,12 +26,12 @@ from priorlab.storage.manifest import write_manifest
 
 _TEXT, _FLOAT, _INT = pl.String, pl.Float64, pl.Int64
 _SCHEMAS: dict[str, Any] = {
-    "documents": {"id": _TEXT, "date": _FLOAT, "words": pl.Int32, "size": pl.Int32}
+    "documents": {"id": _TEXT, "date": _FLOAT, "period": _FLOAT, "words": pl.Int32, "size": pl.Int32}
     | dict.fromkeys(("key", "text_key", "position", "start"), _INT),
     "queries": QUERY_SCHEMA,
     "qrels": {"split": _TEXT, "query": _TEXT, "doc": _TEXT, "grade": _FLOAT},
-    "links": {"source": _TEXT, "target": _TEXT, "time": _FLOAT},
-    "interactions": {"doc": _TEXT, "value": _FLOAT, "user": _TEXT, "time": _FLOAT},
+    "links": {"source": _TEXT, "target": _TEXT, "time": _FLOAT, "period": _FLOAT},
+    "interactions": {"doc": _TEXT, "value": _FLOAT, "user": _TEXT, "time": _FLOAT, "period": _FLOAT},
 }
 
 
@@ -102,10 +103,12 @@ def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
     frame = _moved(frame, pl.Series.rechunk)
     require_unique(frame, table.origin, ["id"], "document id '{id}' is already on line {first}")
     size = pl.col("#size").cast(_INT)
+    dates = parse_dates(frame, "date", table.origin, table.reading)
     frame = frame.with_columns(
+        period_lengths(frame["date"], dates).alias("#period"),
         (size.cum_sum() - size).alias("#start"),
         pl.int_range(pl.len(), dtype=_INT).alias("#position"),
-        date=parse_dates(frame, "date", table.origin, table.reading),
+        date=dates,
     )
     computed = [name for name in frame.columns if name.startswith("#") and name != LINE]
     frame = _with_fields(frame, ["id", "date", *computed])
@@ -143,7 +146,7 @@ def _read_links(table: TableReader) -> pl.DataFrame:
     frame = table.read()
     require_cells(frame, table.origin, "source", "target")
     time = parse_dates(frame, "time", table.origin, table.reading)
-    return frame.select("source", "target", time=time).sort(pl.all())
+    return frame.select("source", "target", time=time, period=period_lengths(frame["time"], time)).sort(pl.all())
 
 
 def _read_interactions(table: TableReader) -> pl.DataFrame:
@@ -152,9 +155,13 @@ def _read_interactions(table: TableReader) -> pl.DataFrame:
         frame = frame.with_columns(value=pl.lit("1"))
     require_cells(frame, table.origin, "doc", "value")
     time = parse_dates(frame, "time", table.origin, table.reading)
-    return frame.select("doc", numbers(frame, "value", table.origin), "user", time=time).sort(pl.all())
+    values, periods = numbers(frame, "value", table.origin), period_lengths(frame["time"], time)
+    return frame.select("doc", values, "user", time=time, period=periods).sort(pl.all())
 
 
 def _dated_by_source(links: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
     rows = pl.Series(positions_in(documents["id"], links["source"])).replace(-1, None)
-    return links.with_columns(pl.col("time").fill_null(documents["date"].gather(rows)))
+    return links.with_columns(
+        pl.col("time").fill_null(documents["date"].gather(rows)),
+        pl.col("period").fill_null(documents["period"].gather(rows)),
+    )

@@ -132,7 +132,7 @@ SCORES = Layout(
 )
 RUN = Layout(
     "run",
-    {"query": (*_QUERY, "query"), "doc": (*_DOC, "doc"), "score": ("score",)},
+    {"query": (*_QUERY, "query"), "doc": (*_DOC, "doc"), "score": ("score",), "rank": ("rank",)},
     required=(("query",), ("doc",), ("score",)),
 )
 TRIPLES = Layout(

@@ -2,7 +2,9 @@
 
 import polars as pl
 
+from priorlab.core.context import DAY, iso
 from priorlab.core.errors import some
+from priorlab.core.outliers import latest_date
 from priorlab.data.corpus import positions_in
 from priorlab.data.trec import require_overlap
 
@@ -41,7 +43,13 @@ def describe_mismatches(
     unknown(interactions["doc"], ids, "interactions' documents", "the corpus", "those interactions are skipped")
     if documents["words"].sum():
         count(int((documents["words"] == 0).sum()), "documents have no text")
+    dates = pl.concat([documents["date"], links["time"], interactions["time"]]).drop_nulls().to_numpy()
+    if wild := int((dates > (latest := latest_date(dates))).sum()):
+        count(wild, f"dates lie far after all the others; queries without a time stand at {iso(latest)[:10]}")
     if queries["time"].count():
+        for name, table in (("documents", documents), ("links", links), ("interactions", interactions)):
+            coarse = int((table["period"] >= DAY).sum())
+            count(coarse, f"{name} are dated by the day or longer; a query sees each only once its period has ended")
         count(queries["time"].null_count(), "queries have no time; they see everything, as of the latest date")
         count(documents["date"].null_count(), "documents have no date; queries of any time may see them")
         policy = "each takes its source's date, or else is hidden from queries that have a time"

@@ -1,5 +1,6 @@
 """Queries, with the time and user of each."""
 
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import FIELD, positions_in
 from priorlab.data.layouts import plain_name
-from priorlab.storage.digest import digest
+from priorlab.storage.digest import digest, text_keys
 
 SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "time": pl.Float64, "user": pl.String})
 
@@ -41,6 +42,12 @@ class Queries:
     @cached_property
     def texts(self) -> list[str]:
         return self.table["text"].fill_null("").to_list()
+
+    @cached_property
+    def text_keys(self) -> np.ndarray:
+        """The same for texts that differ only in case, spacing or closing punctuation; 0 for no text."""
+        texts = [" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip("?!. ") for text in self.texts]
+        return np.where([bool(text) for text in texts], text_keys(texts), 0)
 
     @cached_property
     def context(self) -> Context:

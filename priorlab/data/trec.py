@@ -1,7 +1,7 @@
 """Judgments and run files."""
 
 import gzip
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from priorlab.data.tables import TableReader
 from priorlab.storage.atomic import atomic_file
 
 _TABLE_SUFFIXES = (".csv", ".parquet", ".jsonl")
+FITTED_TAG = "posterior-fitted"  # of the lines of a query that fitted the model
 _BLOCK = 2**22  # characters
 _SPLIT_NAME = r"^\w[\w.\- ]{0,80}$"  # it names a folder
 
@@ -48,10 +49,8 @@ def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
 def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     """Columns query, doc and score, from a TREC run file or from a table with such columns."""
     reader = tables.reader(run, RUN, source or Source())
-    encoding = reader.reading.encoding_of("run")
-    raw_batches = _trec_batches(Path(run), encoding) if _is_trec_file(reader, encoding) else reader.batches()
     batches = []
-    for batch in raw_batches:
+    for batch in _batches(reader):
         require_cells(batch, reader.origin, "query", "doc", "score")
         score = numbers(batch, "score", reader.origin)
         batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
@@ -59,6 +58,37 @@ def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
     require_unique(frame, reader.origin, ["query", "doc"], complaint)
     return frame.drop(LINE)
+
+
+def scores_rise_with_rank(run: Any, source: Source) -> bool:
+    """Whether its first lines say so: the file is then of ranks or distances, and lower is better."""
+    first = next(_batches(tables.reader(run, RUN, source), with_ranks=True), None)
+    if first is None:
+        return False
+    lines = first.select("query", pl.col("rank", "score").cast(pl.Float64, strict=False)).drop_nulls()
+    steps = lines.sort("query", "rank").select(pl.col("rank", "score").diff().over("query")).filter(pl.col("rank") > 0)
+    return int((steps["score"] > 0).sum()) > 9 * int((steps["score"] < 0).sum())
+
+
+def fitted_queries_in(run: Any, source: Source) -> set[str]:
+    """Those whose lines priorlab has tagged, since they fitted the model that ranked them."""
+    reader = tables.reader(run, RUN, source)
+    encoding = reader.reading.encoding_of("run")
+    if not _is_trec_file(reader, encoding):
+        return set()
+    found = set()
+    with open_text(Path(run), encoding) as file:
+        while block := file.read(_BLOCK) + file.readline(MAX_LINE):
+            if FITTED_TAG in block:
+                found |= {line.split()[0] for line in block.splitlines() if line.rstrip().endswith(FITTED_TAG)}
+    return found
+
+
+def _batches(reader: TableReader, with_ranks: bool = False) -> Iterator[pl.DataFrame]:
+    encoding = reader.reading.encoding_of("run")
+    if not _is_trec_file(reader, encoding):
+        return reader.batches()
+    return _trec_batches(Path(reader.table), encoding, with_ranks)
 
 
 def _is_trec_file(reader: TableReader, encoding: str) -> bool:
@@ -69,7 +99,7 @@ def _is_trec_file(reader: TableReader, encoding: str) -> bool:
         return not reader.layout.is_header(file.readline(MAX_LINE).split("\t"))
 
 
-def _trec_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
+def _trec_batches(path: Path, encoding: str, with_ranks: bool) -> Iterator[pl.DataFrame]:
     start = 1
     with open_text(path, encoding, newline=None) as file:
         while block := file.read(_BLOCK):
@@ -85,7 +115,8 @@ def _trec_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
                 split = split.with_columns(cells.list.filter(pl.element() != "")).filter(cells.list.len() > 0)
                 complaint = "expected 6 columns (query Q0 document rank score tag), found {found}"
                 refuse(split.with_columns(found=cells.list.len()), pl.col("found") != 6, str(path), complaint)
-            yield split.select(LINE, query=cells.list.get(0), doc=cells.list.get(2), score=cells.list.get(4))
+            places = {"query": 0, "doc": 2, "score": 4, "rank": 3} if with_ranks else {"query": 0, "doc": 2, "score": 4}
+            yield split.select(LINE, **{name: cells.list.get(place) for name, place in places.items()})
 
 
 def ranking_frame(
@@ -104,18 +135,26 @@ def ranking_frame(
     )
 
 
-def write_run_file(path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str) -> None:
-    write_frames(path, (ranking_frame(query_ids, doc_ids, ranking, c) for c in query_chunks(ranking.rows.shape)), tag)
+def write_run_file(
+    path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str, fitted: Collection[str] = ()
+) -> None:
+    frames = (ranking_frame(query_ids, doc_ids, ranking, chunk) for chunk in query_chunks(ranking.rows.shape))
+    write_frames(path, frames, tag, fitted)
 
 
-def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str) -> None:
-    """Scores are written with every digit, so that reading them back gives the same order."""
+def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str, fitted: Collection[str] = ()) -> None:
+    """Scores are written with every digit, so that reading them back gives the same order.
+
+    The `fitted` queries get `FITTED_TAG`, by which `compare` knows them.
+    """
+    is_fitted = pl.col("query").is_in(pl.Series(list(fitted), dtype=pl.String).implode())
+    tags = pl.when(is_fitted).then(pl.lit(FITTED_TAG)).otherwise(pl.lit(tag)).alias("tag")
     opener = gzip.open if path.suffix == ".gz" else open
     with atomic_file(path) as draft, opener(draft, "wb") as file:
         for frame in frames:
             require_trec_ids(frame["query"], "query")
             require_trec_ids(frame["doc"], "document")
-            lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", pl.lit(tag))
+            lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", tags)
             file.write(lines.write_csv(separator=" ", include_header=False, quote_style="never").encode())
 
 

@@ -16,8 +16,10 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.evaluate.echoes import echo_caveats
+from priorlab.evaluate.repeats import is_repeat, seen_and_new
 from priorlab.evaluate.results import Results
-from priorlab.metrics.comparison import Comparison
+from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import paired
@@ -45,7 +47,11 @@ def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
 
 
 def evaluate_parts(
-    assignments: Sequence[Assignment], collection: Collection, settings: Evaluation, split: str
+    assignments: Sequence[Assignment],
+    collection: Collection,
+    settings: Evaluation,
+    split: str,
+    caveats: Sequence[str] = (),
 ) -> Results:
     model, first_part = assignments[0]
     queries = collection.queries.with_ids(pl.concat([part.queries.ids for _, part in assignments]))
@@ -61,10 +67,24 @@ def evaluate_parts(
     values = {
         system: {m.name: judgments.evaluate(ranking, m) for m in measures} for system, ranking in rankings.items()
     }
-    comparison = Comparison(queries.ids.to_list(), values, settings.test, settings.correction, users)
+
+    qrels = collection.judged(str(first_part.split)).filter(pl.col("query").is_in(queries.ids.implode()))
+    is_fitted, repeats = _familiar(assignments, queries, collection)
+    caveats, apart = list(caveats), []
+    if is_fitted.any():
+        caveats.append(fitted_caveat(int(is_fitted.sum()), len(queries)))
+    if (repeats & ~is_fitted).any():
+        first_values = {system: own[measures[0].name] for system, own in values.items()}
+        table, caveat = seen_and_new(repeats | is_fitted, measures[0].name, first_values, settings.test)
+        apart.append(table)
+        if caveat:
+            caveats.append(caveat)
+    if not all(own.is_idle for own, _ in assignments):
+        caveats += echo_caveats(collection, queries, qrels)
+    comparison = Comparison(queries.ids.to_list(), values, settings.test, settings.correction, users, caveats=caveats)
 
     title = f"Results on {split}, cross-fitted" if len(assignments) > 1 else f"Results on {split}"
-    tables = [comparison.table(title)]
+    tables = [comparison.table(title), *apart]
     if len(model.posterior.stages) > 2:
         rows = _stage_rows(model, traces, judgments, measures[0], comparison)
         tables.append(Table(f"{measures[0].name} after each stage", rows, notes))
@@ -75,8 +95,9 @@ def evaluate_parts(
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved, split)
-    qrels = collection.judged(str(first_part.split)).filter(pl.col("query").is_in(queries.ids.implode()))
-    return Results(split, comparison, tables, queries, qrels, judgments, rankings)
+    return Results(
+        split, comparison, tables, queries, qrels, judgments, rankings, queries.ids.filter(is_fitted).to_list()
+    )
 
 
 def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
@@ -85,6 +106,19 @@ def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
         lacks, policy = model.priors[name].missing(rows)
         if lacks.any():
             notice(f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}")
+
+
+def _familiar(
+    assignments: Sequence[Assignment], queries: Queries, collection: Collection
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which queries fitted the model that ranks them, and which repeat one that did."""
+    is_fitted, repeats = np.zeros((2, len(queries)), bool)
+    for model, part in assignments:
+        own = queries.positions_of(part.queries.ids)
+        is_fitted[own] = model.was_fitted_on(part.queries, collection.qrels)
+        if not is_fitted[own].all():
+            repeats[own] = is_repeat(model, part.queries)
+    return is_fitted, repeats
 
 
 def _trace(assignments: Sequence[Assignment], queries: Queries, with_priors: bool) -> Trace:

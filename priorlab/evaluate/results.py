@@ -1,7 +1,7 @@
 """What an evaluation found: its figures, its verdict and its files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +28,11 @@ class Results:
     qrels: pl.DataFrame
     judgments: Judgments
     rankings: dict[str, Candidates]
-    caveat: str = ""
+    fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
+
+    @property
+    def caveat(self) -> str:
+        return " ".join(self.comparison.caveats)
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -60,7 +64,9 @@ class Results:
         with atomic_folder(folder) as draft:
             write_qrels(draft / "judgments.qrels", self.qrels)
             for system, ranking in self.rankings.items():
-                write_run_file(draft / f"{system}.run", self.queries.ids, collection.corpus.ids, ranking, system)
+                fitted = self.fitted if system == "posterior" else []
+                path = draft / f"{system}.run"
+                write_run_file(path, self.queries.ids, collection.corpus.ids, ranking, system, fitted)
             by_query = {s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()}
             content = {
                 "split": self.split,

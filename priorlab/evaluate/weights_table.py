@@ -20,6 +20,10 @@ def weights_table(model: Model) -> Table:
             row["γ"] = fuse.composer.gammas[name]
             row["what it learned"] = _about(model, fuse, name)
             rows.append(row)
+        if not fuse.served_curve.is_identity:
+            notes.append(
+                f"{stage}: the incoming score goes through a {fuse.served_curve.name} curve, in whose units γ is."
+            )
         if fuse.fitted.verdict:
             notes.append(f"{stage}: {fuse.fitted.verdict}")
     return Table("Weights", rows, notes)

@@ -22,12 +22,15 @@ from priorlab.core.component import require_known_keywords
 from priorlab.core.console import collect_notices, notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, under_key
+from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.fit.examples import Examples
 from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
 from priorlab.fit.module import Features, RankingModule
+from priorlab.fit.score_curves import learn_curve
 from priorlab.fit.trainer import how_it_fits
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.trained_on import TrainedOn
 
 
 class NothingToLearnError(PriorlabError):
@@ -44,6 +47,7 @@ class CandidateDataModule(LightningDataModule):
         likelihood: A name, a spec, an instance, a run file or a DataFrame of scores.
         labels: What the priors are fitted to; by default, the judgments.
         depth: Candidates a query.
+        curve: The way from the likelihood's score to log-odds: identity, log, logit, rank, or auto.
         exclude_self: Whether to drop the document whose id is the query's.
         exclude_seen: Whether to drop the documents that the query's user has interacted with.
         unjudged: `skip` leaves unjudged candidates out of every loss.
@@ -62,6 +66,7 @@ class CandidateDataModule(LightningDataModule):
         *,
         labels: Any = None,
         depth: int = 1000,
+        curve: Literal["auto"] | CurveName = "auto",
         exclude_self: bool = False,
         exclude_seen: bool = False,
         unjudged: Literal["irrelevant", "skip"] = "irrelevant",
@@ -82,7 +87,12 @@ class CandidateDataModule(LightningDataModule):
         batching["queries_per_epoch"] = queries_per_epoch
         named = {"data": data, "likelihood": likelihood, "labels": labels, "seed": seed, **settings}
         self.config: Config = resolve(
-            [Layer(named | {"priors": [], "stages": {"retrieve": retrieve}, "training": batching})]
+            [
+                Layer(
+                    named
+                    | {"priors": [], "stages": {"retrieve": retrieve, "fuse": {"curve": curve}}, "training": batching}
+                )
+            ]
         )
         self.fold = fold
         self.notices: list[str] = []  # which a saved run keeps
@@ -92,7 +102,7 @@ class CandidateDataModule(LightningDataModule):
         self._examples: dict[Role, Examples] = {}
         plain = self.config.model_dump(mode="json", include=set(named))
         likelihood = plain["likelihood"]  # Lightning applies == to each argument, which a DataFrame cannot bear
-        self.save_hyperparameters(plain | retrieve | batching | {"fold": fold})
+        self.save_hyperparameters(plain | retrieve | batching | {"fold": fold, "curve": curve})
 
     @classmethod
     def of(cls, experiment: Experiment, fold: int | None = None) -> "CandidateDataModule":
@@ -153,10 +163,19 @@ class CandidateDataModule(LightningDataModule):
                 self._labelled[role] = self.experiment.labelled(self.partition, role, priors)
         return self._labelled[role].with_priors(priors)
 
+    @cached_property
+    def curve(self) -> ScoreCurve:
+        """The way from the likelihood's score to log-odds, learned on the training queries."""
+        name = self.experiment.pipeline.curve_name()
+        if name is None:
+            return ScoreCurve()
+        with self._keeping_notices():
+            return learn_curve(self.labelled("train"), name)
+
     def train_dataloader(self) -> Iterable[Any]:
         role, features = self._module.fits_on, self._module.features
         if features is None:
-            return OneBatch(self.labelled(role))
+            return OneBatch(self._curved(role))
         self.fitted_with = how_it_fits(self._trainer)
         examples = self._examples_of(role, features)
         queries = examples.lists.informative()
@@ -165,6 +184,11 @@ class CandidateDataModule(LightningDataModule):
         if not len(queries):
             names = ", ".join(features.trained)
             raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
+        trained_on = TrainedOn.of(
+            examples.labelled.request.queries, examples.labelled.targets.values, self.experiment.collection.corpus
+        )
+        for name in features.trained:
+            self._module.priors[name].trained_on |= trained_on
         return ShuffledBatches(examples, queries, self.config.training, self.config.seed, self._trainer)
 
     def val_dataloader(self) -> Iterable[Any]:
@@ -191,6 +215,11 @@ class CandidateDataModule(LightningDataModule):
             raise PriorlabError("a CandidateDataModule serves a PriorModule, a WeightModule or a subclass of one")
         return module
 
+    def _curved(self, role: Role) -> Labelled:
+        labelled = self.labelled(role)
+        labelled.curve = self.curve
+        return labelled
+
     def _in_order(self, role: Role) -> BatchesInOrder:
         labelled, features = self.labelled(role), self._module.features
         make = labelled.__getitem__ if features is None else self._examples_of(role, features).labelled_batch
@@ -201,7 +230,7 @@ class CandidateDataModule(LightningDataModule):
         if role not in self._examples:
             spreads = [] if role == "train" else self._examples_of("train", features).lists.spreads
             with self._keeping_notices():
-                self._examples[role] = Examples.of(self.labelled(role), features.trained, features.frozen, spreads)
+                self._examples[role] = Examples.of(self._curved(role), features.trained, features.frozen, spreads)
         return self._examples[role]
 
     @contextmanager

@@ -1,11 +1,14 @@
 """The folder in which a run is made. It holds checkpoints, from which the same command resumes."""
 
 import inspect
+import re
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from priorlab.build.config import Config
 from priorlab.build.experiment import Experiment, open_priors
 from priorlab.build.file_paths import map_files
 from priorlab.core.component import built_in_name
@@ -13,10 +16,16 @@ from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.trainer import Additions
 from priorlab.priors.base import is_saved
-from priorlab.storage.atomic import publish, unfinished
+from priorlab.runs.tracking import CURVES
+from priorlab.storage import ownership
+from priorlab.storage.atomic import publish, remove_if_empty, unfinished
 from priorlab.storage.digest import digest, file_digest, tree_digest
+from priorlab.storage.manifest import write_manifest
 
 _CHECKPOINTS = "checkpoints"
+_OURS = {"priors", "folds", "collection", "runs", "run.json", "pipeline.json", "config.yaml", "train.log"}
+_OURS |= {CURVES, ownership.LIST}
+_HALF_WRITTEN = re.compile(r"\.[0-9a-f]{12}\.")  # as `atomic` names its drafts
 
 
 @dataclass(frozen=True)
@@ -50,31 +59,60 @@ class Draft:
         return self.folder / _CHECKPOINTS / self.key
 
     def open(self, overwrite: bool) -> None:
-        if self.work.is_dir():
+        if ownership.format_version(self.work / "draft.json"):
             log.info("Resuming %s.", self.folder)
             return
-        if self.folder.exists() and any(self.folder.iterdir()):
-            if not (self.folder / _CHECKPOINTS).is_dir():
-                raise PriorlabError(f"{self.folder} is in the way; move it, or choose another --out")
+        if self._works:
             if self._holds_weights and not overwrite:
                 raise PriorlabError(
                     f"{self.folder} holds unfinished training with other settings; pass --overwrite to discard it"
                 )
-            shutil.rmtree(self.folder)
-        self.work.mkdir(parents=True)
+            self._discard()
+        if self.folder.exists() and any(entry.is_file() for entry in self.folder.rglob("*")):
+            raise PriorlabError(f"{self.folder} is in the way; move it, or choose another --out")
+        write_manifest(self.work, "draft", {})
 
     def discard_if_empty(self) -> None:
         """After a failure that leaves nothing to resume from."""
         if not self._holds_weights:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            self._discard()
 
-    def publish(self) -> None:
-        publish(self.folder, self.out)
-        shutil.rmtree(self.out / _CHECKPOINTS, ignore_errors=True)
+    def publish(self, inputs: Collection[Path]) -> None:
+        users = [entry for entry in ownership.entries(self.folder) if not self._is_ours(entry)]
+        publish(self.folder, self.out, inputs, users)
+        shutil.rmtree(self.out / _CHECKPOINTS / self.key)
+        remove_if_empty(self.out / _CHECKPOINTS)
+
+    @property
+    def _works(self) -> list[Path]:
+        """The folders of checkpoints, under any settings."""
+        manifests = self.folder.glob(f"{_CHECKPOINTS}/*/draft.json")
+        return [manifest.parent for manifest in manifests if ownership.format_version(manifest)]
 
     @property
     def _holds_weights(self) -> bool:
         return any(self.folder.rglob("*.safetensors"))
+
+    def _is_ours(self, entry: Path) -> bool:
+        if entry.parts[0] == _CHECKPOINTS:
+            return any(work in (self.folder / entry).parents for work in self._works)
+        return entry.parts[0] in _OURS or _HALF_WRITTEN.match(entry.parts[0]) is not None
+
+    def _discard(self) -> None:
+        ours = [self.folder / entry for entry in ownership.entries(self.folder) if self._is_ours(entry)]
+        for path in sorted(ours, key=lambda path: path.name == "draft.json"):  # which marks the rest as ours
+            if not path.is_dir():
+                path.unlink()
+        for path in [*sorted(self.folder.rglob("*"), reverse=True), self.folder]:
+            remove_if_empty(path)
+
+
+def input_files(config: Config) -> set[Path]:
+    """The run files and tables that a config names."""
+    named = set()
+    map_files(config.model_dump(mode="json"), ("run_file", "stored"), lambda spec: named.add(Path(spec["path"])))
+    files = (config.corpus, config.queries, config.links, config.interactions, config.triples, *config.qrels.values())
+    return named | {file for file in files if file}
 
 
 def _with_content(spec: dict[str, Any]) -> list[Any]:

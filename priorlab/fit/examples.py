@@ -43,7 +43,7 @@ class Examples:
     ) -> "Examples":
         """With the features of the `trained` priors, and the scores of the `frozen` ones."""
         request, rows = labelled.request, labelled.ranking.rows
-        columns = [labelled.ranking.scores, *(request.prior(name, rows) for name in frozen)]
+        columns = [labelled.fitting_scores(), *(request.prior(name, rows) for name in frozen)]
         features = {name: candidate_features(request.priors[name], rows, request.context) for name in trained}
         return cls(labelled, Lists.of(columns, rows, labelled.targets, spreads), features)
 

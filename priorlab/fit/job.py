@@ -2,25 +2,22 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from priorlab.build.experiment import Experiment, open_priors
 from priorlab.build.model import Model, model_folder
-from priorlab.build.reuse import for_partition
-from priorlab.build.splits import Partition
+from priorlab.build.reuse import for_partition, remember_training
 from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
 from priorlab.evaluate.evaluation import Assignment, evaluate_parts
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.fit.datamodule import CandidateDataModule
-from priorlab.fit.draft import Draft
+from priorlab.fit.draft import Draft, input_files
 from priorlab.fit.priors import fit_priors
 from priorlab.fit.saving import write_run
-from priorlab.fit.stages import fit_stages
+from priorlab.fit.stages import StageFit, fit_stages
 from priorlab.fit.trainer import Additions
-from priorlab.priors.base import is_saved, load_prior
+from priorlab.priors.base import load_checked_prior, may_learn
 from priorlab.priors.conformance import check_own_priors
-from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.tracking import CURVES, Tracker, tracking
 
 
@@ -34,10 +31,8 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
                 log.debug(message)
             fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
             log.info("Fitting the stages on dev.")
-            models = [
-                _fit_model(experiment, partition, model_folder(draft.folder, number))
-                for number, partition in enumerate(experiment.partitions)
-            ]
+            folds = [_fit_model(experiment, number, draft, []) for number in range(1, len(experiment.partitions))]
+            models = [_fit_model(experiment, 0, draft, folds), *folds]
             check_own_priors(models[0].priors.priors, experiment.collection)
             _report(models[0], experiment, tracker)
             write_run(draft.folder, out.name, config, experiment.source, models, notices, additions.record())
@@ -45,7 +40,7 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
     except PriorlabError:
         draft.discard_if_empty()
         raise
-    draft.publish()
+    draft.publish(input_files(config))
 
 
 def fit_all_priors(experiment: Experiment, draft: Draft, additions: Additions, tracker: Tracker | None) -> None:
@@ -64,10 +59,11 @@ def _fit_partition(
 ) -> None:
     config, partition = experiment.config, experiment.partitions[number]
     folder = model_folder(draft.folder, number)
-    if not all(map(is_saved, config.priors.values())):
-        log.info(f"Fitting the priors of fold {number}." if number else "Fitting the priors.")
     specs = {name: for_partition(spec, experiment.source, number, partition) for name, spec in config.priors.items()}
     priors = open_priors(specs, experiment.instances, config.seed)
+    remember_training(priors, specs)
+    if any(map(may_learn, priors.values())):
+        log.info(f"Fitting the priors of fold {number}." if number else "Fitting the priors.")
     data = CandidateDataModule.of(experiment, fold=number or None)
     if tracker is None:
         fit_priors(priors, data, additions, draft.work / str(number), lambda *_: None)
@@ -80,20 +76,22 @@ def _fit_partition(
         prior.save(folder / "priors" / name)
 
 
-def _fit_model(experiment: Experiment, partition: Partition, folder: Path) -> Model:
-    """Fit the stages around the priors saved in `folder`, just as a later load will find them."""
-    collection, pipeline = experiment.collection, experiment.pipeline
-    loaded = {name: load_prior(folder / "priors" / name) for name in experiment.config.priors}
-    model = Model(
-        PriorSet.bound(loaded, collection.evidence), pipeline.unfitted(), pipeline.without_priors(), partition
-    )
-    dev = experiment.labelled(partition, "dev", model.priors)
-    request, targets = dev.request, dev.targets
-    del dev  # each pipeline finds its own candidates
-    for own in (model.posterior, model.baseline):
+def _fit_model(experiment: Experiment, number: int, draft: Draft, folds: list[Model]) -> Model:
+    """Fit the stages around the saved priors, just as a later load will find them."""
+    config, collection, pipeline = experiment.config, experiment.collection, experiment.pipeline
+    folder, data = model_folder(draft.folder, number), CandidateDataModule.of(experiment, fold=number or None)
+    priors = data.attach({name: load_checked_prior(folder / "priors" / name) for name in config.priors})
+    model = Model(priors, pipeline.unfitted(), pipeline.without_priors(), data.partition)
+    how = StageFit(config.seed, config.training.metric, data.curve)
+    request, targets = data.labelled("dev").request, data.labelled("dev").targets
+    del data  # each pipeline finds its own candidates
+    for own, of_folds in (
+        (model.posterior, [f.posterior for f in folds]),
+        (model.baseline, [f.baseline for f in folds]),
+    ):
         own.bind(collection)
         own.check_stages(request)
-        fit_stages(own, request, targets, experiment.config.seed)
+        fit_stages(own, request, targets, replace(how, folds=of_folds))
     return model
 
 

@@ -18,6 +18,7 @@ from priorlab.data.trec import ranking_frame
 from priorlab.fit.metric import RankingMetric
 from priorlab.priors.base import Prior, may_learn, open_prior
 from priorlab.priors.state import freeze, restore
+from priorlab.priors.trained_on import TrainedOn
 
 Priors = Mapping[str, Any] | Sequence[Prior | str]
 
@@ -88,6 +89,14 @@ class RankingModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._frozen_in_checkpoint = checkpoint["frozen_priors"]
+
+    def get_extra_state(self) -> dict[str, Any]:
+        trained_on = {name: vars(prior.trained_on) for name, prior in self.priors.items()}
+        return {"trained_on": {name: {k: torch.tensor(v) for k, v in own.items()} for name, own in trained_on.items()}}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        for name, own in state["trained_on"].items():
+            self.priors[name].trained_on = TrainedOn(**{kind: keys.cpu().numpy() for kind, keys in own.items()})
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         """Unlike torch's own, it resizes the priors' tables and makes their layers."""

@@ -64,7 +64,9 @@ def _fit(
     epochs = KeepBestEpoch(settings, log_epoch)
     resumes = checkpoint.is_file()
     if resumes:
-        epochs.load_state_dict(SafetensorsCheckpoints().load_checkpoint(checkpoint)["callbacks"][epochs.state_key])
+        saved = SafetensorsCheckpoints().load_checkpoint(checkpoint)
+        module.load_state_dict(saved["state_dict"])
+        epochs.load_state_dict(saved["callbacks"][epochs.state_key])
         for figures in epochs.history:
             log_epoch(figures)
     if not epochs.is_finished:

@@ -16,7 +16,7 @@ from priorlab.posterior.fuse import Fuse
 from priorlab.priors.base import Prior
 from priorlab.priors.conformance import check_own_priors
 from priorlab.runs.run import Run
-from priorlab.storage.atomic import atomic_folder, check_replaceable, link_folder, sole_writer
+from priorlab.storage.atomic import atomic_folder, check_replaceable, copy_folder, sole_writer
 from priorlab.storage.manifest import write_manifest
 
 
@@ -32,7 +32,7 @@ def write_run(
     """All but the priors, which are saved as soon as they are trained. The first model is the one that is served."""
     for number, model in enumerate(models):
         model.save(model_folder(folder, number), folder)
-    link_folder(source.folder, folder / "collection")
+    copy_folder(source.folder, folder / "collection")
     settings = config.model_dump(mode="json")
     settings["stages"].setdefault("fuse", False)  # or repeating the run would bring the default one back
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
@@ -43,11 +43,14 @@ def write_run(
     write_manifest(folder, "run", content)
 
 
-def save_fitted(data: CandidateDataModule, priors: Mapping[str, Prior], fuse: Fuse, out: Path, overwrite: bool) -> Run:
+def save_fitted(
+    data: CandidateDataModule, priors: Mapping[str, Prior], fuse: Fuse, found: list[str], out: Path, overwrite: bool
+) -> Run:
     """The run of priors and λ that were fitted under the user's own Trainer."""
     experiment = data.experiment
     settings = experiment.config.model_dump(mode="json")
     settings["priors"] = {name: prior.spec() for name, prior in priors.items()}
+    fuse.pin(curve=settings["stages"]["fuse"]["curve"])
     settings["stages"]["fuse"] = fuse.spec()
     settings["training"] |= {key: value for key, value in data.fitted_with.items() if key in settings["training"]}
     if (data.fitted_with.get("max_epochs") or 0) > 0:
@@ -62,5 +65,6 @@ def save_fitted(data: CandidateDataModule, priors: Mapping[str, Prior], fuse: Fu
         with atomic_folder(out) as draft:
             for name, prior in priors.items():
                 prior.save(draft / "priors" / name)
-            write_run(draft, out.name, config, experiment.source, [model], data.notices + notices, data.fitted_with)
-    return Run.load(out)
+            notices = [*data.notices, *found, *notices]
+            write_run(draft, out.name, config, experiment.source, [model], notices, data.fitted_with)
+    return Run.load(out, trust_code=True)

@@ -24,6 +24,7 @@ from priorlab.fit.draft import Draft
 from priorlab.fit.job import fit_all_priors, fit_run
 from priorlab.fit.prior_module import loss_name
 from priorlab.fit.trainer import Additions
+from priorlab.inference.consent import check_code, enclosing_run, trusting_all
 from priorlab.losses import Loss, loss_named
 from priorlab.priors.base import Prior
 from priorlab.runs.run import Run
@@ -44,6 +45,7 @@ def train(
     callbacks: Callback | Sequence[Callback] = (),
     logger: Logger | Sequence[Logger] = (),
     trainer: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
     **settings: Unpack[TrainKeywords],
 ) -> Run:
     """Fit priors and λ, and save the run.
@@ -57,6 +59,7 @@ def train(
         callbacks: For the Trainer that fits the priors.
         logger: One or more Lightning loggers. They get the config, each epoch's figures and λ.
         trainer: Other options of that Trainer, such as `{"precision": "bf16-mixed"}`.
+        trust_code: Whether code that came with `from_run`, or with a saved prior, may run.
         **settings: A config's keys, which win over `config`. A prior may be an instance: a copy of it is trained,
             from the weights that it has.
     """
@@ -79,7 +82,8 @@ def train(
     if training:
         layers.append(Layer({"training": training}))
     additions = Additions(loss if callable(loss) else None, callbacks, loggers, options)
-    return train_with(layers, out, config, from_run, overwrite, additions)
+    with trusting_all(trust_code or isinstance(from_run, Run)):
+        return train_with(layers, out, config, from_run, overwrite, additions)
 
 
 def train_with(
@@ -93,7 +97,11 @@ def train_with(
     """`given` wins over `config`, which wins over what `from_run` hands down."""
     additions = additions or Additions()
     layers = [*map(read_layer, _as_list(config)), *given]
+    for layer in layers:
+        if layer.origin and (home := enclosing_run(Path(layer.origin))):
+            check_code(home, settings=layer.values)
     if from_run:
+        check_code(Path(from_run))
         layers.insert(0, inherited(Path(from_run), {key for layer in layers for key in layer.values}))
     with located(layers), collect_notices() as notices:
         resolved = resolve(layers)
@@ -114,7 +122,7 @@ def train_with(
             draft.open(overwrite)
             fit_run(experiment, draft, additions, notices)
     del experiment  # or the corpus would be in memory twice
-    return Run.load(out)
+    return Run.load(out, trust_code=True)  # its classes are those that have just been run
 
 
 def _as_list(given: Any) -> list[Any]:

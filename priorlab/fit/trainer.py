@@ -2,15 +2,18 @@
 
 import copy
 import logging
+import signal
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from priorlab.fit.checkpoint_io import SafetensorsCheckpoints
 from priorlab.losses import Loss
@@ -70,7 +73,11 @@ def quiet_trainer(callbacks: Sequence[Callback] = (), **options: Any) -> Iterato
     plugins = options.pop("plugins", None) or []
     plugins = [SafetensorsCheckpoints(), *(plugins if isinstance(plugins, list) else [plugins])]
     with _quiet_lightning():
-        yield Trainer(callbacks=list(callbacks), plugins=plugins, **defaults | options)
+        trainer = Trainer(callbacks=list(callbacks), plugins=plugins, **defaults | options)
+        with suppress(SIGTERMException):  # which would exit with 0, as if the job were done
+            yield trainer
+    if trainer.received_sigterm:
+        sys.exit(128 + signal.SIGTERM)
 
 
 @contextmanager

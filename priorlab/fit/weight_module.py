@@ -9,6 +9,7 @@ from torch import Tensor
 
 from priorlab.build.labelled import Labelled
 from priorlab.core.candidates import Candidates
+from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.lists import Lists
@@ -18,13 +19,15 @@ from priorlab.fit.weights import learn_weights, mean_loss
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedFusion, Fuse
 from priorlab.posterior.rerank import EARLIER
+from priorlab.posterior.veto import Dev, vetoed
 from priorlab.runs.run import Run
 
 
 class WeightModule(RankingModule):
     """Learns λ on the dev queries, and logs `lambda/NAME`. One epoch is enough, and it changes no prior.
 
-    λ is shrunk as far as cross-validation says, and is 0 unless the priors beat the likelihood there.
+    λ is shrunk as far as cross-validation says, and is 0 unless the priors beat the likelihood there. It is also 0
+    if they lower the metric on dev.
 
     Args:
         priors: By name, already trained: `PriorModule.priors`, `Run.priors`, or from `load_prior`.
@@ -51,6 +54,7 @@ class WeightModule(RankingModule):
         self.composer = Composer([*self.priors, EARLIER] if carry else list(self.priors))
         self.verdict: str | None = None  # None until it is fitted; then why every λ is 0, if it is
         self.seed = 0
+        self.notices: list[str] = []
         self._data: CandidateDataModule | None = None
 
     @property
@@ -78,10 +82,16 @@ class WeightModule(RankingModule):
         """Solves for λ outright, over all the dev queries."""
         self.prior_modules.eval()
         with torch.autocast(self.device.type, enabled=False):  # `evaluate` runs the priors at their own precision
-            columns = [dev.ranking.scores, *self._fuse.columns(dev.ranking, dev.request).values()]
-        lists = Lists.of(columns, dev.ranking.rows, dev.targets)
-        del columns
-        fitted = learn_weights(lists, self.composer.names, self._fuse.fixed, self._fuse.signed, self.seed)
+            columns = self._fuse.columns(dev.ranking, dev.request)
+        lists = Lists.of([dev.fitting_scores(), *columns.values()], dev.ranking.rows, dev.targets)
+        fixed = self._fuse.fixed
+        fitted = learn_weights(lists, self.composer.names, fixed, self._fuse.signed, self.seed)
+        fitted.composer.curve = dev.curve
+
+        trial = Dev(dev.ranking, columns, dev.targets.gains, self.metric.measure)
+        fitted = vetoed(fitted, trial, [name for name in columns if name not in fixed])
+        with collect_notices() as self.notices:
+            trial.warn_of_harm(fitted.composer, list(fixed))
         self.composer.set_extra_state(fitted.composer.state())
         self.verdict = fitted.verdict
 
@@ -112,10 +122,11 @@ class WeightModule(RankingModule):
             raise PriorlabError("this module has met no data in this process; call save_run(out, data)")
         if self._trainer and not self.trainer.is_global_zero:
             return None
-        return save_fitted(data, self.priors, fuse, Path(out).expanduser(), overwrite)
+        return save_fitted(data, self.priors, fuse, self.notices, Path(out).expanduser(), overwrite)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"verdict": self.verdict}
+        return super().get_extra_state() | {"verdict": self.verdict, "notices": self.notices}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.verdict = state["verdict"]
+        super().set_extra_state(state)
+        self.verdict, self.notices = state["verdict"], state["notices"]

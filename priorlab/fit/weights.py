@@ -42,6 +42,16 @@ def learn_weights(
     return FittedFusion(solver.composer, lists.spreads[0], verdict)
 
 
+def likelihood_losses(lists: Lists) -> np.ndarray:
+    """Of each informative query under the first column alone, at its best scale."""
+    solver, queries = _Solver(lists, [], {}, []), lists.informative()
+    if not len(queries):
+        return np.zeros(0)
+    objective = ListwiseObjective(lists, queries)
+    solver.solve(objective, None)
+    return objective.losses(_coefficients(solver.composer))
+
+
 def mean_loss(lists: Lists, composer: Composer) -> float:
     queries = lists.informative()
     return ListwiseObjective(lists, queries)(_coefficients(composer))[0] if len(queries) else 0.0

@@ -15,6 +15,7 @@ from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.metrics.judgments import Judgments
 from priorlab.storage.cache import cached_folder
 
 
@@ -48,6 +49,7 @@ class Likelihood(Component):
 
     _seam = "likelihood"
     only_known_queries = ""  # why it cannot answer a new query, if it cannot
+    needs_curve = True  # false where its scores are known to be like log-odds, as BM25's and logits are
     is_tied_to_data = False  # whether it means nothing on another collection
 
     def bind(self, collection: Collection) -> None:
@@ -61,6 +63,9 @@ class Likelihood(Component):
     def fingerprint(self) -> Any:
         """JSON that changes whenever the scores would, given the same data. None turns the cache off."""
         return None
+
+    def orient(self, queries: Queries, judgments: Judgments) -> None:
+        """Find out from these labels whether its lower scores are the better ones, if they may be."""
 
     def documents(self) -> pl.Series:
         """Ids that it may return although the corpus lacks them."""
@@ -105,6 +110,8 @@ class Likelihood(Component):
 
 class Flat(Likelihood):
     """No query: every document scores 0, and the priors alone rank."""
+
+    needs_curve = False
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         found = Candidates.empty(len(queries), min(depth, len(self.corpus)))

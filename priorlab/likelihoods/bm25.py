@@ -32,6 +32,8 @@ _TERRIER_K3 = 8
 class BM25(Likelihood):
     """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0."""
 
+    needs_curve = False
+
     def __init__(
         self,
         k1: NonNegativeFloat = 1.2,

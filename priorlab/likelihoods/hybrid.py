@@ -12,6 +12,7 @@ from priorlab.core.errors import SettingError, under_key
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
+from priorlab.metrics.judgments import Judgments
 
 
 class Hybrid(Likelihood):
@@ -50,6 +51,10 @@ class Hybrid(Likelihood):
     def check(self, queries: Queries) -> None:
         for part in self.parts.values():
             part.check(queries)
+
+    def orient(self, queries: Queries, judgments: Judgments) -> None:
+        for part in self.parts.values():
+            part.orient(queries, judgments)
 
     @property
     def fingerprint(self) -> Any:

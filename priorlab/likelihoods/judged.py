@@ -24,6 +24,7 @@ class Judged(Likelihood):
 
     def __init__(self, scorer: Any = "bm25", mined: NonNegativeInt = 0) -> None:
         self.scorer, self.mined = build(scorer, Likelihood), mined
+        self.needs_curve = self.scorer.needs_curve
         self.pin(scorer=self.scorer)
 
     def bind(self, collection: Collection) -> None:

@@ -9,6 +9,8 @@ from priorlab.likelihoods.base import Likelihood
 
 
 class NeuralLikelihood(Likelihood):
+    needs_curve = False
+
     def use(self, checkpoint: Checkpoint, device: str, precision: Precision) -> None:
         self.checkpoint, self.device = checkpoint, pick_device(device)
         self.dtype = pick_dtype(precision, self.device)

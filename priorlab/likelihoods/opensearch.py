@@ -23,6 +23,7 @@ class OpenSearch(Likelihood):
     """The index's `_id`s are the corpus's ids."""
 
     is_tied_to_data = True
+    needs_curve = False  # the engine could not apply one
 
     def __init__(self, url: str, index: str, text_field: str = "text", date_field: str = "date") -> None:
         self.url, self.index, self.text_field, self.date_field = url, index, text_field, date_field
@@ -65,7 +66,10 @@ class OpenSearch(Likelihood):
             require_overlap(self.corpus.ids, ids, "the corpus", f"the hits of '{self.index}'")
             notice(f"{unknown:,} hits of '{self.index}' are not in the corpus, and are dropped")
         query = np.repeat(np.arange(len(lists)), [len(hits) for hits in lists])
-        return Candidates.from_pairs(len(queries), query[rows >= 0], rows[rows >= 0], scores[rows >= 0])
+        kept = rows >= 0
+        # The engine knows only the start of a day that dates a document.
+        kept[kept] = self.corpus.visible_from[rows[kept]] < queries.context.times[query[kept]]
+        return Candidates.from_pairs(len(queries), query[kept], rows[kept], scores[kept])
 
     def _search(self, bodies: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
         lean = {"_source": False, "track_total_hits": False}

@@ -7,15 +7,17 @@ import numpy as np
 import polars as pl
 from pydantic import PositiveFloat
 
-from priorlab.core.arrays import find, query_chunks
+from priorlab.core.arrays import find, query_chunks, spread
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.run_lines import RunLines
 from priorlab.data.source import AbsolutePath, Source
-from priorlab.data.trec import require_overlap
+from priorlab.data.trec import require_overlap, scores_rise_with_rank
 from priorlab.likelihoods.base import Boost, Likelihood
+from priorlab.metrics.direction import better_direction
+from priorlab.metrics.judgments import Judgments
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
 
@@ -30,19 +32,29 @@ def cached_run_file(lines: pl.DataFrame) -> Path:
 class RunFile(Likelihood):
     """`multiplier` rescales the scores, which matters to a raw γ alone.
 
+    `lower_is_better` is for ranks and distances. By default the training labels say, or else the file's rank column.
     `spelling` holds `columns` and `reading`; a config fills in its own.
     """
 
     only_known_queries = "this run's likelihood is a run file, which cannot answer new queries; use `priorlab rerank`"
     is_tied_to_data = True
 
-    def __init__(self, path: AbsolutePath, multiplier: PositiveFloat = 1.0, spelling: dict | None = None) -> None:
-        self.path, self.multiplier, self.source = path, multiplier, Source.parse(spelling or {})
+    def __init__(
+        self,
+        path: AbsolutePath,
+        multiplier: PositiveFloat = 1.0,
+        spelling: dict | None = None,
+        lower_is_better: bool | None = None,
+    ) -> None:
+        self.path, self.source = path, Source.parse(spelling or {})
+        self.multiplier, self.lower_is_better = multiplier, lower_is_better
 
     @classmethod
-    def of(cls, lines: pl.DataFrame, multiplier: float = 1.0) -> "RunFile":
-        """From lines already read."""
-        run_file = cls(Path("the run"), multiplier)
+    def of(cls, lines: pl.DataFrame, trained_on: Likelihood) -> "RunFile":
+        """From lines already read. They are scaled and turned as `trained_on`'s were, if that is a run file too."""
+        run_file = cls(Path("the run"))
+        if isinstance(trained_on, RunFile):
+            run_file.multiplier, run_file.lower_is_better = trained_on.multiplier, trained_on.lower_is_better
         run_file.lines = RunLines.of(lines)
         return run_file
 
@@ -70,6 +82,21 @@ class RunFile(Likelihood):
         if later:
             notice(f"{self.path.name}: {later:,} candidates are not older than their query; they are kept")
 
+    def orient(self, queries: Queries, judgments: Judgments) -> None:
+        if self.lower_is_better is not None:
+            return
+        direction = better_direction(self.retrieve(queries, self._shape(queries)[1]), judgments)
+        reason = "it ranks the training queries far better backwards"
+        if direction is None and scores_rise_with_rank(self.path, self.source):
+            direction, reason = "lower", "its scores rise with its rank column"
+        self.lower_is_better = direction == "lower"
+        self.pin(lower_is_better=self.lower_is_better)
+        if self.lower_is_better:
+            notice(
+                f"{self.path.name} is turned round, as for ranks or distances, since {reason}. "
+                "If higher is better, set its lower_is_better to false"
+            )
+
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         shape = self._shape(queries)
         found = Candidates.empty(len(queries), min(depth, shape[1]))
@@ -86,7 +113,7 @@ class RunFile(Likelihood):
         place = find(keys[by_key], np.arange(len(rows))[:, None] << 32 | rows.clip(0))
         if missing := int(((place < 0) & (rows >= 0)).sum()):
             notice(f"{self.path.name} has no score for {missing:,} candidates; they go last, in their old order")
-        step = float(scores.std()) if len(scores) and scores.std() else 1.0
+        step = spread(scores[None], np.ones((1, len(scores)), bool))
         last = scores.min(initial=0) - step * (1 + np.arange(rows.shape[1]) / rows.shape[1])
         return np.where(place >= 0, np.append(scores[by_key], 0)[place], last)
 
@@ -95,7 +122,8 @@ class RunFile(Likelihood):
         starts, lengths = self.lines.spans(query_ids)
         query = np.repeat(np.arange(len(query_ids)), lengths)
         line = np.arange(len(query)) + (starts + lengths - lengths.cumsum())[query]
-        return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * self.multiplier
+        factor = -self.multiplier if self.lower_is_better else self.multiplier
+        return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * factor
 
     def _shape(self, queries: Queries) -> tuple[int, int]:
         return len(queries), int(self.lines.spans(queries.ids)[1].max(initial=0))

@@ -21,6 +21,7 @@ class Comparison:
     users: np.ndarray | None = None  # given, they are the unit of significance
     # For a system whose values are means over several seeds: by metric, each seed's own mean.
     by_seed: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    caveats: list[str] = field(default_factory=list)  # shown beside every figure
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -57,6 +58,8 @@ class Comparison:
                     for metric, difference in self.differences.get(system, {}).items()
                 },
             }
+            if self.caveats:
+                result[system]["caveats"] = self.caveats
             if system in self.by_seed:
                 result[system]["by_seed"] = self.by_seed[system]
         return result
@@ -73,7 +76,7 @@ class Comparison:
                 if system != baseline:
                     row |= difference_cells(self.differences[system][metric])
                 rows.append(row)
-        return Table(title, rows, [self._method()])
+        return Table(title, rows, [self._method(), *self.caveats])
 
     def to_latex(self, title: str = "Results") -> str:
         """A row for each system and a column for each metric, as `mean ± sd` over seeds. It needs booktabs."""
@@ -87,7 +90,7 @@ class Comparison:
                 if system in self.differences and self.differences[system][metric].p < 0.05:
                     row[metric] += "†"
             rows.append(row)
-        return as_latex(Table(title, rows, [self._method(), "† marks p < 0.05."]))
+        return as_latex(Table(title, rows, [self._method(), "† marks p < 0.05.", *self.caveats]))
 
     def _seed_cells(self, system: str, metric: str) -> dict[str, Any]:
         if system not in self.by_seed:
@@ -126,3 +129,7 @@ def difference_cells(difference: Difference) -> dict[str, Any]:
 
 def _number(value: float) -> float | None:
     return None if np.isnan(value) else value  # JSON has no NaN
+
+
+def fitted_caveat(fitted: int, queries: int) -> str:
+    return f"{fitted:,} of the {queries:,} queries were used in fitting, so these figures are optimistic."

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor, nn
+
+from priorlab.core.score_curve import ScoreCurve
 
 
 class Composer(nn.Module):
     """Fitted as log-odds, `scale·s/σ + Σ λ·u/σ`, where each σ is a spread within queries.
 
     So λ is the log-odds of relevance that one standard deviation of its prior is worth, whatever the units of
-    either. Scores are served in the likelihood's own units, so that every λ at 0 leaves them untouched.
+    either. Scores are served in the units of the likelihood's curve, which is usually the identity.
     """
 
     def __init__(self, names: Sequence[str], spreads: Sequence[float] | None = None) -> None:
@@ -20,6 +23,7 @@ class Composer(nn.Module):
         super().__init__()
         self.names = list(names)
         self.spreads = [float(spread) for spread in spreads or [1.0] * (1 + len(names))]
+        self.curve = ScoreCurve()  # which `s` goes through first
         self.coefficients = nn.Parameter(torch.tensor([1.0] + [0.0] * len(names), dtype=torch.float64))
 
     def forward(self, standardised: Tensor, names: Sequence[str] | None = None) -> Tensor:
@@ -66,7 +70,13 @@ class Composer(nn.Module):
 
     def state(self) -> dict[str, Any]:
         """As JSON, for `restore`."""
-        return {"names": self.names, "spreads": self.spreads, "coefficients": self.coefficients.tolist()}
+        curve = {key: list(value) if isinstance(value, tuple) else value for key, value in vars(self.curve).items()}
+        return {
+            "names": self.names,
+            "spreads": self.spreads,
+            "coefficients": self.coefficients.tolist(),
+            "curve": curve,
+        }
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Composer":
@@ -78,8 +88,14 @@ class Composer(nn.Module):
         return self.state()
 
     def set_extra_state(self, state: Mapping[str, Any]) -> None:
-        self.spreads = list(state["spreads"])
-        self.coefficients.data.copy_(torch.tensor(state["coefficients"], dtype=torch.float64))
+        spreads, coefficients = np.array(state["spreads"], float), np.array(state["coefficients"], float)
+        if not spreads.shape == coefficients.shape == self.coefficients.shape:
+            raise ValueError("each prior needs one spread and one λ")
+        if not (np.isfinite([spreads, coefficients]).all() and (spreads > 0).all() and coefficients[0] > 0):
+            raise ValueError("each λ must be finite, and the scale and the spreads positive")
+        self.spreads = spreads.tolist()
+        self.curve = TypeAdapter(ScoreCurve).validate_python(state.get("curve", {}))  # version 1 has none
+        self.coefficients.data.copy_(torch.from_numpy(coefficients))
 
     def _column(self, name: str) -> int:
         return 1 + self.names.index(name)

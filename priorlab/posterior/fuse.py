@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
+from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.rerank import EARLIER, Rerank
 from priorlab.posterior.stage import Additive, Request, Stage, added
@@ -27,7 +28,8 @@ class FittedFusion:
 class Fuse(Additive):
     """Each λ is learned unless `weights` fixes it, and non-negative unless it is named in `signed`.
 
-    `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled.
+    `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled. `curve` is the way from the incoming score
+    to log-odds: `auto` learns it for a run file, a hybrid or a likelihood of your own, and is else the identity.
     """
 
     fitted: FittedFusion
@@ -39,14 +41,16 @@ class Fuse(Additive):
         signed: list[str] | None = None,
         carry: bool = False,
         gamma: float | None = None,
+        curve: Literal["auto"] | CurveName = "auto",
     ) -> None:
-        if gamma is not None and (weights or signed or carry):
-            raise SettingError(("gamma",), "is raw, and cannot go with weights, signed or carry")
+        if gamma is not None and (weights or signed or carry or curve not in ("auto", "identity")):
+            raise SettingError(("gamma",), "is raw, and cannot go with weights, signed, carry or a curve")
         self.chosen = priors
         self.fixed = weights or {}
         self.signed = signed or []
         self.carry = carry
         self.gamma = gamma
+        self.curve_name = curve
         self.needs_dev = gamma is None
 
     def names(self, priors: PriorSet) -> list[str]:
@@ -64,6 +68,11 @@ class Fuse(Additive):
     @property
     def composer(self) -> Composer:
         return self.fitted.composer
+
+    @property
+    def served_curve(self) -> ScoreCurve:
+        """With every λ at 0, the scores stay exactly the likelihood's."""
+        return self.composer.curve if any(self.composer.weights.values()) else ScoreCurve()
 
     def with_weights(self, weights: Mapping[str, float]) -> "Fuse":
         """A fitted copy, in which these λ are changed."""
@@ -87,14 +96,14 @@ class Fuse(Additive):
         terms = self.terms(ranking.rows, request.context, request.priors)
         if self.carry:
             terms |= self.composer.terms({EARLIER: ranking.extras[EARLIER]})
-        return added(ranking, terms, request.explain)
+        return added(on_curve(ranking, self.served_curve), terms, request.explain)
 
     def without_priors(self) -> Stage | None:
         if not self.carry:
             return None
         fixed = {name: weight for name, weight in self.fixed.items() if name == EARLIER}
         signed = [name for name in self.signed if name == EARLIER]
-        return Fuse([], fixed, signed, carry=True)
+        return Fuse([], fixed, signed, carry=True, curve=self.curve_name)
 
     def fitted_as_json(self) -> dict[str, Any]:
         fitted = self.fitted
@@ -106,6 +115,13 @@ class Fuse(Additive):
     def _active(self) -> list[str]:
         """A prior whose λ is 0 is never run."""
         return [name for name, weight in self.composer.weights.items() if weight and name != EARLIER]
+
+
+def on_curve(ranking: Candidates, curve: ScoreCurve) -> Candidates:
+    """In the same order. Any earlier terms become one."""
+    if curve.is_identity:
+        return ranking
+    return Candidates(ranking.rows, curve(ranking.scores), {}, ranking.extras)
 
 
 def _require_among(key: str, given: list[str], allowed: list[str]) -> None:

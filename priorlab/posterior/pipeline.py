@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,8 @@ from priorlab.core.candidates import Candidates, gather_queries
 from priorlab.core.component import build
 from priorlab.core.console import progress
 from priorlab.core.context import Context
-from priorlab.core.errors import SettingError, under_key
+from priorlab.core.errors import PriorlabError, SettingError, under_key
+from priorlab.core.score_curve import CurveName
 from priorlab.data.collection import Collection
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.posterior.fuse import Fuse
@@ -58,6 +59,38 @@ class Pipeline:
         """The stages straight after `retrieve` that only add to a score."""
         leading = takewhile(lambda entry: isinstance(entry[1], Additive), self.later.items())
         return {name: stage for name, stage in leading if isinstance(stage, Additive)}
+
+    def curve_name(self, fusion: str | None = None) -> Literal["auto"] | CurveName | None:
+        """The curve to learn for the scores that reach a fusion, or else the first likelihood's; None for none."""
+        likelihood, fuse = self.likelihood, None
+        for name, stage in self.later.items():
+            if isinstance(stage, Rerank):
+                if fusion is None:
+                    break
+                likelihood = stage.likelihood
+            if isinstance(stage, Fuse) and fusion in (None, name):
+                fuse = stage
+                break
+        asked = fuse.curve_name if fuse else "auto"
+        if fuse and fuse.gamma is not None:
+            return None
+        if self.retrieve.whole_corpus and likelihood is self.likelihood:
+            if asked not in ("auto", "identity"):
+                raise SettingError(("curve",), "must be identity for a search of the whole corpus")
+            asked = "identity"
+        if not likelihood.needs_curve and asked in ("auto", "identity"):
+            return None
+        return asked
+
+    def require_plain_sum(self, purpose: str) -> None:
+        """Only the identity lets the priors be added where priorlab does not see the scores first."""
+        for name, stage in self.additive.items():
+            if isinstance(stage, Fuse) and not stage.served_curve.is_identity:
+                raise PriorlabError(
+                    f"this run puts the likelihood's scores on a {stage.served_curve.name} curve before it adds the "
+                    f"priors, which {purpose} cannot do. Use `priorlab rerank`; or train on scores that your ranker "
+                    f"has made log-odds; or accept a smaller gain with --stages.{name}.curve identity"
+                )
 
     def bind(self, collection: Collection) -> None:
         self.likelihood.bind(collection)

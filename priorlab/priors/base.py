@@ -14,8 +14,10 @@ from priorlab.core.component import Component, build, built_in_name, require_imp
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
+from priorlab.inference.consent import check_code
 from priorlab.priors.state import freeze, make_saved_layers, restore, weights_of
-from priorlab.storage.atomic import atomic_folder
+from priorlab.priors.trained_on import TrainedOn
+from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest, write_manifest
 
@@ -35,6 +37,7 @@ class Prior(nn.Module, Component):
     is_loaded = False  # from a saved folder
     is_prepared = False  # if so, training starts from its weights as they are
     saved_in: Path | None = None  # set by a loaded prior that its spec and `state_dict` could not make again
+    trained_on = TrainedOn()
     learning_rate = 0.05
     scale = "log-odds"  # what its numbers are, as a score store records it
 
@@ -104,9 +107,12 @@ class Prior(nn.Module, Component):
         return scores
 
     def save(self, folder: str | Path) -> None:
+        """The folder must be new, empty, or an earlier prior's."""
         require_importable(self)
+        check_replaceable(Path(folder), True, "prior.json")
         with atomic_folder(Path(folder)) as draft:
             self.write_state(draft)
+            self.trained_on.write(draft)
             write_manifest(draft, "prior", {"spec": self.spec()})
 
     def write_state(self, folder: Path) -> None:
@@ -117,11 +123,18 @@ class Prior(nn.Module, Component):
         restore(self, load_file(folder / "weights.safetensors"))
 
 
-def load_prior(folder: str | Path) -> Prior:
-    """A saved prior, frozen."""
+def load_prior(folder: str | Path, *, trust_code: bool = False) -> Prior:
+    """A saved prior, frozen. `trust_code` lets code that came with it run."""
+    check_code(Path(folder), trust_code)
+    return load_checked_prior(folder)
+
+
+def load_checked_prior(folder: str | Path) -> Prior:
+    """One that this process saved, or whose run has passed `check_code`."""
     prior = build(read_manifest(Path(folder), "prior")["spec"], Prior)
     try:
         prior.read_state(Path(folder))
+        prior.trained_on = TrainedOn.read(Path(folder))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise PriorlabError(f"{folder} is damaged, or its class has changed: {error}") from None
     prior.is_loaded = prior.is_prepared = True

@@ -16,7 +16,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.load import load_collection
-from priorlab.priors.base import Prior, load_prior, open_prior
+from priorlab.priors.base import Prior, load_checked_prior, open_prior
 
 
 def check_prior(prior: Any, data: Any = "demo") -> None:
@@ -53,7 +53,7 @@ def check_trained(prior: Prior, collection: Collection) -> None:
         )
     with tempfile.TemporaryDirectory() as scratch:
         prior.save(Path(scratch) / "prior")
-        loaded = load_prior(Path(scratch) / "prior")
+        loaded = load_checked_prior(Path(scratch) / "prior")
         loaded.bind(evidence)
         require(
             loaded.scores(rows, context),

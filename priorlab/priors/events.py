@@ -70,7 +70,7 @@ def _sums(
             sums[entry, 0] = totals[start + seen - 1, 0]
             dated = seen if own[seen - 1] < _UNDATED else np.searchsorted(own, _UNDATED)
             if dated:
-                age = (now if np.isinf(at[entry]) else at[entry]) - own[dated - 1]
+                age = max(0.0, (now if np.isinf(at[entry]) else at[entry]) - own[dated - 1])
                 for kind in range(1, len(rates)):
                     sums[entry, kind] = totals[start + dated - 1, kind] * np.exp(-rates[kind] * age)
     return sums

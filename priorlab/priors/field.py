@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from priorlab.core.console import notice
 from priorlab.core.context import Context
+from priorlab.core.outliers import tamed
 from priorlab.data.collection import Evidence
 from priorlab.data.layouts import plain_name
 from priorlab.priors.base import Prior
@@ -41,6 +43,10 @@ class Field(Prior):
             return
         hint = ". For a column of names or labels, set kind: category"
         self._numbers = self.corpus.numbers(self.column, hint)
+        if self.head is None:
+            self._numbers, wild = tamed(self._numbers)
+            if wild:
+                notice(f"{wild:,} values of {self.column} lie far beyond all the others, and count as the nearest")
         known = np.count_nonzero(~np.isnan(self._numbers))
         self._mean = float(np.nan_to_num(np.nansum(self._numbers) / max(1, known)))
 

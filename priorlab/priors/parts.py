@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from priorlab.core.arrays import find
+from priorlab.core.outliers import tamed
 from priorlab.data.corpus import Corpus
 from priorlab.priors.base import look_up
 from priorlab.storage.digest import text_keys
@@ -31,13 +32,12 @@ class Curve(nn.Module):
         known = values[~np.isnan(values)]
         if not len(known):
             known = np.zeros(1)
+        # The ends are values that occur, and never the most extreme, which may be wild.
+        low, high = np.quantile(known, 0.001, method="higher"), np.quantile(known, 0.999, method="lower")
+        if not low < high:  # nearly all the values are equal
+            low, high = known.min(), known.max()
         steps = np.linspace(0, 1, len(self.bends) + 1)
-        if by_quantile:
-            knots = np.quantile(known, steps)
-        else:
-            knots = np.interp(steps, (0, 1), np.quantile(known, (0.001, 0.999)))
-            if not knots[0] < knots[-1]:  # nearly all the values are equal
-                knots = np.array([known.min(), known.max()])
+        knots = np.quantile(tamed(known)[0].clip(low, high), steps) if by_quantile else low + steps * (high - low)
         self.knots = torch.tensor(np.unique(knots))
 
     def place(self, values: np.ndarray) -> np.ndarray:

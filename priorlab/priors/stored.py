@@ -11,6 +11,7 @@ from priorlab.core.arrays import find
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
+from priorlab.core.outliers import tamed
 from priorlab.data import tables
 from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.dates import parse_moment
@@ -67,7 +68,10 @@ class Stored(Prior):
             )
         keys = text_keys(store.ids)
         by_key = np.argsort(keys)
-        self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(store.scores[by_key].astype(float))
+        values, wild = tamed(store.scores[by_key].astype(float))
+        if wild:
+            notice(f"{self.path.name}: {wild:,} scores lie far beyond all the others, and count as the nearest")
+        self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(values)
         place = find(keys[by_key], self.corpus.keys)
         then = store.text_keys[by_key][place]
         if stale := int(((place >= 0) & (then != 0) & (then != self.corpus.text_keys) & (self.corpus.words > 0)).sum()):

@@ -13,9 +13,9 @@ from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError
 from priorlab.report.plots import draw, require_format
 from priorlab.report.sections import examples, learned_findings, result_findings
-from priorlab.report.table_files import write_table
+from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
-from priorlab.storage.atomic import atomic_file
+from priorlab.storage.atomic import write_own_files
 from priorlab.storage.manifest import has_manifest
 
 _ANALYSES = {"Ablations": "ablate", "Audits": "audit"}
@@ -41,8 +41,9 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         else:
             lacking.append(job)
     images: dict[str, str] = {}
+    files: dict[Path, bytes] = {}
     for findings in sections.values():
-        images |= _write_files(findings, run.folder, split.lower(), plots)
+        images |= _add_files(files, findings, split.lower(), plots)
     loader = jinja2.PackageLoader("priorlab", "report")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.get_template("page.html")
@@ -65,20 +66,19 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         config=yaml.safe_dump(shown, sort_keys=False, allow_unicode=True),
         version=version("priorlab"),
     )
-    with atomic_file(run.folder / "report.html") as draft:
-        draft.write_text(page, encoding="utf-8")
+    write_own_files(run.folder, files | {Path("report.html"): page.encode()})
     return run.folder / "report.html"
 
 
-def _write_files(findings: Findings, folder: Path, split: str, formats: Sequence[str]) -> dict[str, str]:
+def _add_files(files: dict[Path, bytes], findings: Findings, split: str, formats: Sequence[str]) -> dict[str, str]:
     """Each chart's SVG comes back in base64."""
     images = {}
     for name, table in findings.tables.items():
-        write_table(table, folder / "tables" / split, name, with_text=name not in findings.charts)
+        for file, content in table_files(table, name, with_text=name not in findings.charts).items():
+            files[Path("tables", split, file)] = content
     for name, chart in findings.charts.items():
         drawn = {file_format: draw(findings.tables[name], chart, file_format) for file_format in {"svg", *formats}}
         images[name] = base64.b64encode(drawn["svg"]).decode()
         for file_format in formats:
-            with atomic_file(folder / "plots" / split / f"{name}.{file_format}") as draft:
-                draft.write_bytes(drawn[file_format])
+            files[Path("plots", split, f"{name}.{file_format}")] = drawn[file_format]
     return images

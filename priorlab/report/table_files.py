@@ -3,12 +3,10 @@
 import csv
 import io
 import re
-from pathlib import Path
 from typing import Any
 
 from priorlab.core.latex import as_latex
 from priorlab.core.table import Table
-from priorlab.storage.atomic import atomic_file
 
 
 def as_csv(table: Table) -> str:
@@ -19,14 +17,13 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def write_table(table: Table, folder: Path, name: str, with_text: bool = True) -> None:
-    texts = {"csv": as_csv(table)}
+def table_files(table: Table, name: str, with_text: bool = True) -> dict[str, bytes]:
+    """By file name."""
+    texts = {f"{name}.csv": as_csv(table)}
     if with_text:
-        texts["md"] = f"{table}\n"
-        texts["tex"] = as_latex(table)
-    for suffix, text in texts.items():
-        with atomic_file(folder / f"{name}.{suffix}") as draft:
-            draft.write_text(text, encoding="utf-8", newline="")
+        texts[f"{name}.md"] = f"{table}\n"
+        texts[f"{name}.tex"] = as_latex(table)
+    return {file: text.encode() for file, text in texts.items()}
 
 
 def _inert(cell: Any) -> Any:

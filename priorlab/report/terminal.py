@@ -1,12 +1,11 @@
 """Tables and findings on standard output. Users' text is never read as markup or as an escape sequence."""
 
-import re
-
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
+from priorlab.core.errors import printable
 from priorlab.core.table import Table
 
 
@@ -33,4 +32,4 @@ def _grid(table: Table) -> Grid:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style)
+    return Text(printable(text), style)

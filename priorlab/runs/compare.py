@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.component import suggestion
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.keywords import ReadKeywords
 from priorlab.data.source import Source
-from priorlab.data.trec import read_run_file
-from priorlab.metrics.comparison import Comparison
+from priorlab.data.trec import fitted_queries_in, read_run_file, scores_rise_with_rank
+from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
@@ -76,7 +77,9 @@ def compare(
         for name, own in seeds.items()
         if len(own) > 1
     }
-    return Comparison(judge.query_ids, values, test, correction, judge.users, by_seed)
+    return Comparison(
+        judge.query_ids, values, test, correction, judge.users, by_seed, list(dict.fromkeys(judge.caveats))
+    )
 
 
 class _Judge:
@@ -85,6 +88,7 @@ class _Judge:
     def __init__(self, judged: pl.DataFrame | None, measures: list[Measure], split: str, source: Source) -> None:
         self.given, self.measures, self.split, self.source = judged, measures, split, source
         self.first: Ranked | None = None
+        self.caveats: list[str] = []
 
     @property
     def judged(self) -> pl.DataFrame:
@@ -109,8 +113,17 @@ class _Judge:
     def of(self, entry: Any, name: str) -> Values:
         judged = self.judged
         if not is_run(entry):
-            return evaluate_lines(read_run_file(entry, self.source), judged, self.measures, name)
+            return self._of_run_file(entry, name)
         ranked = self.first if self.first and self.first.entry is entry else Ranked.of(entry, self.split)
         if self.given is None and not ranked.judged.equals(judged):
             raise PriorlabError(f"{ranked.folder} has other {self.split} queries or judgments than the first run")
+        self.caveats += [f"{name}: {caveat}" for caveat in ranked.caveats]
         return evaluate_lines(ranked.posterior, judged, self.measures, name)
+
+    def _of_run_file(self, run_file: Any, name: str) -> Values:
+        values = evaluate_lines(read_run_file(run_file, self.source), self.judged, self.measures, name)
+        if scores_rise_with_rank(run_file, self.source):
+            notice(f"{name}: its scores rise with its rank column. As in trec_eval, the highest score comes first")
+        if fitted := fitted_queries_in(run_file, self.source).intersection(self.query_ids):
+            self.caveats.append(f"{name}: {fitted_caveat(len(fitted), len(self.query_ids))}")
+        return values

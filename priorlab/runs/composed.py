@@ -14,6 +14,7 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
     pipeline, priors = run.model.posterior, run.model.priors
     if not pipeline.additive and not pipeline.corpus_prunes:
         raise PriorlabError(f"{run.folder} adds no prior straight after retrieval, so there is nothing to store")
+    pipeline.require_plain_sum("an export of one number a document")
     by_time, by_user = pipeline.depends_on(priors, list(pipeline.additive.values()))
     if by_user:
         personal = [name for name in priors.names if priors[name].uses_user]

@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-import numpy as np
 import polars as pl
 
 from priorlab.build.config import Config, Evaluation
@@ -25,13 +24,14 @@ from priorlab.data.queries import Queries
 from priorlab.evaluate.evaluation import Assignment, evaluate_parts
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.weights_table import weights_table
+from priorlab.inference.consent import check_code
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
 from priorlab.runs.tracking import Tracker, tracking
-from priorlab.serve.adjust import adjust, open_data, updated
-from priorlab.serve.rerank import rerank
+from priorlab.serve.adjust import adjust, open_data, updated, warn_if_harmful
+from priorlab.serve.rerank import known_queries, rerank
 from priorlab.serve.search import hits, recommender, searched
 from priorlab.storage.manifest import read_manifest
 
@@ -56,9 +56,10 @@ class Run:
     is_adjusted: bool = False
 
     @classmethod
-    def load(cls, folder: "Run | str | Path", data: Any = None) -> "Run":
+    def load(cls, folder: "Run | str | Path", data: Any = None, *, trust_code: bool = False) -> "Run":
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder, "run")
+        check_code(folder, trust_code)
         settings = find_run_files(manifest["config"], folder.resolve())
         config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
         likelihood = build(config.likelihood, Likelihood)
@@ -103,7 +104,10 @@ class Run:
         if not weights and whole_corpus is None and as_of is None:
             return self
         posterior = adjust(self.model.posterior, weights or {}, whole_corpus, as_of)
-        return replace(self, model=replace(self.model, posterior=posterior), is_adjusted=True)
+        model = replace(self.model, posterior=posterior)
+        if weights:
+            warn_if_harmful(model, self.collection, list(weights), self.config.training.metric)
+        return replace(self, model=model, is_adjusted=True)
 
     def evaluate(
         self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Unpack[Statistics]
@@ -162,10 +166,8 @@ class Run:
             for message in read_manifest(self.folder, "run")["notices"]:
                 notice(message)
             assignments = self.assignments(split)
-            results = evaluate_parts(assignments, self.collection, settings, split)
-            if self.model.is_idle and not all(model.is_idle for model, _ in assignments):
-                notice(f"to serve the folds' mean λ, give rerank, search or export: {_mean_weights(assignments)}")
-                results = replace(results, caveat="That is the folds' doing: every λ of the saved model is 0.")
+            caveats = self._disagreement(assignments)
+            results = evaluate_parts(assignments, self.collection, settings, split, caveats)
             return results, notices
 
     def assignments(self, split: str) -> list[Assignment]:
@@ -182,19 +184,34 @@ class Run:
             part = by_role
         else:
             part = whole_split(self.collection, name, self.config.where)
-        fitted_on = pl.concat([partition.train.queries.ids, partition.dev.queries.ids])
-        if seen := int(np.sum(part.queries.ids.is_in(fitted_on.implode()).to_numpy())):
-            notice(
-                f"{seen:,} of the {len(part.queries):,} queries of {split} were used in fitting, "
-                "so its figures are optimistic"
-            )
         return [Assignment(self.model, part)]
 
     shares = assignments  # its released name
 
+    def caveats(self, split: str) -> list[str]:
+        """What must be said beside any figure on this split."""
+        return evaluate_parts(
+            self.assignments(split), self.collection, self.config.evaluation, split
+        ).comparison.caveats
+
+    def fitted_among(self, query_ids: pl.Series, queries: Any = None) -> list[str]:
+        """Those that fitted the model. `queries`, as in `rerank`, tells a new query from an old one of the same id."""
+        asked = known_queries(self.collection, self.config, queries).with_ids(query_ids)
+        return asked.ids.filter(self.model.was_fitted_on(asked, self.collection.qrels)).to_list()
+
     def tracking(self, job: str) -> AbstractContextManager[Tracker]:
         wandb = self.config.wandb.model_copy(update={"name": f"{self.config.wandb.name}-{job}"})
         return tracking(self.folder, wandb, job, self.config.model_dump(mode="json"), self.folder.parent)
+
+    def _disagreement(self, assignments: Sequence[Assignment]) -> list[str]:
+        """Version 1 fitted the λ that it serves apart from the folds', whose figures it reports."""
+        folds_are_idle = all(model.is_idle for model, _ in assignments)
+        if self.model.is_idle == folds_are_idle:
+            return []
+        notice(f"to serve the folds' mean λ, give rerank, search or export: {_mean_weights(assignments)}")
+        if folds_are_idle:
+            return ["That is the folds' doing: the saved model has a λ that is not 0, and was never measured."]
+        return ["That is the folds' doing: every λ of the saved model is 0."]
 
     @cached_property
     def _folds(self) -> list[Model]:
@@ -208,9 +225,12 @@ class Run:
         return recommender(self.model.posterior, self.collection)
 
 
-def load(folder: Run | str | Path, data: Any = None) -> Run:
-    """Open a saved run. With `data`, a newer state of the collection takes the place of the one that it keeps."""
-    return Run.load(folder, data)
+def load(folder: Run | str | Path, data: Any = None, *, trust_code: bool = False) -> Run:
+    """Open a saved run. With `data`, a newer state of the collection takes the place of the one that it keeps.
+
+    `trust_code` lets code inside the run's folder run, and a model's own code be downloaded.
+    """
+    return Run.load(folder, data, trust_code=trust_code or isinstance(folder, Run))
 
 
 def opened(run: Run | str | Path) -> Run:

@@ -30,6 +30,7 @@ class Ranked:
     posterior: pl.DataFrame
     judged: pl.DataFrame
     users: np.ndarray | None
+    caveats: list[str]
 
     @classmethod
     def of(cls, entry: Any, split: str) -> "Ranked":
@@ -41,7 +42,15 @@ class Ranked:
             ranking_frame(results.queries.ids.cast(pl.Categorical), run.collection.corpus.ids, ranking)
             for ranking in results.rankings.values()
         )
-        return cls(entry, run.folder, likelihood, posterior, results.qrels, results.comparison.users)
+        return cls(
+            entry,
+            run.folder,
+            likelihood,
+            posterior,
+            results.qrels,
+            results.comparison.users,
+            results.comparison.caveats,
+        )
 
 
 def is_run(entry: Any) -> bool:

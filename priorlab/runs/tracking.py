@@ -15,6 +15,7 @@ from priorlab.build.model import model_folder
 from priorlab.build.settings import Wandb
 from priorlab.core.console import log
 from priorlab.core.table import Table
+from priorlab.storage import ownership
 
 if TYPE_CHECKING:  # Lightning takes seconds to import, and most commands log to no logger
     from lightning.pytorch.loggers import Logger, WandbLogger
@@ -109,6 +110,8 @@ def tracker_of(
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        ownership.record(path.parent, [Path(path.name)])
     handler, level = logging.FileHandler(path, encoding="utf-8"), log.level
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.addHandler(handler)

@@ -23,7 +23,7 @@ from priorlab.runs.run import Run
 from priorlab.scoring.job import ScoreJob
 from priorlab.scoring.on_ray import score_on_ray
 from priorlab.storage import qualcache
-from priorlab.storage.atomic import atomic_folder, check_replaceable, sole_writer, unfinished
+from priorlab.storage.atomic import atomic_folder, check_replaceable, remove_if_empty, sole_writer, unfinished
 from priorlab.storage.manifest import has_manifest, read_manifest
 from priorlab.storage.score_store import ScoreStore
 
@@ -122,9 +122,10 @@ def _score_texts(
     scores, new = job.complete(earlier, work)
     log.info("Scored %s documents; %s were already done.", f"{new:,}", f"{len(scores) - new:,}")
     store = _written(_store(prior, collection, scores, fingerprint=fingerprint), out)
-    shutil.rmtree(unfinished(out) / _PARTS)
-    if not any(unfinished(out).iterdir()):
-        unfinished(out).rmdir()
+    for folder in job.folder.parent.glob("[0-9a-f]" * len(fingerprint)):  # another model's parts too
+        shutil.rmtree(folder)
+    remove_if_empty(job.folder.parent)
+    remove_if_empty(unfinished(out))
     return store
 
 

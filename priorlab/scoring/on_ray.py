@@ -14,7 +14,7 @@ import torch
 from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError, require
 from priorlab.data.collection import Collection
-from priorlab.priors.base import load_prior
+from priorlab.priors.base import load_checked_prior
 from priorlab.priors.text import TextPrior
 from priorlab.scoring.job import ScoreJob
 
@@ -30,7 +30,7 @@ CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
 class _Worker:
     def __init__(self, folder: Path, collection: Path, threads: int) -> None:
         torch.set_num_threads(threads)
-        prior = load_prior(folder / "prior")
+        prior = load_checked_prior(folder / "prior")
         assert isinstance(prior, TextPrior)
         self.job = ScoreJob(prior, Collection.open(collection).corpus, folder)
         self.rows = np.load(folder / "rows.npy", mmap_mode="r")

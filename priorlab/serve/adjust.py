@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from priorlab.build.model import Model
 from priorlab.core.component import suggestion
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
 from priorlab.data.source import Source
+from priorlab.metrics.measures import Measure
 from priorlab.posterior.pipeline import Pipeline
+from priorlab.posterior.veto import Dev
 
 
 def open_data(data: Any, source: Source) -> Collection:
@@ -50,4 +53,20 @@ def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool 
             raise PriorlabError(f"cannot set '{prior}' to {weight}{suggestion(prior, known)}")
     if fuse:
         pipeline = pipeline.with_stages({name: fuse.with_weights(weights)})
+    if retrieve.whole_corpus:
+        pipeline.require_plain_sum("a search of the whole corpus")
     return pipeline.with_stages({pipeline.retrieve_name: retrieve})
+
+
+def warn_if_harmful(model: Model, collection: Collection, set_by_hand: list[str], metric: str) -> None:
+    """Of the first fusion's λ, where dev's judgments can say so without a model being run."""
+    pipeline, part = model.posterior, model.partition.dev
+    name, fuse = next(iter(pipeline.fusions.items()))
+    has_candidates = pipeline.likelihood.only_known_queries or not pipeline.likelihood.is_tied_to_data
+    if name not in pipeline.additive or part.split not in collection.splits or not has_candidates:
+        return
+    if any(fuse.composer.weights[prior] for prior in set_by_hand):
+        request = model.request(part.queries)
+        ranking = pipeline.candidates(request)
+        dev = Dev(ranking, fuse.columns(ranking, request), part.judgments(collection), Measure.parse(metric))
+        dev.warn_of_harm(fuse.composer, set_by_hand)

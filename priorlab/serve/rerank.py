@@ -15,7 +15,7 @@ from priorlab.data.layouts import QUERIES
 from priorlab.data.queries import Queries
 from priorlab.data.source import Source
 from priorlab.data.tables import reader
-from priorlab.data.trec import ranking_frame, read_run_file, require_overlap
+from priorlab.data.trec import ranking_frame, read_run_file, require_overlap, scores_rise_with_rank
 from priorlab.evaluate.evaluation import count_missing
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.posterior.fuse import Fuse
@@ -31,8 +31,11 @@ def rerank(
 ) -> pl.DataFrame:
     lines = read_run_file(run_file, source)
     asked = _queries_of(lines, collection, source, queries)
-    trained_on = model.posterior.likelihood
-    likelihood = RunFile.of(lines, trained_on.multiplier if isinstance(trained_on, RunFile) else 1.0)
+    likelihood = RunFile.of(lines, model.posterior.likelihood)
+    if not likelihood.lower_is_better and scores_rise_with_rank(run_file, source):
+        notice("this run file's scores rise with its rank column, but those that λ was fitted to fall; negate them")
+    if fitted := int(model.was_fitted_on(asked, collection.qrels).sum()):
+        notice(f"{fitted:,} of the {len(asked):,} queries were used in fitting, so any figure on them is optimistic")
     if model.is_idle:
         notice("every λ is 0, so the priors change no ranking")
 
@@ -55,8 +58,13 @@ def rerank(
     return ranking_frame(asked.ids, widened.corpus.ids, pipeline.rank(Request(asked, model.priors)))
 
 
+def known_queries(collection: Collection, source: Source, queries: Any) -> Queries:
+    """From a file or DataFrame; by default, the collection's."""
+    return collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
+
+
 def _queries_of(lines: pl.DataFrame, collection: Collection, source: Source, queries: Any) -> Queries:
-    known = collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
+    known = known_queries(collection, source, queries)
     asked = known.with_ids(lines["query"])
     if queries is not None:
         require_overlap(known.ids, asked.ids, "the queries", "those of the run file")
@@ -70,7 +78,10 @@ def _compare_scales(pipeline: Pipeline, retrieved: Candidates) -> None:
     fuse = next((stage for stage in pipeline.additive.values() if isinstance(stage, Fuse)), None)
     if fuse is None or retrieved.depth < 2 or len(retrieved) < _ENOUGH_QUERIES:
         return
-    ratio = spread(retrieved.scores, retrieved.valid) / fuse.fitted.incoming_spread
+    curve = fuse.composer.curve
+    if curve.inliers:  # this file's own, since the old ones would hide another scale
+        curve = curve.with_inliers_of(retrieved.scores[retrieved.valid])
+    ratio = spread(curve.for_fitting(retrieved.scores), retrieved.valid) / fuse.fitted.incoming_spread
     if not 1 / _SAME_SCALE < ratio < _SAME_SCALE:
         notice(
             f"this run file's scores spread {ratio:.3g} times as far as those that λ was fitted to. If it is "

@@ -1,15 +1,19 @@
-"""Writes that are whole or absent, whenever the process dies."""
+"""Writes that are whole or absent, whenever the process dies, and that lose no file of the user's."""
 
+import filecmp
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from priorlab.core.errors import PriorlabError
+from priorlab.storage import ownership
+
+_LINKED_FROM = 2**28  # bytes. A smaller file is copied, so that damage to the cache cannot reach a run.
 
 
 @contextmanager
@@ -37,17 +41,43 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def publish(draft: Path, path: Path) -> None:
-    """Move a finished folder into place. What was there goes only once that has happened."""
-    for file in draft.rglob("*"):
-        if file.is_file():
-            _flush(file)
+def publish(draft: Path, path: Path, inputs: Collection[Path] = (), unlisted: Collection[Path] = ()) -> None:
+    """Move a finished folder into place. Of what was there, only the files that priorlab wrote go.
+
+    Those among `inputs` stay too. `unlisted` are the entries of the draft that priorlab did not write.
+    """
     path = path.resolve()
-    old = _draft(path)
-    if path.exists():
-        path.rename(old)
-    draft.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+    recover(path)
+    held = ownership.entries(path)
+    users = held - ownership.written_files(path)
+    read = {entry for entry in held - users if path / entry in inputs and not (draft / entry).exists()}
+    for entry in sorted(users):
+        if _collides(path / entry, draft / entry):
+            raise PriorlabError(f"{path / entry} is not priorlab's, and is in the way; move it, and repeat the command")
+    ownership.record(draft, (ownership.entries(draft) | read) - users - set(unlisted))
+    flush_folder(draft)
+    for entry in users | read:
+        _carry(path / entry, draft / entry)
+    _swap(draft, path)
+
+
+def recover(path: Path) -> None:
+    """Put back a folder that was being replaced when its writer was killed."""
+    path = path.resolve()
+    if not path.exists() and _previous(path).is_dir():
+        with suppress(OSError):  # another process was first
+            _previous(path).rename(path)
+
+
+def write_own_files(folder: Path, contents: Mapping[Path, bytes]) -> None:
+    """Add files to a published folder, by their paths in it. They replace only files that priorlab wrote."""
+    for entry in sorted(contents.keys() - ownership.written_files(folder)):
+        if (folder / entry).exists():
+            raise PriorlabError(f"{folder / entry} is not priorlab's, and is in the way; move it")
+    ownership.record(folder, contents)
+    for entry, content in contents.items():
+        with atomic_file(folder / entry) as draft:
+            draft.write_bytes(content)
 
 
 def unfinished(path: Path) -> Path:
@@ -68,27 +98,88 @@ def sole_writer(path: Path) -> Iterator[None]:
         yield
 
 
-def check_replaceable(path: Path, overwrite: bool, marker: str | None = None) -> None:
-    """Refuse to replace anything unasked, and ever to replace a folder that lacks our `marker` file."""
-    if not path.exists() or (marker and path.is_dir() and not any(path.iterdir())):
+def check_replaceable(path: Path, overwrite: bool, manifest: str | None = None) -> None:
+    """Refuse to replace anything unasked, and ever to replace a folder that lacks this manifest of priorlab's."""
+    recover(path)
+    if not path.exists() or (manifest and path.is_dir() and not any(path.iterdir())):
         return
-    if not (path / marker if marker else path).is_file():
+    is_same_kind = ownership.format_version(path / manifest) if manifest else path.is_file()
+    if not is_same_kind:
         raise PriorlabError(f"{path} exists and holds something else; choose another --out")
     if not overwrite:
         raise PriorlabError(f"{path} exists; pass --overwrite to replace it, or choose another --out")
 
 
-def link_folder(source: Path, target: Path) -> None:
-    """Copy a folder of files that never change, as hard links where the file system allows."""
-
-    def link(old: str, new: str) -> None:
-        try:
-            os.link(old, new)
-        except OSError:
-            shutil.copyfile(old, new)
-
+def copy_folder(source: Path, target: Path) -> None:
+    """Of files that never change. A large one is a hard link where the file system allows."""
     with atomic_folder(target) as draft:
-        shutil.copytree(source, draft, copy_function=link, dirs_exist_ok=True)
+        for file in source.iterdir():
+            if file.name.startswith("."):
+                continue
+            if file.stat().st_size >= _LINKED_FROM:
+                _link(file, draft / file.name)
+            else:
+                shutil.copyfile(file, draft / file.name)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def flush_folder(folder: Path) -> None:
+    for file in folder.rglob("*"):
+        if file.is_file():
+            _flush(file)
+
+
+def _swap(draft: Path, path: Path) -> None:
+    previous = _previous(path)
+    for is_last_try in (False, False, True):
+        if path.exists():
+            shutil.rmtree(previous, ignore_errors=True)
+            path.rename(previous)
+        try:
+            draft.rename(path)
+            break
+        except OSError:
+            recover(path)
+            if is_last_try:  # earlier tries may fail because a reader has just put the old folder back
+                raise
+    shutil.rmtree(previous, ignore_errors=True)
+
+
+def _collides(kept: Path, new: Path) -> bool:
+    if not os.path.lexists(new):
+        return any(parent.is_file() for parent in new.parents)
+    if kept.is_symlink() or new.is_symlink():
+        return not (kept.is_symlink() and new.is_symlink())
+    if kept.is_dir() or new.is_dir():
+        return not (kept.is_dir() and new.is_dir())
+    return not filecmp.cmp(kept, new)  # an earlier try may have carried it over
+
+
+def _carry(kept: Path, new: Path) -> None:
+    new.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(new):
+        return
+    if kept.is_symlink():
+        new.symlink_to(kept.readlink())
+    elif kept.is_dir():
+        new.mkdir()
+    else:
+        _link(kept, new)
+
+
+def _link(old: Path, new: Path) -> None:
+    try:
+        os.link(old, new)
+    except OSError:
+        shutil.copy2(old, new)
+
+
+def _previous(path: Path) -> Path:
+    return path.with_name(f".{path.name}.priorlab-previous")
 
 
 def _draft(path: Path) -> Path:

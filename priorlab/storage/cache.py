@@ -1,5 +1,6 @@
 """The cache of indexes, candidates and model outputs. Processes may share it; it is safe to delete."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -15,10 +16,12 @@ from filelock import FileLock
 from priorlab.core.arrays import slices
 from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError
-from priorlab.storage.atomic import publish, unfinished
+from priorlab.storage.atomic import flush_folder, unfinished
 from priorlab.storage.digest import digest
 
-VERSION = 1  # raise it whenever code changes what a key stands for
+VERSION = 2  # raise it whenever code changes what a key stands for
+_SIZES = ".sizes.json"
+_PAGE = 4096  # bytes: SQLite's default
 T = TypeVar("T")
 
 
@@ -30,42 +33,70 @@ def cache_root(kind: str) -> Path:
 
 
 def cached_folder(kind: str, key: Any, write: Callable[[Path], None]) -> Path:
-    """The folder for `key`. One process writes it, once; any other waits."""
+    """The folder for `key`. One process writes it, once, and any other waits. A damaged one is written again."""
     folder = cache_root(kind) / digest(key)
-    if not folder.exists():
+    if not _is_whole(folder):
         with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                draft = unfinished(folder)
-                shutil.rmtree(draft, ignore_errors=True)
-                draft.mkdir()
-                try:
-                    write(draft)
-                    publish(draft, folder)
-                finally:
-                    shutil.rmtree(draft, ignore_errors=True)
+            if not _is_whole(folder):
+                _write_folder(folder, write)
     return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        sizes = json.loads((folder / _SIZES).read_bytes())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
+
+
+def _write_folder(folder: Path, write: Callable[[Path], None]) -> None:
+    draft = unfinished(folder)
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        write(draft)
+        (draft / _SIZES).write_text(json.dumps({file.name: file.stat().st_size for file in draft.iterdir()}))
+        flush_folder(draft)
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def memoised(
     model_key: Any, inputs: Sequence[T], compute: Callable[[list[T]], Sequence[bytes]], description: str
 ) -> list[bytes]:
     """A model's output for each text or tuple of texts. Only new inputs are computed, and kept as they come."""
-    keys = [xxhash.xxh3_128_digest(ascii(item).encode()) for item in inputs]
     path = cache_root("outputs") / f"{digest(model_key)}.sqlite"
     try:
-        with closing(sqlite3.connect(path, timeout=600)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS outputs (key BLOB PRIMARY KEY, value BLOB)")
-            known = _stored(database, keys)
-            missing = list({k: item for k, item in zip(keys, inputs, strict=True) if k not in known}.items())
-            for part in progress(slices(len(missing), 2048), description):
-                new_keys = [key for key, _ in missing[part]]
-                values = compute([item for _, item in missing[part]])
-                with database:
-                    rows = zip(new_keys, values, strict=True)
-                    database.executemany("INSERT OR IGNORE INTO outputs VALUES (?, ?)", rows)
-                known.update(_stored(database, new_keys))  # another process may have been first
+        try:
+            return _memoised_in(path, inputs, compute, description)
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", None) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise
+            path.unlink(missing_ok=True)
+            return _memoised_in(path, inputs, compute, description)
     except sqlite3.Error as error:
         raise PriorlabError(f"cannot use the cache file {path}: {error}") from None
+
+
+def _memoised_in(
+    path: Path, inputs: Sequence[T], compute: Callable[[list[T]], Sequence[bytes]], description: str
+) -> list[bytes]:
+    keys = [xxhash.xxh3_128_digest(ascii(item).encode()) for item in inputs]
+    if path.exists() and path.stat().st_size % _PAGE:  # SQLite would read the rest of a cut page as zeros
+        path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path, timeout=600)) as database:
+        database.execute("CREATE TABLE IF NOT EXISTS outputs (key BLOB PRIMARY KEY, value BLOB)")
+        known = _stored(database, keys)
+        missing = list({key: item for key, item in zip(keys, inputs, strict=True) if key not in known}.items())
+        for part in progress(slices(len(missing), 2048), description):
+            new_keys = [key for key, _ in missing[part]]
+            values = compute([item for _, item in missing[part]])
+            with database:
+                database.executemany("INSERT OR IGNORE INTO outputs VALUES (?, ?)", zip(new_keys, values, strict=True))
+            known.update(_stored(database, new_keys))  # another process may have been first
     return [known[key] for key in keys]
 
 

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from priorlab.core.errors import PriorlabError
-from priorlab.storage.atomic import atomic_file, unfinished
+from priorlab.storage.atomic import atomic_file, recover, unfinished
 
-VERSIONS = {"run": 1, "collection": 1, "prior": 1, "pipeline": 1, "store": 1, "results": 1, "findings": 1, "export": 1}
+VERSIONS = {"run": 2, "collection": 2, "prior": 2, "pipeline": 2}
+VERSIONS |= dict.fromkeys(("store", "results", "findings", "export", "draft"), 1)
 
 
 def has_manifest(folder: Path, kind: str) -> bool:
+    recover(folder)
     return (folder / f"{kind}.json").is_file()
 
 
@@ -22,7 +24,7 @@ def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     path = folder / f"{kind}.json"
-    if not path.is_file():
+    if not has_manifest(folder, kind):
         if unfinished(folder).exists():
             raise PriorlabError(f"{folder} is unfinished; repeat the command that began it to resume")
         raise PriorlabError(f"{folder} is not a priorlab {kind}: {path} does not exist")

@@ -39,8 +39,17 @@ class ScoreStore:
         """The moment at which the scores stand, if they depend on the time."""
         return self.model.get("as_of")
 
+    def as_float32(self) -> np.ndarray:
+        limits, largest = np.finfo(np.float32), float(np.abs(self.scores).max(initial=0))
+        if largest > float(limits.max) or 0 < largest < float(limits.tiny):
+            raise PriorlabError(
+                f"scores near {largest:.0e} do not fit in float32; set likelihood.multiplier, and train"
+            )
+        return self.scores.astype("<f4")
+
     def write(self, folder: Path) -> None:
+        scores = self.as_float32()
         pl.DataFrame({"id": self.ids}).write_ipc(folder / "ids.arrow")
-        np.save(folder / "scores.npy", self.scores.astype("<f4"))
+        np.save(folder / "scores.npy", scores)
         np.save(folder / "text_keys.npy", self.text_keys.astype("<i8"))
         write_manifest(folder, "store", {"count": len(self.ids), "model": self.model, "scale": self.scale})

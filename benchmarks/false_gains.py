@@ -1,0 +1,165 @@
+"""How often priorlab reports a gain that is not there, on seeded synthetic collections with nothing to learn.
+
+Each kind of trap is laid 40 times. Clean collections show the false alarms, and planted ones that real gains are found.
+"""
+
+import argparse
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import priorlab
+from benchmarks.support import report, scratch
+from priorlab.cli.main import main
+from priorlab.core.console import collect_notices, log
+
+QUERIES, DEPTH, DOCUMENTS = 400, 20, 2000
+DAY = 86_400
+WARNINGS = {
+    "lower is better": "turned round|better backwards",
+    "dates by the day": "by the day",
+    "fitted queries": "used in fitting",
+    "a query under two ids": "repeat one seen",
+    "labels as interactions": "judgments again",
+    "cross-fitting": "folds' doing",
+}
+
+
+@dataclass(frozen=True)
+class World:
+    """Each query's one relevant document is drawn from the softmax of its scores, plus any planted prior."""
+
+    corpus: pl.DataFrame
+    queries: pl.DataFrame
+    qrels: pl.DataFrame
+    lines: pl.DataFrame
+    interactions: pl.DataFrame
+
+    @classmethod
+    def draw(cls, seed: int, planted: float = 0) -> "World":
+        random = np.random.default_rng(seed)
+        ids, qids = np.char.add("d", np.arange(DOCUMENTS).astype(str)), np.char.add("q", np.arange(QUERIES).astype(str))
+        popularity = random.normal(size=DOCUMENTS)
+        rows = np.array([random.choice(DOCUMENTS, DEPTH, replace=False) for _ in qids])
+        scores = 1.5 * random.normal(size=rows.shape)
+        utility = scores + planted * popularity[rows] + random.gumbel(size=rows.shape)
+        chosen = rows[np.arange(QUERIES), utility.argmax(1)]
+        splits = np.array(["train", "train", "dev", "test"])[np.arange(QUERIES) % 4]
+        return cls(
+            corpus=pl.DataFrame({"id": ids}),
+            queries=pl.DataFrame({"id": qids, "text": np.char.add("about ", qids)}),
+            qrels=pl.DataFrame({"qid": qids, "doc": ids[chosen], "grade": 1, "split": splits}),
+            lines=pl.DataFrame({"qid": qids.repeat(DEPTH), "doc": ids[rows.ravel()], "score": scores.ravel()}),
+            interactions=pl.DataFrame({"doc": ids.repeat(random.poisson(np.exp(popularity)))}),
+        )
+
+    def train(self, out: Path, **settings: Any) -> priorlab.Run:
+        data = priorlab.collection_from_frames(self.corpus, self.queries, self.qrels, interactions=self.interactions)
+        training = {"epochs": 4, "batch_size": 32}
+        return priorlab.train(data=data, likelihood=self.lines, training=training, out=out, **settings)
+
+
+def gains(comparison: Any) -> bool:
+    difference = next(iter(comparison.differences.values()))["nDCG@10"]
+    return difference.mean > 0 and difference.p < 0.05
+
+
+def evaluated(world: World, folder: Path, **settings: Any) -> tuple[bool, str]:
+    """Whether a significant gain is reported, and what is said beside it."""
+    results = world.train(folder / "run", **settings).evaluate()
+    return gains(results.comparison), results.verdict
+
+
+def lower_is_better(seed: int, folder: Path) -> tuple[bool, str]:
+    world = World.draw(seed)
+    score = pl.col("score").rank(descending=True).over("qid") if seed % 2 else (-pl.col("score")).exp()
+    return evaluated(replace(world, lines=world.lines.with_columns(score=score)), folder)
+
+
+def dates_by_the_day(seed: int, folder: Path) -> tuple[bool, str]:
+    world = World.draw(seed)
+    times = 1_600_041_600 + DAY * np.arange(QUERIES) + np.random.default_rng(seed).integers(1, DAY, QUERIES)
+    form = ("%Y-%m-%d", "%Y-%m-%dT00:00:00", "%Y-%m")[seed % 3]
+    clicks = pl.DataFrame({"doc": world.qrels["doc"], "time": pl.from_epoch(pl.Series(times)).dt.strftime(form)})
+    return evaluated(replace(world, queries=world.queries.with_columns(time=times), interactions=clicks), folder)
+
+
+def fitted_queries(seed: int, folder: Path) -> tuple[bool, str]:
+    world = World.draw(seed)
+    run = world.train(folder / "run", stages={"fuse": {"weights": {"offset": 0.5}}})
+    world.lines.write_csv(folder / "old.csv")
+    main(["rerank", str(run.folder), "--run", str(folder / "old.csv"), "--out", str(folder / "new.run")])
+    comparison = priorlab.compare(world.qrels.filter(split="train"), [folder / "old.csv", folder / "new.run"])
+    return gains(comparison), " ".join(comparison.caveats)
+
+
+def query_under_two_ids(seed: int, folder: Path) -> tuple[bool, str]:
+    world = World.draw(seed)
+    qrels = world.qrels.filter(split="train")
+    lines = world.lines.join(qrels.select("qid"), "qid")
+    queries = world.queries.join(qrels.select(id="qid"), "id")
+    if seed % 2:
+        queries = queries.drop("text")
+
+    def thrice(frame: pl.DataFrame, column: str) -> pl.DataFrame:
+        copies = [frame.with_columns(pl.col(column) + split, split=pl.lit(split)) for split in ("train", "dev", "test")]
+        return pl.concat(copies)
+
+    copied = {"qrels": thrice(qrels, "qid"), "lines": thrice(lines, "qid"), "queries": thrice(queries, "id")}
+    return evaluated(replace(world, **copied), folder)
+
+
+def labels_as_interactions(seed: int, folder: Path) -> tuple[bool, str]:
+    world = World.draw(seed)
+    others = world.interactions.sample(fraction=(0, 0.2, 0.5, 1)[seed % 4], seed=seed)
+    return evaluated(replace(world, interactions=pl.concat([world.qrels.select("doc"), others])), folder)
+
+
+def cross_fitting(seed: int, folder: Path) -> tuple[bool, str]:
+    world = World.draw(seed)
+    return evaluated(replace(world, qrels=world.qrels.drop("split")), folder, folds=3)
+
+
+def clean(seed: int, folder: Path) -> tuple[bool, str]:
+    return evaluated(World.draw(seed), folder)
+
+
+def planted(seed: int, folder: Path) -> tuple[bool, str]:
+    return evaluated(World.draw(seed, planted=1.5), folder)
+
+
+TRAPS = dict(
+    zip(
+        WARNINGS,
+        (lower_is_better, dates_by_the_day, fitted_queries, query_under_two_ids, labels_as_interactions, cross_fitting),
+        strict=True,
+    )
+)
+
+
+def count(trial: Callable[[int, Path], tuple[bool, str]], warning: str, seeds: int) -> dict[str, int]:
+    counts = {"significant gains": 0, "warned": 0, "gains without a warning": 0}
+    for seed in range(seeds):
+        with scratch() as folder, collect_notices() as notices:
+            is_gain, said = trial(seed, folder)
+        is_warned = bool(re.search(warning, " ".join([said, *notices])))
+        counts["significant gains"] += is_gain
+        counts["warned"] += is_warned
+        counts["gains without a warning"] += is_gain and not is_warned
+    return counts
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=40)
+    seeds = parser.parse_args().seeds
+    log.disabled = True
+    rows = [{"collection": name, **count(trial, WARNINGS[name], seeds)} for name, trial in TRAPS.items()]
+    for trial in (clean, planted):
+        rows.append({"collection": trial.__name__, **count(trial, "|".join(WARNINGS.values()), seeds)})
+    report(f"Of {seeds} collections each", rows, "For a trap, only a warning that names its cause counts.")

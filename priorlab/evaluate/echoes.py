@@ -1,0 +1,60 @@
+"""Interactions or links that are the judgments again. A query without a time sees them all, its own labels included."""
+
+import numpy as np
+import polars as pl
+
+from priorlab.data.collection import Collection
+from priorlab.data.queries import Queries
+
+_FEWEST = 8  # documents, before a pattern among them counts
+
+
+def echo_caveats(collection: Collection, queries: Queries, qrels: pl.DataFrame) -> list[str]:
+    """`qrels` are the judgments on which these queries are evaluated."""
+    corpus, evidence = collection.corpus, collection.evidence
+    untimed = queries.table.filter(pl.col("time").is_null())
+    tested = qrels.filter(pl.col("grade") > 0).join(untimed.select("user", query="id"), "query")
+    if not len(tested) or not (len(evidence.interactions) or len(evidence.links)):
+        return []
+
+    def count(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(rows[rows >= 0], minlength=len(corpus))
+
+    labels = count(corpus.rows_of(collection.qrels.filter(pl.col("grade") > 0)["doc"]))
+    own_labels = count(corpus.rows_of(tested["doc"]))
+    events = {"interactions": evidence.interactions["doc"], "links": evidence.links["target"]}
+    echoing = [name for name, rows in events.items() if _echoes(count(rows.to_numpy()), labels, own_labels)]
+    if "interactions" not in echoing and _are_the_users_own(tested, evidence.interaction_table):
+        echoing.append("interactions")
+    return [
+        f"The {name} look like these judgments again, and queries without a time see them all, so a gain may be "
+        f"leakage; give the queries and the {name} their times."
+        for name in echoing
+    ]
+
+
+def _echoes(events: np.ndarray, labels: np.ndarray, own_labels: np.ndarray) -> bool:
+    """Each argument is a count for every document: of events, of positive judgments, and of those under test."""
+    is_tested, is_never_relevant = own_labels > 0, labels == 0
+    # Events fall on hardly anything but relevant documents, and on those that only the test knows of.
+    only_tested = is_tested & (labels == own_labels)
+    strays = int(np.count_nonzero(events[is_never_relevant]))
+    if is_never_relevant.mean() > 0.2 and np.count_nonzero(events[only_tested]) >= max(_FEWEST, 20 * strays):
+        return True
+    # Or there is a floor. Real popularity leaves some relevant documents just short of what others just reach.
+    chance_of_none = 1 - strays / max(1, is_never_relevant.sum())
+    for floor in (labels, own_labels, np.minimum(labels, 1)):
+        at_floor = np.count_nonzero(is_tested & (events == floor))
+        short = np.count_nonzero(is_tested & (events < floor))
+        is_sharp = at_floor >= max(_FEWEST, 0.02 * is_tested.sum()) and short <= at_floor / 20
+        if is_sharp and chance_of_none * is_tested.sum() >= max(3, 4 * short):
+            return True
+        if is_sharp and floor is labels and np.count_nonzero(is_tested & (events == floor) & (floor > 1)) >= _FEWEST:
+            return True
+    return False
+
+
+def _are_the_users_own(tested: pl.DataFrame, interactions: pl.DataFrame) -> bool:
+    """Whether most relevant documents are already among the interactions of the query's own user."""
+    known = tested.join(interactions, ["user", "doc"], how="semi")
+    return len(known) >= max(_FEWEST, len(tested) / 2)

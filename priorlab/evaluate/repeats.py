@@ -1,0 +1,58 @@
+"""Queries that repeat, under another id, one that fitted the model. A gain on them is memory, and is named so."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from priorlab.build.model import Model
+from priorlab.core.table import Table, show_p
+from priorlab.data.queries import Queries
+from priorlab.metrics.comparison import difference_cells
+from priorlab.metrics.significance import Test, paired
+
+_SIGNATURE = 10  # candidates
+_MANY = 0.1  # of the queries
+
+
+def is_repeat(model: Model, queries: Queries) -> np.ndarray:
+    """By its text; or, for a query without one, by the likelihood's top candidates and their order."""
+    fitted = [part.queries for part in (model.partition.train, model.partition.dev)]
+    texts = [own.text_keys for own in fitted] + [prior.trained_on.texts for prior in model.priors.priors.values()]
+    has_text = queries.text_keys != 0
+    repeats = has_text & np.isin(queries.text_keys, np.concatenate(texts))
+    if not has_text.all():
+        known = {signature for own in fitted for signature in _signatures(model, own)} - {b""}
+        repeats[~has_text] = [
+            signature in known for signature in _signatures(model, queries[np.flatnonzero(~has_text)])
+        ]
+    return repeats
+
+
+def seen_and_new(
+    repeats: np.ndarray, metric: str, values: Mapping[str, np.ndarray], test: Test = "t"
+) -> tuple[Table, str]:
+    """The table, and a caveat if the repeats are many or the gain rests on them. `values` has two systems."""
+    before, after = values.values()
+    rows, changes = [], {}
+    for name, own in (("seen", repeats), ("new", ~repeats)):
+        if own.any():
+            changes[name] = paired(after[own], before[own], test)
+            means = {system: float(by_query[own].mean()) for system, by_query in values.items()}
+            rows.append({"queries": name, "count": int(own.sum()), **means, **difference_cells(changes[name])})
+    table = Table(f"{metric} on seen and new queries", rows, ["A seen query repeats one that fitted the model."])
+
+    whole, new = paired(after, before, test), changes.get("new")
+    holds_on_new = new is not None and new.mean > 0 and new.p < 0.05
+    rests_on_repeats = whole.mean > 0 and whole.p < 0.05 and not holds_on_new
+    if not (rests_on_repeats or (repeats.mean() >= _MANY and whole.wins)):
+        return table, ""
+    caveat = f"{repeats.sum():,} of the {len(repeats):,} queries repeat one seen in fitting, which priors can remember"
+    if new is None:
+        return table, f"{caveat}; none is new."
+    return table, f"{caveat}; on the new ones the change is {new.mean:+.4f} (p {show_p(new.p)})."
+
+
+def _signatures(model: Model, queries: Queries) -> list[bytes]:
+    """Empty where there are too few candidates to tell queries apart."""
+    top = model.baseline.candidates(model.request(queries), depth=_SIGNATURE).rows
+    return [rows[rows >= 0].tobytes() if (rows >= 0).sum() > 2 else b"" for rows in top]
