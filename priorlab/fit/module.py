@@ -8,6 +8,7 @@ import polars as pl
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
+from torchmetrics import Metric
 
 from priorlab.build.labelled import Labelled
 from priorlab.build.resolve import by_name
@@ -54,6 +55,9 @@ class RankingModule(LightningModule):
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
+        for module in self.modules():
+            if isinstance(module, Metric):
+                module.reset()  # under ddp_spawn, its first state lies in memory that all the processes share
         if self.trainer.strategy.root_device.type == "mps":
             raise PriorlabError("priorlab needs float64, which Apple's GPUs lack; pass accelerator='cpu'")
         if self.trainer.precision in ("16-true", "bf16-true", "64-true"):
