@@ -9,13 +9,14 @@ import numpy as np
 from priorlab.analysis.errors import add_overlap, add_persistent_errors
 from priorlab.analysis.exposure import add_exposure
 from priorlab.analysis.findings import Findings
-from priorlab.analysis.fusion import trials
+from priorlab.analysis.fusion import Fusion, fusion_name
 from priorlab.analysis.gains import add_gains, add_seen
 from priorlab.analysis.profiles import add_drift, add_profiles
 from priorlab.analysis.record import record
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Evidence
 from priorlab.data.layouts import plain_name
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.results import Results
@@ -39,7 +40,10 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
         if name not in known:
             raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
     other = open_data(against, run.config).evidence if against else None
-    fusions = [trial.test for trial in trials(run, split, None)]
+    if not collection.splits or (split == "test" and not (run.fold_count or run.model.partition.test.split)):
+        return _without_judgments(run, split, other)
+    fusion = fusion_name(run, None)
+    fusions = [Fusion.of(run, model, part, fusion) for model, part in run.assignments(split)]
     results = evaluate_parts(run.assignments(split), collection, run.config.evaluation, split)
     judgments = results.judgments
     times = results.queries.context.times
@@ -54,8 +58,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     split_label = f"{split} (which fitted these priors too)" if run.fold_count else split
     add_profiles(findings, priors, first, relevant, split_label)
     if other:
-        newer = PriorSet.bound({name: load_checked_prior(run.folder / "priors" / name) for name in priors.names}, other)
-        add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
+        _add_drift_to(findings, run, other)
     elif start < times.max() < np.inf:
         drift = Findings()
         add_drift(drift, (priors, first), (priors, last), f"from {iso(start)[:10]} to {iso(times.max())[:10]}")
@@ -67,6 +70,22 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     add_exposure(findings, results, collection.evidence, fields)
     record(run, "audit", split, findings)
     return findings
+
+
+def _without_judgments(run: Run, split: str, other: Evidence | None) -> Findings:
+    findings = Findings()
+    add_profiles(findings, run.model.priors, Context.single(), np.zeros(0, int), None)
+    findings.warnings.append("There are no test judgments, so each prior is audited by itself: this measures no gain.")
+    if other:
+        _add_drift_to(findings, run, other)
+    record(run, "audit", split, findings)
+    return findings
+
+
+def _add_drift_to(findings: Findings, run: Run, other: Evidence) -> None:
+    priors = run.model.priors
+    newer = PriorSet.bound({name: load_checked_prior(run.folder / "priors" / name) for name in priors.names}, other)
+    add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
 
 
 def _seen_in_training(run: Run, split: str, results: Results) -> np.ndarray:

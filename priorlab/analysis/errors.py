@@ -8,7 +8,6 @@ from scipy.special import softmax
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import Fusion
 from priorlab.analysis.gains import most_moved
-from priorlab.analysis.profiles import snippet
 from priorlab.core.arrays import centred, spread
 from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
@@ -61,7 +60,7 @@ def add_persistent_errors(findings: Findings, fusions: Sequence[Fusion], corpus:
                     "lists": int(lists[row]),
                     "expected relevant": float(expected[row]),
                     "really": int(found[row]),
-                    "text": snippet(corpus, row),
+                    "text": corpus.snippet(row),
                 }
             )
     findings.add("errors", Table("Documents that the likelihood keeps getting wrong", rows))

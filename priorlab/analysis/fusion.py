@@ -83,15 +83,19 @@ class Trial:
     test: Fusion
 
 
-def trials(run: Run, split: str, stage: str | None) -> list[Trial]:
+def fusion_name(run: Run, stage: str | None) -> str:
     fusions = [name for name, fuse in run.model.posterior.fusions.items() if fuse.composer.names]
     if not fusions:
         raise PriorlabError(f"{run.folder} fuses no prior, so there is nothing to analyse")
     if stage is not None and stage not in fusions:
         raise PriorlabError(f"no fusion is named '{stage}'{suggestion(stage, fusions)}")
+    return stage or fusions[0]
+
+
+def trials(run: Run, split: str, stage: str | None) -> list[Trial]:
+    name = fusion_name(run, stage)
     if not run.model.partition.dev.split:
-        raise PriorlabError(f"{run.folder} was trained without judgments, and this needs them")
-    name = stage or fusions[0]
+        raise PriorlabError(f"{run.folder} has no judged dev split, which this needs")
     return [
         Trial(model, Fusion.of(run, model, model.partition.dev, name), Fusion.of(run, model, part, name))
         for model, part in run.assignments(split)

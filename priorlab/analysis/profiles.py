@@ -26,11 +26,6 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(stats.spearmanr(first, second).statistic)
 
 
-def snippet(corpus: Corpus, row: int) -> str:
-    words = " ".join(corpus.texts(np.array([row]))[0][:400].split())
-    return words if len(words) <= 90 else words[:89] + "…"
-
-
 def sample_rows(priors: PriorSet, context: Context) -> np.ndarray:
     corpus = priors.evidence.corpus
     is_costly = any(isinstance(prior, TextPrior) and prior.is_costly for prior in priors.priors.values())
@@ -40,12 +35,20 @@ def sample_rows(priors: PriorSet, context: Context) -> np.ndarray:
     return np.sort(existing[by_key[:size]])
 
 
-def add_profiles(findings: Findings, priors: PriorSet, context: Context, relevant_rows: np.ndarray, split: str) -> None:
+def add_profiles(
+    findings: Findings, priors: PriorSet, context: Context, relevant_rows: np.ndarray, split: str | None
+) -> None:
     corpus = priors.evidence.corpus
     rows = sample_rows(priors, context)
     scores = {}
     for name in priors.names:
-        if priors[name].uses_user:
+        for table in priors[name].audit_tables():
+            findings.add(f"{name}-{table.title.lower().replace(' ', '-')}", table)
+        if priors[name].uses_intent:
+            findings.sentences.append(
+                f"{name} depends on the query's words, so it is audited only with the likelihood."
+            )
+        elif priors[name].uses_user:
             findings.sentences.append(f"{name} depends on the user, so it is audited only with the likelihood.")
         else:
             scores[name] = priors.scores(name, rows[None], context)[0]
@@ -73,10 +76,9 @@ def add_profiles(findings: Findings, priors: PriorSet, context: Context, relevan
                 f"and ranks a relevant one above another {auc:.0%} of the time."
             )
 
-    note = (
-        f"Over {len(rows):,} of {len(corpus):,} documents. AUC is for being relevant to any query of {split}; "
-        "ρ is Spearman's."
-    )
+    note = f"Over {len(rows):,} of {len(corpus):,} documents. ρ is Spearman's."
+    if split:
+        note += f" AUC is for being relevant to any query of {split}."
     findings.add("profiles", Table("Each prior by itself", summary, [note]))
     findings.add("extremes", Table("Top and bottom documents", extremes))
     _add_correlations(findings, scores)
@@ -94,7 +96,7 @@ def _extremes(name: str, values: np.ndarray, rows: np.ndarray, corpus: Corpus) -
     for end, places in (("top", falling[:3]), ("bottom", falling[-3:])):
         for place in places:
             row = int(rows[place])
-            document = {"doc": corpus.ids[row], "text": snippet(corpus, row)}
+            document = {"doc": corpus.ids[row], "text": corpus.snippet(row)}
             found.append({"prior": name, "end": end, "value": float(values[place]), **document})
     return found
 
@@ -129,7 +131,7 @@ def add_drift(
     new_sample = sample_rows(new_priors, new_context)
     rows = []
     for name in old_priors.names:
-        if old_priors[name].uses_user:
+        if old_priors[name].uses_user or old_priors[name].uses_intent:
             continue
         old = old_priors.scores(name, old_sample[None], old_context)[0]
         new = new_priors.scores(name, new_sample[None], new_context)[0]

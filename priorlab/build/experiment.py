@@ -11,6 +11,7 @@ import torch
 from priorlab.build.config import Config
 from priorlab.build.file_paths import beside_data
 from priorlab.build.labelled import Labelled, sample_of
+from priorlab.build.other_splits import click_partition, unlabelled_partition
 from priorlab.build.recipe import recipe, unused_fields
 from priorlab.build.reuse import remember_training, trained_ids, training_queries
 from priorlab.build.splits import Part, Partition, Role, partitions, with_untrained_dev
@@ -21,8 +22,12 @@ from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
 from priorlab.data.trec import require_overlap, require_trec_ids
 from priorlab.labels.base import Labels
-from priorlab.labels.judgments import JudgmentLabels
+from priorlab.labels.clicks import ClickLabels
+from priorlab.labels.judgments import JudgmentLabels, NoLabels
 from priorlab.likelihoods.base import Likelihood
+from priorlab.likelihoods.dense import Dense
+from priorlab.metrics.judgments import Judgments
+from priorlab.posterior.fuse import Fuse
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior, is_saved, may_learn, open_prior
@@ -51,25 +56,35 @@ class Experiment:
         instances = instances or {}
         pipeline = Pipeline.build(beside_data(config.likelihood, config), beside_data(config.stages, config))
         labels = _labels(config)
+        config = _with_encoder_of(pipeline.likelihood, config)
         priors = open_priors(beside_data(config.priors, config), instances, config.seed)
         for prior in priors.values():
             require_importable(prior)
 
         source = open_source(config)
+        if labels is None and len(source.clicks):
+            labels = ClickLabels()
+            config = config.model_copy(update={"labels": labels.spec()})
         collection = _with_documents_of(pipeline.likelihood, source)
         if config.recipe or (config.recipe is None and not config.priors):
             priors = open_priors(_from_recipe(collection, config), {}, config.seed) | priors
 
         remember_training(priors, config.priors)
         trained = trained_ids(priors.values(), collection)
+        pipeline.bind(collection)
         was_trained_here = len(trained) > 0 or any(training_queries(spec, source) for spec in config.priors.values())
         learns = any(may_learn(prior) for prior in priors.values())
-        parts = partitions(collection, config, trains_priors or was_trained_here or learns)
+        trains_priors = trains_priors or was_trained_here or learns
+        if isinstance(labels, ClickLabels):
+            parts = [click_partition(collection, config, pipeline.likelihood)]
+        elif labels is None and not len(collection.qrels) and not trains_priors and not _needs_labels(pipeline, priors):
+            parts = [unlabelled_partition(collection, config, pipeline)]
+        else:
+            parts = partitions(collection, config, trains_priors)
         if len(parts) == 1:  # a fold takes the prior of its own fold, which has not met its dev
             parts = [with_untrained_dev(parts[0], trained)]
 
         used = collection.queries.with_ids(pl.concat([part.queries.ids for part in vars(parts[0]).values()]))
-        pipeline.bind(collection)
         pipeline.likelihood.check(used)
         pipeline.check_stages(Request(used, PriorSet.bound(priors, collection.evidence)))
         if labels:
@@ -81,9 +96,11 @@ class Experiment:
     def labelled(self, partition: Partition, role: Role, priors: PriorSet) -> Labelled:
         """A role's queries, with the likelihood's candidates and their labels."""
         part, retrieve = getattr(partition, role), self.pipeline.retrieve
-        request = self.pipeline.with_as_of(Request(part.queries, priors))
+        request = self.pipeline.with_as_of(Request(part.queries, priors, is_training=role == "train"))
         labels = self.labels
-        if labels is None or (part.split and role != "train"):
+        if labels is None and not part.split:
+            labels = NoLabels()
+        elif labels is None or (part.split and role != "train"):
             labels = JudgmentLabels(part.split, self.config.training.unjudged)
             labels.bind(self.collection)
         ranking = retrieve.find(self.pipeline.likelihood, request, retrieve.depth, None).top(labels.depth)
@@ -102,8 +119,35 @@ def open_priors(specs: Mapping[str, Any], instances: Mapping[str, Prior], seed: 
 
 def _orient(pipeline: Pipeline, train: Part, collection: Collection) -> None:
     sample = Part(train.split, train.queries[sample_of(len(train.queries), pipeline.retrieve.depth)])
+    judgments = sample.judgments(collection)
+    if not train.split and len(collection.clicks):
+        clicks = collection.clicks.group_by("query", "doc").agg(grade=(pl.col("clicked").sum() > 0).cast(float))
+        judgments = Judgments.of(clicks, sample.queries, collection.corpus)
     for likelihood in (pipeline.likelihood, *(stage.likelihood for stage in pipeline.rerankers.values())):
-        likelihood.orient(sample.queries, sample.judgments(collection))
+        likelihood.orient(sample.queries, judgments)
+
+
+def _needs_labels(pipeline: Pipeline, priors: Mapping[str, Prior]) -> bool:
+    """Whether any stage learns from them. A fusion whose every weight is set by hand does not."""
+    for stage in pipeline.later.values():
+        if not isinstance(stage, Fuse):
+            if stage.needs_dev:
+                return True
+        elif stage.gamma is None and (stage.carry or set(stage.chosen or priors) - stage.fixed.keys()):
+            return True
+    return False
+
+
+def _with_encoder_of(likelihood: Likelihood, config: Config) -> Config:
+    """Hubs are those of one retriever, so retrievability takes a dense likelihood's encoder unless it names its own."""
+    if not isinstance(likelihood, Dense):
+        return config
+    encoder = {key: value for key, value in likelihood.spec().items() if key not in ("index", "search_parameters")}
+    priors = dict(config.priors)
+    for name, spec in priors.items():
+        if spec["type"] == "retrievability" and not spec.get("model"):
+            priors[name] = encoder | {key: value for key, value in spec.items() if value is not None}
+    return config.model_copy(update={"priors": priors})
 
 
 def _labels(config: Config) -> Labels | None:
@@ -118,11 +162,13 @@ def _labels(config: Config) -> Labels | None:
 def _with_documents_of(likelihood: Likelihood, source: Collection) -> Collection:
     listed = likelihood.documents()
     if len(listed):
-        known = source.corpus.ids if len(source.corpus) else source.qrels["doc"]
+        if len(source.clicks):
+            require_overlap(source.clicks["doc"].unique(), listed, "the log's documents", "those of the run file")
+        known = source.corpus.ids if len(source.corpus) else pl.concat([source.qrels["doc"], source.clicks["doc"]])
         require_overlap(known, listed, "the collection's documents", "those of the run file")
     collection = source.including(listed)
     require_trec_ids(collection.corpus.ids, "document")
-    require_trec_ids(collection.qrels["query"].unique(), "query")
+    require_trec_ids(pl.concat([collection.qrels["query"], collection.clicks["query"]]).unique(), "query")
     return collection
 
 

@@ -30,6 +30,19 @@ class Labelled:
             return scores
         return by_chunks(scores.shape, lambda chunk: self.curve.for_fitting(scores[chunk]))
 
+    def counted(self) -> "Labelled":
+        """Under partial labels, only the candidates that have one."""
+        if not self.targets.is_partial:
+            return self
+        rows, scores = self.ranking.rows, self.ranking.scores
+        is_labelled = np.isfinite(self.targets.values.grades_of(rows))
+        query = np.nonzero(is_labelled)[0]
+        ranking = Candidates.from_pairs(len(self), query, rows[is_labelled], scores[is_labelled])
+        extras = {name: np.zeros(ranking.rows.shape) for name in self.ranking.extras}
+        for name, values in extras.items():
+            values[ranking.valid] = self.ranking.extras[name][is_labelled]
+        return Labelled(self.request, ranking.noting(**extras), self.targets, self.curve)
+
     def sample(self) -> "Labelled":
         return self[sample_of(len(self), self.ranking.depth)]
 
@@ -38,7 +51,8 @@ class Labelled:
 
     def __getitem__(self, positions: np.ndarray) -> "Labelled":
         """Some of the queries, given in rising order."""
-        ranking = Candidates(self.ranking.rows[positions], self.ranking.scores[positions])
+        extras = {name: values[positions] for name, values in self.ranking.extras.items()}
+        ranking = Candidates(self.ranking.rows[positions], self.ranking.scores[positions], extras=extras)
         return Labelled(self.request[positions], ranking, self.targets[positions], self.curve)
 
 

@@ -26,8 +26,13 @@ def recipe(collection: Collection) -> list[Choice]:
     trusted += [f"the field {name}" for name in _REPUTATION if name in corpus.field_names]
     liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
     users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
+    clicks = collection.clicks["clicked"].sum()
     return [
-        Choice("offset", bool(len(collection.qrels)), f"{len(collection.qrels):,} judgments"),
+        Choice(
+            "offset",
+            bool(clicks or len(collection.qrels)),
+            f"{clicks:,} clicks" if clicks else f"{len(collection.qrels):,} judgments",
+        ),
         Choice("freshness", dates.n_unique() > 1, f"{len(dates):,} documents have a date"),
         Choice("trust", bool(trusted), ", ".join(trusted) or "no links, interactions, source or author"),
         Choice("length", with_text > 0, f"{with_text:,} documents have text"),

@@ -33,6 +33,8 @@ def resolve(layers: Sequence[Layer]) -> Config:
         for default in _DEFAULTS["stages"].keys() - named:
             if any(isinstance(stages.get(name), dict) and stages[name]["type"] == default for name in named):
                 stages.pop(default, None)
+    if isinstance(values.get("labels"), dict):
+        values["labels"].setdefault("type", "clicks")  # so that --labels.examination needs no more
     return Config.parse(values)
 
 

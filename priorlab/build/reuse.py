@@ -21,7 +21,7 @@ from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.manifest import has_manifest, read_manifest
 
 _NEW_COLLECTION = {"data", "corpus", "triples"}
-_PARTS = {"queries", "qrels", "links", "interactions"}
+_PARTS = {"queries", "qrels", "links", "interactions", "clicks"}
 
 
 def inherited(run: Path, overridden: set[str]) -> Layer:

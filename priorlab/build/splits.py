@@ -70,14 +70,16 @@ def whole_split(collection: Collection, split: str | None, where: dict[str, list
 
 def partitions(collection: Collection, config: Config, trains_priors: bool) -> list[Partition]:
     """The served model's partition; then, for a single split, one for each fold."""
-    roles, nothing = _roles(collection, config), Part(None, collection.queries[np.zeros(0, int)])
+    roles, nothing = roles_of_splits(collection, config), Part(None, collection.queries[np.zeros(0, int)])
     parts = {role: whole_split(collection, split, config.where) for role, split in roles.items()}
     if config.labels_spec:  # which need no judgments, so every query that is not held out can train
         spare = whole_split(collection, None, config.where).without(parts.get("dev", nothing))
         if len(spare.without(parts.get("test", nothing)).queries):
             parts["train"] = Part(roles.get("train"), spare.without(parts.get("test", nothing)).queries)
     if not parts:
-        raise PriorlabError("training needs judgments (--qrels FILE), or a teacher (see the config `teacher`)")
+        raise PriorlabError(
+            "training needs judgments (--qrels FILE), a click log (--clicks LOG), or a teacher (--config teacher)"
+        )
     test = parts.get("test", nothing)
     if list(parts) == ["test"]:
         if len(test.queries) < 2 * config.folds:
@@ -112,7 +114,7 @@ def with_untrained_dev(partition: Partition, trained: pl.Series) -> Partition:
     return replace(partition, dev=untrained)
 
 
-def _roles(collection: Collection, config: Config) -> dict[str, str]:
+def roles_of_splits(collection: Collection, config: Config) -> dict[str, str]:
     asked = {
         "train": config.train_split or ("train" if config.triples else None),
         "dev": config.dev_split,

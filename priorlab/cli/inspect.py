@@ -23,4 +23,12 @@ def execute(options: argparse.Namespace) -> None:
     choices = [
         {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(collection)
     ]
-    show(*summarise(collection), Table("The default recipe", choices, unused_fields(collection)))
+    tables = summarise(collection)
+    if len(collection.clicks):
+        from priorlab.evaluate.clicks import examination_table
+        from priorlab.labels.clicks import ClickLabels
+
+        labels = ClickLabels()
+        labels.bind(collection)
+        tables.append(examination_table(labels.examination))
+    show(*tables, Table("The default recipe", choices, unused_fields(collection)))

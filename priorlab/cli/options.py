@@ -13,7 +13,8 @@ _DATA_OPTIONS = {
     "queries": ("FILE", "queries, with a time or user if they have one"),
     "qrels": ("FILE", "judgments; for several splits, --qrels.train FILE --qrels.test FILE"),
     "links": ("FILE", "links between documents"),
-    "interactions": ("FILE", "votes, clicks or ratings"),
+    "interactions": ("FILE", "votes, clicks or ratings, as evidence for priors"),
+    "clicks": ("LOG", "a row for each result shown, or UBI events, as labels in place of judgments"),
 }
 
 

@@ -36,8 +36,9 @@ def execute(options: argparse.Namespace) -> None:
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")
     trained = train_with([Layer(settings)], options.out, options.config, options.from_run, options.overwrite)
     saved = f"Saved in {trained.folder}."
-    if trained.collection.splits:
+    has_clicks = len(trained.collection.clicks) > 0
+    if trained.has_labels:
         saved += f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}"
-        if not trained.fold_count and not trained.model.partition.test.split:
+        if not (trained.fold_count or trained.model.partition.test.split or has_clicks):
             saved += " --split dev"
     show(weights_table(trained.model), "", saved)

@@ -1,6 +1,6 @@
 """All that a prior may know about a request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -11,10 +11,12 @@ DAY = 86_400.0
 
 @dataclass(frozen=True)
 class Context:
-    """When each request is made and by whom. It never holds the query."""
+    """When each request is made and by whom. Only a prior that sets `uses_intent` is given `intents`."""
 
     times: np.ndarray  # [queries] seconds since 1970 UTC; +inf for a request without a time
     users: np.ndarray  # [queries] of str; "" for nobody in particular
+    intents: np.ndarray | None = None  # [queries] of str: each query's words, sorted, with a space between
+    is_training: bool = False  # whether these requests' own labels trained the priors
 
     @classmethod
     def single(cls, time: float = np.inf, user: str = "") -> "Context":
@@ -24,18 +26,27 @@ class Context:
         return len(self.times)
 
     def __getitem__(self, index: slice | np.ndarray) -> "Context":
-        return Context(self.times[index], self.users[index])
+        intents = None if self.intents is None else self.intents[index]
+        return Context(self.times[index], self.users[index], intents, self.is_training)
+
+    def without_intents(self) -> "Context":
+        return Context(self.times, self.users)
 
     def stretches(self) -> list[slice]:
-        """Stretches of consecutive entries with one time and user."""
-        changes = np.flatnonzero((self.times[1:] != self.times[:-1]) | (self.users[1:] != self.users[:-1])) + 1
+        """Stretches of consecutive entries with one time, user and intent."""
+        differs = (self.times[1:] != self.times[:-1]) | (self.users[1:] != self.users[:-1])
+        if self.intents is not None:
+            differs |= self.intents[1:] != self.intents[:-1]
+        changes = np.flatnonzero(differs) + 1
         return [slice(start, stop) for start, stop in pairwise([0, *changes, len(self)]) if stop > start]
 
     runs = stretches  # its released name
 
     def repeated(self, count: int) -> "Context":
         """The first entry, `count` times over, at no cost in memory."""
-        return Context(np.broadcast_to(self.times[:1], count), np.broadcast_to(self.users[:1], count))
+        times, users = np.broadcast_to(self.times[:1], count), np.broadcast_to(self.users[:1], count)
+        intents = None if self.intents is None else np.broadcast_to(self.intents[:1], count)
+        return replace(self, times=times, users=users, intents=intents)
 
 
 def snapshot_times(times: np.ndarray, every_days: float) -> np.ndarray:

@@ -11,12 +11,13 @@ from priorlab.core.console import notice
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.outliers import latest_date
+from priorlab.data import click_log
 from priorlab.data.corpus import Corpus
 from priorlab.data.periods import last_moments, stored_periods
 from priorlab.data.queries import Queries
 from priorlab.storage.manifest import read_manifest
 
-TABLES = ("documents", "queries", "qrels", "links", "interactions")
+TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,17 +88,20 @@ class Collection:
     evidence: Evidence
     queries: Queries
     qrels: pl.DataFrame  # split, query, doc, grade
+    clicks: pl.DataFrame  # `click_log.SCHEMA`
 
     @classmethod
     def open(cls, folder: Path) -> "Collection":
         manifest = read_manifest(folder, "collection")
         try:
             corpus = Corpus.open(folder)
-            queries, qrels, links, interactions = (pl.read_ipc(folder / f"{name}.arrow") for name in TABLES[1:])
+            queries, qrels, links, interactions = (pl.read_ipc(folder / f"{name}.arrow") for name in TABLES[1:-1])
+            has_clicks = manifest["version"] > 1
+            clicks = pl.read_ipc(folder / "clicks.arrow") if has_clicks else pl.DataFrame(schema=click_log.SCHEMA)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         evidence = Evidence(corpus, links, interactions, trusts_every_date=manifest["version"] == 1)
-        return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels)
+        return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels, clicks)
 
     @property
     def corpus(self) -> Corpus:
@@ -112,6 +116,13 @@ class Collection:
         if split.lower() not in self.splits:
             raise SettingError((), f"no split '{split}'; the collection has: {', '.join(self.splits) or 'none'}")
         return self.qrels.filter(pl.col("split") == split.lower()).drop("split")
+
+    def held_out_clicks(self) -> pl.Series:
+        """Which of `clicks` are kept for evaluation: the latest, or in a log without times a fifth of the queries'."""
+        if self.clicks["is_later"].any():
+            return self.clicks["is_later"]
+        logged = self.queries.with_ids(self.clicks["query"])
+        return self.clicks["query"].is_in(logged.ids.filter(logged.draws() < click_log.LATER_SHARE).implode())
 
     def including(self, ids: pl.Series, quietly: bool = False) -> "Collection":
         """With an empty document for each id that the corpus lacks."""

@@ -83,6 +83,11 @@ class Corpus:
         """Of all that a likelihood reads: ids, text and dates."""
         return digest(self.keys, self.text_keys, self.visible_from)
 
+    def snippet(self, row: int) -> str:
+        """The start of a document, on one line."""
+        words = " ".join(self.texts(np.array([row]))[0][:400].split())
+        return words if len(words) <= 90 else words[:89] + "…"
+
     def texts(self, rows: np.ndarray) -> list[str]:
         """Title and text of each row."""
         spans = self.table.select("start", "size")[np.asarray(rows, np.int64)]

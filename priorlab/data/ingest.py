@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from priorlab.core.console import collect_notices, progress
-from priorlab.data import layouts
+from priorlab.core.console import collect_notices, notice, progress
+from priorlab.core.errors import PriorlabError
+from priorlab.data import click_log, layouts
 from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.collection import TABLES
 from priorlab.data.corpus import FIELD, TEXT, positions_in
 from priorlab.data.dates import parse_dates
+from priorlab.data.events import is_clicked, is_impression
 from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
 from priorlab.data.periods import period_lengths
@@ -32,6 +34,7 @@ _SCHEMAS: dict[str, Any] = {
     "qrels": {"split": _TEXT, "query": _TEXT, "doc": _TEXT, "grade": _FLOAT},
     "links": {"source": _TEXT, "target": _TEXT, "time": _FLOAT, "period": _FLOAT},
     "interactions": {"doc": _TEXT, "value": _FLOAT, "user": _TEXT, "time": _FLOAT, "period": _FLOAT},
+    "clicks": click_log.SCHEMA,
 }
 
 
@@ -44,6 +47,7 @@ class Parts:
     qrels: Mapping[str, Any] = field(default_factory=dict)
     links: Any = None
     interactions: Any = None
+    clicks: Any = None
 
 
 def ingest(parts: Parts, source: Source, folder: Path) -> None:
@@ -69,6 +73,9 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> dict[str, pl.Data
         tables["links"] = _read_links(reader(parts.links, layouts.LINKS, source))
     if parts.interactions is not None:
         tables["interactions"] = _read_interactions(reader(parts.interactions, layouts.INTERACTIONS, source))
+    if parts.clicks is not None:
+        log = click_log.read_click_log(reader(parts.clicks, layouts.CLICKS, source))
+        tables["clicks"], tables["queries"] = _join_log(log, tables["queries"])
     (folder / TEXT).touch()
     if parts.corpus is not None:
         tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / TEXT)
@@ -142,6 +149,22 @@ def _name_queries(qrels: pl.DataFrame, queries: pl.DataFrame) -> tuple[pl.DataFr
     return qrels.select(list(_SCHEMAS["qrels"])).unique().sort(pl.all()), queries
 
 
+def _join_log(log: click_log.ClickLog, queries: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The log's counts, and the queries with its own added. What the queries already say of one wins."""
+    counts, logged = log.counts, log.queries
+    if not log.has_ids:
+        known = queries.drop_nulls("text").unique("text", keep="first", maintain_order=True)
+        texts = logged["id"]
+        made = pl.Series([f"q{key:016x}" for key in text_keys(texts).view(np.uint64)])
+        ids = texts.replace_strict(known["text"], known["id"], default=None, return_dtype=pl.String)
+        # A column named `query` may hold ids after all.
+        ids = ids.fill_null(made if texts.str.contains(r"\s").any() else texts)
+        counts, logged = counts.with_columns(pl.col("query").replace(texts, ids)), logged.with_columns(id=ids)
+    joined = queries.join(logged, "id", how="full", coalesce=True, suffix=" logged")
+    joined = joined.with_columns(pl.coalesce(name, f"{name} logged") for name in ("text", "time"))
+    return counts.sort(counts.columns), joined.select(queries.columns).sort("id")
+
+
 def _read_links(table: TableReader) -> pl.DataFrame:
     frame = table.read()
     require_cells(frame, table.origin, "source", "target")
@@ -150,13 +173,25 @@ def _read_links(table: TableReader) -> pl.DataFrame:
 
 
 def _read_interactions(table: TableReader) -> pl.DataFrame:
-    frame = table.read()
+    frame = _without_impressions(table.read(), table.origin)
     if not frame["value"].count():  # a log of clicks or views
         frame = frame.with_columns(value=pl.lit("1"))
     require_cells(frame, table.origin, "doc", "value")
     time = parse_dates(frame, "time", table.origin, table.reading)
     values, periods = numbers(frame, "value", table.origin), period_lengths(frame["time"], time)
     return frame.select("doc", values, "user", time=time, period=periods).sort(pl.all())
+
+
+def _without_impressions(frame: pl.DataFrame, origin: str) -> pl.DataFrame:
+    """A result that was only shown is no interaction; nor is an action on no document, such as a search."""
+    is_idle = is_impression(frame["action"]) | (frame["action"].is_not_null() & frame["doc"].is_null())
+    if frame["clicked"].count():
+        is_idle |= ~is_clicked(frame, origin)
+    if is_idle.all():
+        raise PriorlabError(f"{origin} has no interaction: every row is of a result that was shown and not clicked")
+    if is_idle.any():
+        notice(f"{is_idle.sum():,} rows of the interactions are impressions or the like, and are left out")
+    return frame.filter(~is_idle)
 
 
 def _dated_by_source(links: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:

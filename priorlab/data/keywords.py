@@ -16,4 +16,5 @@ class DataKeywords(ReadKeywords, total=False):
     qrels: str | Path | Mapping[str, str | Path]
     links: str | Path | None
     interactions: str | Path | None
+    clicks: str | Path | None
     triples: str | Path | None

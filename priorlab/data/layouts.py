@@ -12,6 +12,11 @@ _DOC = ("doc_id", "docid", "docno", "corpus_id", "document_id", "document", "pid
 _QUERY = ("query_id", "queryid", "qid", "topic_id", "topic")
 _TIME = ("time", "timestamp", "date", "created_at")
 _USER = ("user", "user_id", "userid")
+_LOGGED_DOC = ("doc", *_DOC, "object_id", "event_attributes_object_object_id")
+_OUTCOME = {
+    "clicked": ("clicked", "click", "is_clicked", "is_click", "was_clicked"),
+    "action": ("action", "action_name", "event", "event_type", "event_name"),
+}
 
 
 def plain_name(name: str) -> str:
@@ -121,8 +126,28 @@ LINKS = Layout(
 )
 INTERACTIONS = Layout(
     "interactions",
-    {"doc": ("doc", *_DOC), "value": ("value", "rating", "vote", "score"), "user": _USER, "time": _TIME},
+    {
+        "doc": _LOGGED_DOC,
+        "value": ("value", "rating", "vote", "score"),
+        "user": (*_USER, "client_id"),
+        "time": _TIME,
+        **_OUTCOME,
+    },
     required=(("doc",),),
+)
+CLICKS = Layout(
+    "clicks",
+    {
+        "search": ("search", "search_id", "request_id", "impression_id", "serp_id"),
+        "query": _QUERY,
+        "query_text": ("query_text", "query", "search_term", "keywords"),
+        "user_query": ("user_query",),  # UBI's, beside which `query_id` names one search
+        "doc": _LOGGED_DOC,
+        "position": ("position", "rank", "ordinal", "pos", "event_attributes_position_ordinal"),
+        "time": _TIME,
+        **_OUTCOME,
+    },
+    required=(("query", "query_text", "user_query"), ("doc",), ("position",), ("clicked", "action")),
 )
 SCORES = Layout(
     "scores",

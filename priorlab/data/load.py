@@ -20,7 +20,7 @@ from priorlab.storage.digest import file_digest
 from priorlab.storage.manifest import has_manifest, read_manifest
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".qrels", ".txt")
-_SINGLE_PARTS = ("corpus", "queries", "links", "interactions")
+_SINGLE_PARTS = ("corpus", "queries", "links", "interactions", "clicks")
 
 
 def load_collection(data: str | Path | None = None, **settings: Unpack[DataKeywords]) -> Collection:
@@ -50,6 +50,7 @@ def collection_from_frames(
     qrels: Any = None,
     links: Any = None,
     interactions: Any = None,
+    clicks: Any = None,
     **settings: Unpack[ReadKeywords],
 ) -> Collection:
     """From pandas or Polars DataFrames. `qrels` is one frame or a dict of them by split.
@@ -63,7 +64,9 @@ def collection_from_frames(
     else:
         by_split = {"test": qrels}
     with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
-        ingest(Parts(corpus, queries, by_split, links, interactions), Source.parse(dict(settings)), Path(scratch))
+        ingest(
+            Parts(corpus, queries, by_split, links, interactions, clicks), Source.parse(dict(settings)), Path(scratch)
+        )
         key = read_manifest(Path(scratch), "collection")["fingerprint"]
 
         def move(draft: Path) -> None:
@@ -107,7 +110,7 @@ def _with(parts: Parts, named: dict[str, Any]) -> Parts:
 def _folder_parts(folder: Path) -> Parts:
     if not folder.is_dir():
         raise PriorlabError(f"{folder}: no such folder. --data takes a folder, demo, irds:ID or hf:NAME")
-    files = _tables_in(folder, (*_SINGLE_PARTS, "qrels"))
+    files = _tables_in(folder, ("corpus", "queries", "qrels", "links", "interactions"))  # a log is only read if named
     by_split = next((path for path in folder.iterdir() if path.name.lower() == "qrels" and path.is_dir()), None)
     if by_split:
         qrels = _tables_in(by_split)

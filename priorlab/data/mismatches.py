@@ -10,7 +10,12 @@ from priorlab.data.trec import require_overlap
 
 
 def describe_mismatches(
-    documents: pl.DataFrame, queries: pl.DataFrame, qrels: pl.DataFrame, links: pl.DataFrame, interactions: pl.DataFrame
+    documents: pl.DataFrame,
+    queries: pl.DataFrame,
+    qrels: pl.DataFrame,
+    links: pl.DataFrame,
+    interactions: pl.DataFrame,
+    clicks: pl.DataFrame,
 ) -> list[str]:
     """A sentence for each kind. Files with no id in common are an error."""
     notices = []
@@ -41,6 +46,9 @@ def describe_mismatches(
     unknown(qrels["doc"].unique().sort(), ids, "judged documents", "the corpus", policy)
     unknown(links["target"], ids, "link targets", "the corpus", "those links are skipped")
     unknown(interactions["doc"], ids, "interactions' documents", "the corpus", "those interactions are skipped")
+    unknown(
+        clicks["doc"].unique().sort(), ids, "logged documents", "the corpus", "priors see no text or field of theirs"
+    )
     if documents["words"].sum():
         count(int((documents["words"] == 0).sum()), "documents have no text")
     dates = pl.concat([documents["date"], links["time"], interactions["time"]]).drop_nulls().to_numpy()

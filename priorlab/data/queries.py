@@ -10,6 +10,7 @@ import polars as pl
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
+from priorlab.core.words import words_of
 from priorlab.data.corpus import FIELD, positions_in
 from priorlab.data.layouts import plain_name
 from priorlab.storage.digest import digest, text_keys
@@ -49,9 +50,19 @@ class Queries:
         texts = [" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip("?!. ") for text in self.texts]
         return np.where([bool(text) for text in texts], text_keys(texts), 0)
 
+    def draws(self) -> np.ndarray:
+        """A fixed number in [0, 1) for each, by which to divide them. Queries of one text get the same."""
+        keys = np.where(self.text_keys != 0, self.text_keys, text_keys(self.ids))
+        return keys % 2**20 / 2**20
+
     @cached_property
     def context(self) -> Context:
         return Context(self.table["time"].fill_null(np.inf).to_numpy(), self.table["user"].fill_null("").to_numpy())
+
+    @cached_property
+    def intents(self) -> np.ndarray:
+        """As a `Context` holds them."""
+        return np.array([" ".join(sorted(words_of(text))) for text in self.texts], object)
 
     @property
     def fingerprint(self) -> str:
@@ -75,5 +86,5 @@ class Queries:
         return Queries(wanted.join(self.table, "id", how="left").sort("id"))
 
     def require_text(self, needed_by: str) -> None:
-        if self.table["text"].null_count() == len(self):
+        if len(self) and not self.table["text"].count():
             raise PriorlabError(f"{needed_by} needs the queries' text; give --queries FILE or --columns.queries.text")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, fie
 from priorlab.core.component import setting_error
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
-FileKind = Literal["corpus", "queries", "qrels", "links", "interactions", "triples", "run", "scores"]
+FileKind = Literal["corpus", "queries", "qrels", "links", "interactions", "clicks", "triples", "run", "scores"]
 
 
 def _known_encoding(name: str) -> str:
@@ -65,6 +65,7 @@ class Source(Settings):
     qrels: dict[str, AbsolutePath] = {}  # by split; one file alone is the split "test"
     links: AbsolutePath | None = None
     interactions: AbsolutePath | None = None
+    clicks: AbsolutePath | None = None
     triples: AbsolutePath | None = None
     columns: dict[FileKind, dict[str, list[str]]] = {}
     reading: Reading = Reading()
@@ -80,7 +81,7 @@ class Source(Settings):
         is_path = isinstance(data, Path) or (isinstance(data, str) and Path(data).expanduser().exists())
         return str(Path(str(data)).expanduser().resolve()) if is_path and data != "demo" else data
 
-    @field_validator("data", "corpus", "queries", "qrels", "links", "interactions", mode="before")
+    @field_validator("data", "corpus", "queries", "qrels", "links", "interactions", "clicks", mode="before")
     @classmethod
     def _no_frame(cls, value: object) -> object:
         if hasattr(value, "columns"):

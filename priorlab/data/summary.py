@@ -11,7 +11,7 @@ from priorlab.data.records import LIST_SEPARATOR
 
 
 def summarise(collection: Collection) -> list[Table]:
-    return [_contents(collection), _splits(collection), _fields(collection)]
+    return [_contents(collection), _splits(collection), _fields(collection), *_log(collection)]
 
 
 def _contents(collection: Collection) -> Table:
@@ -42,6 +42,26 @@ def _splits(collection: Collection) -> Table:
             }
         )
     return Table("Splits", rows)
+
+
+def _log(collection: Collection) -> list[Table]:
+    clicks = collection.clicks
+    if not len(clicks):
+        return []
+    ranks = clicks.group_by("query", "doc").agg(pl.col("position").n_unique())["position"]
+    searches = clicks.group_by("query", "position").agg(pl.col("shown").sum()).group_by("query").max()["shown"]
+    whole = {
+        "results shown": clicks["shown"].sum(),
+        "clicks": clicks["clicked"].sum(),
+        "searches": searches.sum(),
+        "queries": len(searches),
+        "documents": clicks["doc"].n_unique(),
+        "deepest rank": clicks["position"].max(),
+        "results seen at several ranks": int((ranks > 1).sum()),
+    }
+    by_rank = clicks.group_by(rank="position").agg(pl.col("shown", "clicked").sum()).sort("rank").head(10)
+    by_rank = by_rank.with_columns((pl.col("clicked") / pl.col("shown")).alias("click rate"))
+    return [Table("Click log", [whole]), Table("Clicks by rank", by_rank.to_dicts())]
 
 
 def _fields(collection: Collection) -> Table:

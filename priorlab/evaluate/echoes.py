@@ -20,7 +20,9 @@ def echo_caveats(collection: Collection, queries: Queries, qrels: pl.DataFrame) 
     def count(rows: np.ndarray) -> np.ndarray:
         return np.bincount(rows[rows >= 0], minlength=len(corpus))
 
-    labels = count(corpus.rows_of(collection.qrels.filter(pl.col("grade") > 0)["doc"]))
+    clicked = collection.clicks.filter(pl.col("clicked") > 0).unique(["query", "doc"])
+    positives = collection.qrels.filter(pl.col("grade") > 0) if len(collection.qrels) else clicked
+    labels = count(corpus.rows_of(positives["doc"]))
     own_labels = count(corpus.rows_of(tested["doc"]))
     events = {"interactions": evidence.interactions["doc"], "links": evidence.links["target"]}
     echoing = [name for name, rows in events.items() if _echoes(count(rows.to_numpy()), labels, own_labels)]

@@ -70,6 +70,8 @@ def evaluate_parts(
 
     qrels = collection.judged(str(first_part.split)).filter(pl.col("query").is_in(queries.ids.implode()))
     is_fitted, repeats = _familiar(assignments, queries, collection)
+    if len(collection.clicks) and not model.partition.train.split and first_part.split != model.partition.dev.split:
+        is_fitted, repeats = np.zeros_like(is_fitted), repeats | is_fitted  # on their clicks, not these judgments
     caveats, apart = list(caveats), []
     if is_fitted.any():
         caveats.append(fitted_caveat(int(is_fitted.sum()), len(queries)))
@@ -126,7 +128,8 @@ def _trace(assignments: Sequence[Assignment], queries: Queries, with_priors: boo
     traces = []
     for model, part in assignments:
         pipeline = model.posterior if with_priors else model.baseline
-        traces.append(dict(pipeline.trace(model.request(part.queries))))
+        is_training = part.split == model.partition.train.split
+        traces.append(dict(pipeline.trace(model.request(part.queries, is_training=is_training))))
     if len(traces) == 1:
         return traces[0]
     places = [queries.positions_of(part.queries.ids) for _, part in assignments]

@@ -62,7 +62,8 @@ class Results:
 
     def write(self, folder: Path, collection: Collection, notices: Sequence[str]) -> None:
         with atomic_folder(folder) as draft:
-            write_qrels(draft / "judgments.qrels", self.qrels)
+            if len(self.qrels):
+                write_qrels(draft / "judgments.qrels", self.qrels)
             for system, ranking in self.rankings.items():
                 fitted = self.fitted if system == "posterior" else []
                 path = draft / f"{system}.run"

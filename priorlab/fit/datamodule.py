@@ -150,6 +150,8 @@ class CandidateDataModule(LightningDataModule):
         for name, prior in new.items():
             with under_key("priors", name), self._keeping_notices():
                 prior.prepare(rows, context)
+                if prior.reads_labels:
+                    self._teach(prior)
             prior.is_prepared = True
         return self._priors
 
@@ -157,7 +159,7 @@ class CandidateDataModule(LightningDataModule):
         """A role's queries, with their candidates and labels."""
         priors = self._priors or PriorSet({}, self.experiment.collection.evidence)
         if role not in self._labelled:
-            if not len(getattr(self.partition, role).queries):
+            if role == "test" and not self.partition.test.split:
                 raise PriorlabError("no queries are held out for test: name a test_split, or for a single split a fold")
             with self._keeping_notices():
                 self._labelled[role] = self.experiment.labelled(self.partition, role, priors)
@@ -215,6 +217,11 @@ class CandidateDataModule(LightningDataModule):
             raise PriorlabError("a CandidateDataModule serves a PriorModule, a WeightModule or a subclass of one")
         return module
 
+    def _teach(self, prior: Prior) -> None:
+        train = self.labelled("train")
+        prior.memorise(train.request.context, train.targets.gains)
+        prior.trained_on |= TrainedOn.of(train.request.queries, train.targets.values, prior.corpus)
+
     def _curved(self, role: Role) -> Labelled:
         labelled = self.labelled(role)
         labelled.curve = self.curve
@@ -222,6 +229,7 @@ class CandidateDataModule(LightningDataModule):
 
     def _in_order(self, role: Role) -> BatchesInOrder:
         labelled, features = self.labelled(role), self._module.features
+        labelled = labelled.counted()
         make = labelled.__getitem__ if features is None else self._examples_of(role, features).labelled_batch
         return BatchesInOrder(make, labelled.ranking.rows.shape, self._trainer)
 
@@ -230,7 +238,9 @@ class CandidateDataModule(LightningDataModule):
         if role not in self._examples:
             spreads = [] if role == "train" else self._examples_of("train", features).lists.spreads
             with self._keeping_notices():
-                self._examples[role] = Examples.of(self._curved(role), features.trained, features.frozen, spreads)
+                self._examples[role] = Examples.of(
+                    self._curved(role).counted(), features.trained, features.frozen, spreads
+                )
         return self._examples[role]
 
     @contextmanager
@@ -247,4 +257,4 @@ def _distinct(labelled: Labelled, documents: int) -> tuple[np.ndarray, Context]:
     for chunk in query_chunks(listed.shape):
         owner[listed[chunk]] = np.arange(chunk.start, chunk.stop)[:, None]
     rows = np.flatnonzero(owner[:-1] >= 0)
-    return rows, labelled.request.context[owner[rows]]
+    return rows, labelled.request.context.without_intents()[owner[rows]]

@@ -111,8 +111,8 @@ def input_files(config: Config) -> set[Path]:
     """The run files and tables that a config names."""
     named = set()
     map_files(config.model_dump(mode="json"), ("run_file", "stored"), lambda spec: named.add(Path(spec["path"])))
-    files = (config.corpus, config.queries, config.links, config.interactions, config.triples, *config.qrels.values())
-    return named | {file for file in files if file}
+    files = (config.corpus, config.queries, config.links, config.interactions, config.clicks, config.triples)
+    return named | {file for file in (*files, *config.qrels.values()) if file}
 
 
 def _with_content(spec: dict[str, Any]) -> list[Any]:

@@ -24,6 +24,8 @@ def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreC
     scores = ranking.scores[ranking.valid]
     if name != "auto":
         return ScoreCurve.fit(name, scores)
+    sample = sample.counted()
+    ranking = sample.ranking
     if better_direction(ranking, sample.targets.gains) == "lower":
         notice(
             "the likelihood ranks the labelled queries far better backwards, so a gain may only undo it. "

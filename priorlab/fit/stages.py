@@ -83,11 +83,12 @@ def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedF
 
 
 def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedFusion:
+    incoming_spread, dev = spread(dev.ranking.scores, dev.ranking.valid), dev.counted()
     columns = stage.columns(dev.ranking, dev.request)
     composer = Composer(list(columns)).with_weights(dict.fromkeys(columns, gamma))
     Dev(dev.ranking, columns, dev.targets.gains, Measure.parse(metric)).warn_of_harm(composer, list(columns))
     verdict = f"Raw fusion, s + {gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
-    return FittedFusion(composer, spread(dev.ranking.scores, dev.ranking.valid), verdict)
+    return FittedFusion(composer, incoming_spread if len(dev) else 0.0, verdict)
 
 
 def _mean_fusion(stage: Fuse, folds: list[FittedFusion], dev: Labelled) -> FittedFusion:

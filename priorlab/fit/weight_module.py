@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,10 +17,11 @@ from priorlab.fit.lists import Lists
 from priorlab.fit.module import Priors, RankingModule
 from priorlab.fit.saving import save_fitted
 from priorlab.fit.weights import learn_weights, mean_loss
+from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedFusion, Fuse
 from priorlab.posterior.rerank import EARLIER
-from priorlab.posterior.veto import Dev, vetoed
+from priorlab.posterior.veto import Dev, vetoed, within_support
 from priorlab.runs.run import Run
 
 
@@ -81,15 +83,20 @@ class WeightModule(RankingModule):
     def training_step(self, dev: Labelled, batch_idx: int = 0) -> Tensor:
         """Solves for λ outright, over all the dev queries."""
         self.prior_modules.eval()
-        with torch.autocast(self.device.type, enabled=False):  # `evaluate` runs the priors at their own precision
-            columns = self._fuse.columns(dev.ranking, dev.request)
+        everything, dev = dev, dev.counted()
+        columns = self._columns(dev)
         lists = Lists.of([dev.fitting_scores(), *columns.values()], dev.ranking.rows, dev.targets)
         fixed = self._fuse.fixed
         fitted = learn_weights(lists, self.composer.names, fixed, self._fuse.signed, self.seed)
         fitted.composer.curve = dev.curve
 
         trial = Dev(dev.ranking, columns, dev.targets.gains, self.metric.measure)
-        fitted = vetoed(fitted, trial, [name for name in columns if name not in fixed])
+        learned = [name for name in columns if name not in fixed]
+        fitted = vetoed(fitted, trial, learned)
+        if dev.targets.is_partial:
+            sample = everything.sample()
+            whole = Dev(sample.ranking, self._columns(sample), sample.targets.values, Measure.parse("Judged@10"))
+            fitted = within_support(fitted, whole, learned)
         with collect_notices() as self.notices:
             trial.warn_of_harm(fitted.composer, list(fixed))
         self.composer.set_extra_state(fitted.composer.state())
@@ -123,6 +130,10 @@ class WeightModule(RankingModule):
         if self._trainer and not self.trainer.is_global_zero:
             return None
         return save_fitted(data, self.priors, fuse, self.notices, Path(out).expanduser(), overwrite)
+
+    def _columns(self, dev: Labelled) -> dict[str, np.ndarray]:
+        with torch.autocast(self.device.type, enabled=False):  # `evaluate` runs the priors at their own precision
+            return self._fuse.columns(dev.ranking, dev.request)
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {"verdict": self.verdict, "notices": self.notices}

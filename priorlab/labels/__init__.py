@@ -7,10 +7,11 @@ from priorlab.core.registry import BUILT_IN
 
 if TYPE_CHECKING:
     from priorlab.labels.base import Labels, Targets
+    from priorlab.labels.clicks import ClickLabels
     from priorlab.labels.judgments import JudgmentLabels
     from priorlab.labels.teacher import TeacherLabels
 else:
     _BASES = ["priorlab.labels.base:Labels", "priorlab.labels.base:Targets"]
     __getattr__ = lazy_names(__name__, [*_BASES, *BUILT_IN["labels"].values()])
 
-__all__ = ["JudgmentLabels", "Labels", "Targets", "TeacherLabels"]
+__all__ = ["ClickLabels", "JudgmentLabels", "Labels", "Targets", "TeacherLabels"]

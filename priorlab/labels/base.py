@@ -19,6 +19,7 @@ class Targets:
     values: Judgments  # the targets, in the place of grades
     weights: np.ndarray | None = None  # one for each of `values`; None is 1 for all
     skips_unlabelled: bool = False  # if not, a candidate without a label has target 0
+    is_partial: bool = False  # as clicks are: only what was shown has a label, so a metric too counts only that
 
     @classmethod
     def of(cls, candidates: Candidates, targets: np.ndarray, weights: np.ndarray | None = None) -> "Targets":

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import numpy as np
+
 from priorlab.core.candidates import Candidates
 from priorlab.data.queries import Queries
 from priorlab.labels.base import Labels, Targets
@@ -20,3 +22,10 @@ class JudgmentLabels(Labels):
     def label(self, queries: Queries, candidates: Candidates) -> Targets:
         judgments = Judgments.of(self.collection.judged(self.split), queries, self.collection.corpus)
         return Targets(judgments, skips_unlabelled=self.unjudged == "skip")
+
+
+class NoLabels(Labels):
+    """For a run whose weights are all set by hand."""
+
+    def label(self, queries: Queries, candidates: Candidates) -> Targets:
+        return Targets.of(candidates, np.full(candidates.rows.shape, np.nan))

@@ -48,6 +48,7 @@ class RunFile(Likelihood):
     ) -> None:
         self.path, self.source = path, Source.parse(spelling or {})
         self.multiplier, self.lower_is_better = multiplier, lower_is_better
+        self._is_keyed_by_text = False
 
     @classmethod
     def of(cls, lines: pl.DataFrame, trained_on: Likelihood) -> "RunFile":
@@ -68,16 +69,20 @@ class RunFile(Likelihood):
     def bind(self, collection: Collection) -> None:
         if getattr(self, "corpus", None) is not collection.corpus:
             self.corpus, self._rows = collection.corpus, collection.corpus.rows_of(self.lines.doc_ids)
+        queries, keys = collection.queries.table, self.lines.query_ids.implode()
+        self._is_keyed_by_text = queries["text"].is_in(keys).sum() > queries["id"].is_in(keys).sum()
 
     def check(self, queries: Queries) -> None:
-        require_overlap(queries.ids, self.lines.query_ids, "the queries", f"those of {self.path}")
-        if missing := int((self.lines.spans(queries.ids)[1] == 0).sum()):
+        if not len(queries):
+            return
+        require_overlap(self._keys(queries), self.lines.query_ids, "the queries", f"those of {self.path}")
+        if missing := int((self.lines.spans(self._keys(queries))[1] == 0).sum()):
             notice(
                 f"{self.path.name} has no line for {missing:,} of {len(queries):,} queries; it gives them no candidate"
             )
         later = 0
         for chunk in query_chunks(self._shape(queries)):
-            query, rows, _ = self._pairs(queries.ids[chunk])
+            query, rows, _ = self._pairs(self._keys(queries)[chunk])
             later += int((self.corpus.visible_from[rows] >= queries.context.times[chunk][query]).sum())
         if later:
             notice(f"{self.path.name}: {later:,} candidates are not older than their query; they are kept")
@@ -101,13 +106,13 @@ class RunFile(Likelihood):
         shape = self._shape(queries)
         found = Candidates.empty(len(queries), min(depth, shape[1]))
         for chunk in query_chunks(shape):
-            listed = Candidates.from_pairs(chunk.stop - chunk.start, *self._pairs(queries.ids[chunk]))
+            listed = Candidates.from_pairs(chunk.stop - chunk.start, *self._pairs(self._keys(queries)[chunk]))
             best = boost.select(listed, depth) if boost else listed.top(depth)
             found.rows[chunk, : best.depth], found.scores[chunk, : best.depth] = best.rows, best.scores
         return found
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
-        query, listed, scores = self._pairs(queries.ids)
+        query, listed, scores = self._pairs(self._keys(queries))
         keys = query.astype(np.int64) << 32 | listed
         by_key = np.argsort(keys)
         place = find(keys[by_key], np.arange(len(rows))[:, None] << 32 | rows.clip(0))
@@ -116,6 +121,10 @@ class RunFile(Likelihood):
         step = spread(scores[None], np.ones((1, len(scores)), bool))
         last = scores.min(initial=0) - step * (1 + np.arange(rows.shape[1]) / rows.shape[1])
         return np.where(place >= 0, np.append(scores[by_key], 0)[place], last)
+
+    def _keys(self, queries: Queries) -> pl.Series:
+        """What the file calls each query."""
+        return queries.table["text"].fill_null(queries.ids) if self._is_keyed_by_text else queries.ids
 
     def _pairs(self, query_ids: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each of these queries' lines, as the query's place, a row and a score."""
@@ -126,4 +135,4 @@ class RunFile(Likelihood):
         return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * factor
 
     def _shape(self, queries: Queries) -> tuple[int, int]:
-        return len(queries), int(self.lines.spans(queries.ids)[1].max(initial=0))
+        return len(queries), int(self.lines.spans(self._keys(queries))[1].max(initial=0))

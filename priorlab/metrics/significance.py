@@ -41,6 +41,19 @@ def paired(system: np.ndarray, baseline: np.ndarray, test: Test = "t", groups: n
     return Difference(mean, mean - margin, mean + margin, p, wins, len(differences) - wins - losses, losses)
 
 
+def ratio_difference(gains: np.ndarray, sizes: np.ndarray, other_variance: float = 0.0) -> Difference:
+    """Σ gains / Σ sizes, where each query has a gain over some searches and is the unit of the test."""
+    gains = np.where(np.abs(gains) < TIE, 0.0, gains)
+    count, mean = len(gains), float(gains.sum() / sizes.sum())
+    wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
+    if count < 2:
+        return Difference(mean, np.nan, np.nan, 1.0, wins, count - wins - losses, losses)
+    error = float(np.sqrt(_standard_error((gains - mean * sizes) / sizes.mean()) ** 2 + other_variance))
+    margin = float(stdtrit(count - 1, 0.975)) * error
+    p = float(2 * stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
+    return Difference(mean, mean - margin, mean + margin, p, wins, count - wins - losses, losses)
+
+
 def half_width(values: np.ndarray) -> np.ndarray:
     """Of the 95% t interval of the mean along the last axis. One value gives no interval: NaN."""
     count = values.shape[-1]

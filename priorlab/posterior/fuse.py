@@ -21,7 +21,7 @@ from priorlab.priors.prior_set import PriorSet
 @dataclass(frozen=True)
 class FittedFusion:
     composer: Composer
-    incoming_spread: float  # of dev's scores, by which another ranker's can be told
+    incoming_spread: float  # of dev's scores, by which another ranker's can be told; 0 if unknown
     verdict: str = ""  # what the weights table says of these λ, such as why they are all 0
 
 
@@ -86,10 +86,10 @@ class Fuse(Additive):
         return {n: ranking.extras[n] if n == EARLIER else request.prior(n, ranking.rows) for n in names}
 
     def terms(self, rows: np.ndarray, context: Context, priors: PriorSet) -> dict[str, np.ndarray]:
-        return self.composer.terms({name: priors.scores(name, rows, context) for name in self._active()})
+        return self.composer.terms({name: priors.scores(name, rows, context) for name in self.active()})
 
     def depends_on(self, priors: PriorSet) -> tuple[bool, bool]:
-        active = [priors[name] for name in self._active()]
+        active = [priors[name] for name in self.active()]
         return any(prior.uses_time for prior in active), any(prior.uses_user for prior in active)
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
@@ -112,7 +112,7 @@ class Fuse(Additive):
     def restore_fitted(self, saved: dict[str, Any]) -> None:
         self.fitted = FittedFusion(Composer.restore(saved), saved["incoming_spread"], saved["verdict"])
 
-    def _active(self) -> list[str]:
+    def active(self) -> list[str]:
         """A prior whose λ is 0 is never run."""
         return [name for name, weight in self.composer.weights.items() if weight and name != EARLIER]
 

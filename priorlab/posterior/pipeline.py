@@ -138,7 +138,7 @@ class Pipeline:
         """What `retrieve` gives. `lifted` lets the additive stages choose the candidates too."""
         request, depth = self.with_as_of(request), depth or self.retrieve.depth
         additive = list(self.additive.values()) if lifted else []
-        if not additive and not self.corpus_prunes:
+        if not len(request.queries) or not (additive or self.corpus_prunes):
             return self.retrieve.find(self.likelihood, request, depth, None)
         parts = []
         for positions, context in progress(self._by_context(request, additive), "Searching the whole corpus"):
@@ -156,6 +156,13 @@ class Pipeline:
         pruning = [priors[prune.name(priors)] for prune in self.corpus_prunes]
         needs = [stage.depends_on(priors) for stage in additive] + [(p.uses_time, p.uses_user) for p in pruning]
         return any(time for time, _ in needs), any(user for _, user in needs)
+
+    def intent_priors(self, priors: PriorSet) -> list[str]:
+        """Those whose part of the boost changes with the query's words."""
+        fusions = [stage for stage in self.additive.values() if isinstance(stage, Fuse)]
+        names = [name for fuse in fusions for name in fuse.active()]
+        names += [prune.name(priors) for prune in self.corpus_prunes]
+        return [name for name in names if priors[name].uses_intent]
 
     @property
     def rerankers(self) -> dict[str, Rerank]:
@@ -175,6 +182,8 @@ class Pipeline:
         """Queries that get the same boost."""
         by_time, by_user = self.depends_on(request.priors, additive)
         context, count = request.context, len(request.queries)
+        if additive and self.intent_priors(request.priors):
+            return [(np.array([query]), context[query : query + 1]) for query in range(count)]
         times = context.times if by_time else np.full(count, np.inf)
         users = context.users if by_user else np.full(count, "", object)
         if (times == times[0]).all() and len(set(users)) == 1:
@@ -185,7 +194,8 @@ class Pipeline:
         return [(np.array(index), Context.single(time, user)) for time, user, index in groups.iter_rows()]
 
     def _boost(self, context: Context, priors: PriorSet, additive: list[Additive]) -> Boost:
-        key = (context.times[0], context.users[0], priors, [stage.fitted for stage in additive])
+        intent = None if context.intents is None else (context.intents[0], context.is_training)
+        key = (context.times[0], context.users[0], intent, priors, [stage.fitted for stage in additive])
         if self._last_boost is None or self._last_boost[0] != key:
             rows = np.arange(len(priors.evidence.corpus))[None]
             values = np.zeros(rows.shape)

@@ -29,6 +29,8 @@ class Retrieve(Stage):
         self.exclude_self, self.exclude_seen = exclude_self, exclude_seen
 
     def find(self, likelihood: Likelihood, request: Request, depth: int, boost: Boost | None) -> Candidates:
+        if not len(request.queries):
+            return Candidates.empty(0, 1)
         excluded = self._excluded(request)
         fetch = depth + max(map(len, excluded), default=0)
         if boost is None and request.cached:

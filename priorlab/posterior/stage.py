@@ -27,11 +27,15 @@ class Request:
     as_of: float = np.inf  # priors stand at this moment, or at a query's own time if that is earlier
     explain: bool = False
     cached: bool = True  # whether these queries' candidates are worth keeping
+    is_training: bool = False  # whether these queries' own labels trained the priors
 
     @property
     def context(self) -> Context:
         own = self.queries.context
-        return Context(np.minimum(own.times, self.as_of), own.users)
+        context = Context(np.minimum(own.times, self.as_of), own.users)
+        if not any(prior.uses_intent for prior in self.priors.priors.values()):
+            return context
+        return replace(context, intents=self.queries.intents, is_training=self.is_training)
 
     def __getitem__(self, positions: np.ndarray) -> "Request":
         return replace(self, queries=self.queries[positions])

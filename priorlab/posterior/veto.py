@@ -15,6 +15,7 @@ from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedFusion
 
 _SIGNIFICANCE = 0.10  # one-sided
+_MOST_UNSHOWN = 0.2  # the share of the top that priors may give to results without a label, beyond the likelihood's
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Dev:
 
     def harm(self, composer: Composer, names: list[str]) -> str:
         """How these λ lower the metric, against their being 0; empty unless they do so at the stated level."""
-        if not any(composer.weights[name] for name in names):
+        if not len(self.judgments.grades) or not any(composer.weights[name] for name in names):
             return ""
         before, after = self.values(composer.with_weights(dict.fromkeys(names, 0))), self.values(composer)
         change = paired(after, before)
@@ -60,3 +61,21 @@ def vetoed(fitted: FittedFusion, dev: Dev, learned: list[str]) -> FittedFusion:
         return fitted
     composer = fitted.composer.with_weights(dict.fromkeys(learned, 0))
     return replace(fitted, composer=composer, verdict=f"The priors would lower {harm}: λ is 0.")
+
+
+def within_support(fitted: FittedFusion, dev: Dev, learned: list[str]) -> FittedFusion:
+    """A log says nothing of what it never showed, so λ is halved until such results take little more of the top.
+
+    `dev.measure` is the share of the top that has a label.
+    """
+    composer = fitted.composer
+    least = dev.values(composer.with_weights(dict.fromkeys(learned, 0))).mean() - _MOST_UNSHOWN
+    halvings = 0
+    while dev.values(composer).mean() < least:
+        halvings += 1
+        factor = 0.5 if halvings < 20 else 0.0
+        composer = composer.with_weights({name: factor * composer.weights[name] for name in learned})
+    if not halvings:
+        return fitted
+    verdict = f"λ is halved {halvings} times, since more would fill the top 10 with results that the log never showed."
+    return replace(fitted, composer=composer, verdict=verdict)

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from priorlab.priors.field import Field
     from priorlab.priors.freshness import Freshness
     from priorlab.priors.group import Group
+    from priorlab.priors.intent import Intent
     from priorlab.priors.length import Length
     from priorlab.priors.offset import Offset
     from priorlab.priors.qualt5 import QualT5
+    from priorlab.priors.retrievability import Retrievability
     from priorlab.priors.stored import Stored
     from priorlab.priors.student import Student
     from priorlab.priors.text import TextPrior
@@ -29,10 +31,12 @@ __all__ = [
     "Field",
     "Freshness",
     "Group",
+    "Intent",
     "Length",
     "Offset",
     "Prior",
     "QualT5",
+    "Retrievability",
     "Stored",
     "Student",
     "TextPrior",

@@ -13,8 +13,10 @@ from priorlab.core.arrays import slices
 from priorlab.core.component import Component, build, built_in_name, require_importable
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
+from priorlab.core.table import Table
 from priorlab.data.collection import Evidence
 from priorlab.inference.consent import check_code
+from priorlab.metrics.judgments import Judgments
 from priorlab.priors.state import freeze, make_saved_layers, restore, weights_of
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.atomic import atomic_folder, check_replaceable
@@ -33,6 +35,8 @@ class Prior(nn.Module, Component):
     _seam = "prior"
     uses_time = False  # whether `features` reads `context.times`
     uses_user = False
+    uses_intent = False  # whether it reads `context.intents`, which ties it to the query's words
+    reads_labels = False  # whether it learns by `memorise`
     has_intercept = False  # whether a pointwise loss should leave the base rate to this prior
     is_loaded = False  # from a saved folder
     is_prepared = False  # if so, training starts from its weights as they are
@@ -47,6 +51,9 @@ class Prior(nn.Module, Component):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         """Once, before training: size tables, make layers, choose knots. Each training document comes once."""
+
+    def memorise(self, context: Context, labels: Judgments) -> None:
+        """Once, after `prepare`, if `reads_labels` is set: the training queries' contexts and gains."""
 
     def features(self, rows: np.ndarray, context: Context) -> Features:
         """An array, or a tuple of them, whose first axis follows `rows`. The context has an entry for each row."""
@@ -68,6 +75,10 @@ class Prior(nn.Module, Component):
         """What was learned, given the log-odds of relevance that one unit of this prior is worth."""
         return ""
 
+    def audit_tables(self) -> list[Table]:
+        """What `audit` shows of this prior in particular."""
+        return []
+
     @property
     def is_trainable(self) -> bool:
         return any(parameter.requires_grad for parameter in self.parameters())
@@ -78,7 +89,7 @@ class Prior(nn.Module, Component):
         return digest(self.spec(), *state)
 
     def arrays(self, rows: np.ndarray, context: Context) -> list[np.ndarray]:
-        features = self.features(rows, context)
+        features = self.features(rows, context if self.uses_intent else context.without_intents())
         arrays = [np.asarray(array) for array in (features if isinstance(features, tuple) else (features,))]
         for array in arrays:
             if array.shape[:1] != rows.shape:
@@ -142,8 +153,8 @@ def load_checked_prior(folder: str | Path) -> Prior:
 
 
 def may_learn(prior: Prior) -> bool:
-    """Whether it has weights to train, or is a user's own whose `prepare` may yet make some."""
-    if prior.is_trainable:
+    """Whether it has weights to train or labels to memorise, or is a user's own whose `prepare` may yet make some."""
+    if prior.is_trainable or (prior.reads_labels and not prior.is_prepared):
         return True
     overrides_prepare = type(prior).prepare is not Prior.prepare
     return overrides_prepare and not prior.is_prepared and built_in_name(prior) is None

@@ -57,7 +57,7 @@ class PriorSet:
 
     def _flat_scores(self, name: str, rows: np.ndarray, context: Context, valid: np.ndarray) -> np.ndarray:
         prior = self[name]
-        if prior.uses_time or prior.uses_user:
+        if prior.uses_time or prior.uses_user or prior.uses_intent:
             return self._checked(name, rows, context[np.nonzero(valid)[0]])
         if name not in self._known:
             self._known[name] = np.full(len(self.evidence.corpus), np.nan)

@@ -16,7 +16,7 @@ from priorlab.report.sections import examples, learned_findings, result_findings
 from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files
-from priorlab.storage.manifest import has_manifest
+from priorlab.storage.manifest import has_manifest, read_manifest
 
 _ANALYSES = {"Ablations": "ablate", "Audits": "audit"}
 
@@ -31,14 +31,17 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     run = opened(run)
     if not run.is_as_saved:
         raise PriorlabError("a report describes a run as it was saved; load it without adjustments or other data")
-    results, notices = run.measure(split, run.config.evaluation)
-    sections = {"Results": result_findings(results), "What was learned": learned_findings(run)}
+    sections, results, notices = {}, None, read_manifest(run.folder, "run")["notices"]
+    if run.has_labels:
+        results, notices = run.measure(split, run.config.evaluation)
+        sections["Results"] = result_findings(results)
+    sections["What was learned"] = learned_findings(run)
     lacking = []
     for title, job in _ANALYSES.items():
         folder = findings_folder(run, job, split)
         if has_manifest(folder, "findings"):
             sections[title] = Findings.read(folder)
-        else:
+        elif job == "audit" or run.model.partition.dev.split:
             lacking.append(job)
     images: dict[str, str] = {}
     files: dict[Path, bytes] = {}
@@ -47,7 +50,9 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     loader = jinja2.PackageLoader("priorlab", "report")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     template = environment.get_template("page.html")
-    metric, difference = next(iter(results.comparison.differences["posterior"].items()))
+    metric, difference = None, None
+    if results:
+        metric, difference = next(iter(results.comparison.differences["posterior"].items()))
     shown = run.config.model_dump(
         mode="json", include={"priors", "stages", "training", "evaluation", "seed", "likelihood"}
     )
@@ -61,7 +66,7 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         sections=sections,
         images=images,
         lacking=lacking,
-        examples=examples(run, results),
+        examples=examples(run, results) if results else [],
         notices=notices,
         config=yaml.safe_dump(shown, sort_keys=False, allow_unicode=True),
         version=version("priorlab"),

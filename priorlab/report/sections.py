@@ -7,10 +7,11 @@ import numpy as np
 
 from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.gains import most_moved
-from priorlab.analysis.profiles import snippet
+from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
 from priorlab.core.context import DAY
 from priorlab.core.table import Table
+from priorlab.evaluate.clicks import ExaminationTable
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.posterior.calibrate import Reliability
@@ -38,6 +39,8 @@ def result_findings(results: Results) -> Findings:
             lines = [{"line": "observed", **row} for row in table.rows]
             lines += [{"line": "ideal", "predicted": p, "observed": p} for p in (0.0, table.rows[-1]["predicted"])]
             findings.add("reliability", Table(table.title, lines), Chart("line", "predicted", "observed", "line"))
+        elif isinstance(table, ExaminationTable):
+            findings.add("examination", table, Chart("line", "rank", "examination"))
         else:
             findings.add(f"results-{number}" if number else "results", table)
     return findings
@@ -68,7 +71,8 @@ def examples(run: Run, results: Results) -> list[Example]:
     grades = {
         system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()
     }
-    assignments, found = run.assignments(results.split), []
+    assignments = run.assignments(results.split) if run.fold_count else [(run.model, Part(None, results.queries))]
+    found = []
     moved = most_moved(after - before, 6) + most_moved(before - after, 4)
     for query in moved or range(min(3, len(before))):
         one = results.queries[np.array([query])]
@@ -85,6 +89,7 @@ def examples(run: Run, results: Results) -> list[Example]:
 
 def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates) -> Table:
     corpus, rows = run.collection.corpus, []
+    label = "grade" if run.fold_count or run.model.partition.test.split or not len(run.collection.clicks) else "clicks"
     was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
     for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
         if row < 0:
@@ -92,9 +97,9 @@ def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarra
         cells: dict[str, Any] = {"rank": column + 1}
         if system != LIKELIHOOD:
             cells["was"] = was.get(row)
-        cells["grade"] = int(grades[column]) if np.isfinite(grades[column]) else None
+        cells[label] = int(grades[column]) if np.isfinite(grades[column]) else None
         cells["doc"] = corpus.ids[row]
-        cells["text"] = snippet(corpus, row)
+        cells["text"] = corpus.snippet(row)
         for name, values in {"score": ranking.scores, **ranking.terms}.items():
             cells[name] = float(values[0, column])
         rows.append(cells)

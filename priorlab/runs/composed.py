@@ -22,6 +22,11 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
             f"{', '.join(personal)} depends on the user, so it is not one number a document and cannot be exported. "
             f"To export the other priors, pass --weight {personal[0]}=0"
         )
+    if by_intent := pipeline.intent_priors(priors):
+        raise PriorlabError(
+            f"{by_intent[0]} depends on the query's words, so it is not one number a document. Export it --to bundle, "
+            f"or leave it out with --weight {by_intent[0]}=0"
+        )
     if left := [name for name in pipeline.later if name not in pipeline.additive]:
         notice(f"these stages need the query, and are left out: {', '.join(left)}")
     moment = pipeline.retrieve.as_of

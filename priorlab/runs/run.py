@@ -21,10 +21,13 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.dates import parse_moment
 from priorlab.data.queries import Queries
+from priorlab.evaluate.clicks import evaluate_clicks
 from priorlab.evaluate.evaluation import Assignment, evaluate_parts
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.inference.consent import check_code
+from priorlab.labels.base import Labels
+from priorlab.labels.clicks import ClickLabels
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.pipeline import Pipeline
@@ -88,6 +91,11 @@ class Run:
     def weights(self) -> dict[str, float]:
         """λ of the first fusion."""
         return self.model.weights
+
+    @property
+    def has_labels(self) -> bool:
+        """Judgments or clicks, by which to measure it."""
+        return bool(self.collection.splits) or len(self.collection.clicks) > 0
 
     @property
     def is_as_saved(self) -> bool:
@@ -165,13 +173,22 @@ class Run:
         with collect_notices() as notices:
             for message in read_manifest(self.folder, "run")["notices"]:
                 notice(message)
+            by_clicks = None
+            if self._click_labels and split.lower() == "test":
+                by_clicks = evaluate_clicks(self.model, self._click_labels, split)
+            if by_clicks and not self.model.partition.test.split:
+                return by_clicks, notices
             assignments = self.assignments(split)
             caveats = self._disagreement(assignments)
             results = evaluate_parts(assignments, self.collection, settings, split, caveats)
+            if by_clicks:
+                results.tables.extend(by_clicks.tables)
             return results, notices
 
     def assignments(self, split: str) -> list[Assignment]:
         """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
+        if not self.collection.splits:
+            raise PriorlabError(f"{self.folder} has no judgments to measure with; train it with --qrels or --clicks")
         partition, name = self.model.partition, split.lower()
         if self.fold_count and name in ("test", partition.train.split):
             if self.is_adjusted:
@@ -190,6 +207,8 @@ class Run:
 
     def caveats(self, split: str) -> list[str]:
         """What must be said beside any figure on this split."""
+        if not self.collection.splits:
+            return []
         return evaluate_parts(
             self.assignments(split), self.collection, self.config.evaluation, split
         ).comparison.caveats
@@ -212,6 +231,16 @@ class Run:
         if folds_are_idle:
             return ["That is the folds' doing: the saved model has a λ that is not 0, and was never measured."]
         return ["That is the folds' doing: every λ of the saved model is 0."]
+
+    @cached_property
+    def _click_labels(self) -> ClickLabels | None:
+        if not self.config.labels or not len(self.collection.clicks):
+            return None
+        labels = build(self.config.labels, Labels)
+        if not isinstance(labels, ClickLabels):
+            return None
+        labels.bind(self.collection)
+        return labels
 
     @cached_property
     def _folds(self) -> list[Model]:

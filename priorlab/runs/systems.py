@@ -38,6 +38,8 @@ class Ranked:
 
         run = opened(entry)
         results, _ = run.measure(split, run.config.evaluation)
+        if not len(results.qrels):
+            raise PriorlabError(f"{run.folder} has no judgments; `priorlab evaluate` estimates its clicks")
         likelihood, posterior = (
             ranking_frame(results.queries.ids.cast(pl.Categorical), run.collection.corpus.ids, ranking)
             for ranking in results.rankings.values()

@@ -87,9 +87,9 @@ def _opened(prior: Any) -> Prior:
     if isinstance(prior, str | Path):
         prior = load_prior(prior) if has_manifest(Path(prior), "prior") else {"type": "qualt5", "model": str(prior)}
     loaded = copy_of(prior) if isinstance(prior, Prior) else open_prior(prior)  # it is bound to other data
-    if loaded.uses_user or loaded.is_trainable:
+    if loaded.uses_user or loaded.uses_intent or loaded.is_trainable:
         raise PriorlabError(
-            "a store holds one number a document, from a trained prior that does not depend on the user"
+            "a store holds one number a document, from a trained prior that does not depend on the user or the query"
         )
     return loaded.eval()
 

@@ -76,7 +76,7 @@ def _queries_of(lines: pl.DataFrame, collection: Collection, source: Source, que
 
 def _compare_scales(pipeline: Pipeline, retrieved: Candidates) -> None:
     fuse = next((stage for stage in pipeline.additive.values() if isinstance(stage, Fuse)), None)
-    if fuse is None or retrieved.depth < 2 or len(retrieved) < _ENOUGH_QUERIES:
+    if fuse is None or not fuse.fitted.incoming_spread or retrieved.depth < 2 or len(retrieved) < _ENOUGH_QUERIES:
         return
     curve = fuse.composer.curve
     if curve.inliers:  # this file's own, since the old ones would hide another scale
