@@ -9,6 +9,7 @@ nav:
   - method.md
   - glossary.md
   - data.md
+  - clicks.md
   - likelihoods.md
   - priors.md
   - training.md

@@ -3,6 +3,7 @@
 Start a server first: export PRIORLAB_OPENSEARCH_URL=$(scripts/opensearch.sh start)
 """
 
+import argparse
 import os
 import uuid
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from opensearchpy.helpers import bulk
 
 import priorlab
 from benchmarks.support import collections, report, scratch, timed
@@ -58,16 +60,38 @@ def measure(collection: Any, url: str, index: str, folder: Path, depth: int = 10
     }
 
 
+def measure_template(url: str, index: str, folder: Path) -> dict[str, float]:
+    """`movies` in an index of its own, searched with a `multi_match`."""
+    source, client = collections() / "movies", connect(url)
+    films = pl.read_ndjson(source / "corpus.jsonl.gz").select("_id", "title", "text")
+    bulk(client, ({"_index": index, **film} for film in films.iter_rows(named=True)), refresh=True)
+    template = {"multi_match": {"query": "{{query}}", "fields": ["title^2", "text"]}}
+    likelihood = {"type": "opensearch", "url": url, "index": index, "template": template}
+    settings = {"likelihood": likelihood, "stages": {"retrieve": {"depth": 200}}, "training": {"epochs": 5}}
+    run = priorlab.train(data=source, **settings, out=folder / "run")
+    results = run.evaluate()
+    exported = priorlab.export(run, "opensearch", url=url, index=index)
+    lines = []
+    for query, text in zip(results.queries.ids, results.queries.texts, strict=True):
+        hits = client.search(index=index, body=exported.query(text) | {"_source": False})["hits"]["hits"]
+        lines += [{"qid": query, "doc": hit["_id"], "score": hit["_score"]} for hit in hits]
+    means = priorlab.compare(results.qrels.rename({"query": "qid"}), {"served": pl.DataFrame(lines)}, ["nDCG@10"]).means
+    return {system: own["nDCG@10"] for system, own in (results.means | means).items()}
+
+
 if __name__ == "__main__":
-    server, rows = os.environ["PRIORLAB_OPENSEARCH_URL"], []
-    for name in ("nfcorpus", "travel-duplicates"):
-        index = f"benchmark-{uuid.uuid4().hex}"
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = ["nfcorpus", "travel-duplicates", "movies"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    server = os.environ["PRIORLAB_OPENSEARCH_URL"]
+    for name in parser.parse_args().only:
+        new_index = f"benchmark-{uuid.uuid4().hex}"
         try:
-            with scratch() as folder:
-                rows.append(
-                    {"collection": name}
-                    | measure(priorlab.load_collection(collections() / name), server, index, folder)
-                )
+            with scratch() as scratch_folder:
+                if name == "movies":
+                    row = measure_template(server, new_index, scratch_folder)
+                else:
+                    row = measure(priorlab.load_collection(collections() / name), server, new_index, scratch_folder)
         finally:
-            connect(server).indices.delete(index=index, ignore=404)
-    report("Test nDCG@10, and the median latency of a top-10 search", rows)
+            connect(server).indices.delete(index=new_index, ignore=404)
+        report(f"{name}: test nDCG@10", [row])

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from priorlab.fit.datamodule import CandidateDataModule
     from priorlab.fit.metric import RankingMetric
     from priorlab.fit.prior_module import PriorModule
+    from priorlab.fit.refresh import refresh
     from priorlab.fit.train import train
     from priorlab.fit.weight_module import WeightModule
     from priorlab.labels.base import Labels, Targets
@@ -49,6 +50,7 @@ else:
         "fit.datamodule:CandidateDataModule",
         "fit.metric:RankingMetric",
         "fit.prior_module:PriorModule",
+        "fit.refresh:refresh",
         "fit.train:train",
         "fit.weight_module:WeightModule",
         "labels",
@@ -110,6 +112,7 @@ __all__ = [
     "losses",
     "priors",
     "prp",
+    "refresh",
     "score",
     "train",
     "write_report",

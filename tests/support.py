@@ -110,3 +110,18 @@ def kill_when(arguments, is_ready):
         time.sleep(0.005)
     process.kill()
     process.communicate()
+
+
+def topical(queries=240, topics=8):
+    """A collection and a run of noise. Each topic's queries want the same three documents, whose text is no help."""
+    random = np.random.default_rng(0)
+    corpus = [{"id": f"d{number}", "text": "item " + "word " * (number % 5)} for number in range(3 * topics)]
+    asked = [{"id": f"q{number}", "text": f"item topic{number % topics} extra{number}"} for number in range(queries)]
+    splits = random.choice(["train", "train", "dev", "test"], queries)
+    qrels = [
+        {"qid": f"q{number}", "doc": f"d{3 * (number % topics) + place}", "grade": 1, "split": splits[number]}
+        for number in range(queries)
+        for place in range(3)
+    ]
+    run = [{"qid": query["id"], "doc": doc["id"], "score": random.normal()} for query in asked for doc in corpus]
+    return priorlab.collection_from_frames(corpus, asked, qrels), pl.DataFrame(run)

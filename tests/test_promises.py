@@ -22,10 +22,11 @@ FUNCTIONS = {
     "write_report": "run split plots",
     "score": "prior data out as_of scale workers ray_address overwrite",
     "export": "run to out as_of overwrite url index field text_field documents since",
+    "refresh": "run out margin accept_changes overwrite trust_code settings",
     "as_transformer": "run",
     "as_likelihood": "transformer data",
     "load_collection": "data settings",
-    "collection_from_frames": "corpus queries qrels links interactions settings",
+    "collection_from_frames": "corpus queries qrels links interactions clicks settings",
     "load_prior": "folder trust_code",
     "check_prior": "prior data",
     "CandidateDataModule": """data likelihood labels depth curve exclude_self exclude_seen unjudged batch_size sample
@@ -36,22 +37,22 @@ FUNCTIONS = {
 OTHERS = """Run Prior Context Likelihood ScoreStore RankingMetric PriorlabError prp Composer Candidates Stage Labels
     Targets Exporter Export losses priors likelihoods labels exporters"""
 MEMBERS = {
-    "Run": "load priors weights adjusted evaluate rerank search measure shares",
+    "Run": "load priors weights adjusted against evaluate rerank search measure shares",
     "Context": "single runs repeated",
     "Prior": "bind prepare features forward penalty missing describe scores save is_trainable is_loaded",
 }
 TYPES = {
     "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",
-    "prior": "affinity embedding field freshness group length offset qualt5 stored student trust",
-    "labels": "judgments teacher",
+    "prior": "affinity embedding field freshness group intent length offset qualt5 retrievability stored student trust",
+    "labels": "clicks judgments teacher",
     "stage": "budget calibrate cutoff diversify exposure fuse prune rerank retrieve truncate",
-    "exporter": "opensearch parquet pyterrier",
+    "exporter": "bundle csv opensearch parquet postgres pyterrier",
 }
-DATA, SERVING = "data corpus queries qrels links interactions", "data corpus weight as-of"
+DATA, SERVING = "data corpus queries qrels links interactions clicks", "data corpus weight as-of"
 FLAGS = {
     "inspect": f"config {DATA}",
     "train": f"config {DATA} likelihood priors train-split dev-split test-split from out overwrite",
-    "evaluate": "split metrics test correction unit",
+    "evaluate": "split baseline metrics test correction unit",
     "compare": "qrels metrics test correction json per-query split baseline latex overwrite",
     "rerank": f"{SERVING} run queries out overwrite",
     "search": f"{SERVING} k user time whole-corpus explain json",
@@ -60,6 +61,7 @@ FLAGS = {
     "report": "split plots",
     "score": f"prior {DATA} out overwrite as-of scale workers ray-address",
     "export": f"{SERVING} to out overwrite url index field text-field documents since",
+    "refresh": f"{DATA} likelihood margin accept-changes out overwrite",
     "table": f"config {DATA} training-data out overwrite",
 }
 

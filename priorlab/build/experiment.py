@@ -65,6 +65,9 @@ class Experiment:
         if labels is None and len(source.clicks):
             labels = ClickLabels()
             config = config.model_copy(update={"labels": labels.spec()})
+        if isinstance(labels, ClickLabels) and "focus" not in config.training.model_fields_set:
+            # A log holds only top ranks, so there is no long tail for the loss to look away from.
+            config = config.model_copy(update={"training": config.training.model_copy(update={"focus": 0.0})})
         collection = _with_documents_of(pipeline.likelihood, source)
         if config.recipe or (config.recipe is None and not config.priors):
             priors = open_priors(_from_recipe(collection, config), {}, config.seed) | priors

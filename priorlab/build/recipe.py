@@ -1,11 +1,16 @@
 """The default recipe: the priors that a collection's contents support. It reads no judgment."""
 
+import json
+import re
+import shlex
 from dataclasses import dataclass
 
 import polars as pl
 
-from priorlab.data.checks import without_placeholders
+from priorlab.core.registry import BUILT_IN
+from priorlab.data.checks import as_numbers, without_placeholders
 from priorlab.data.collection import Collection
+from priorlab.data.records import LIST_SEPARATOR
 
 _REPUTATION = ("source", "author")
 _DATE_LIKE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4})"
@@ -43,22 +48,32 @@ def recipe(collection: Collection) -> list[Choice]:
 def unused_fields(collection: Collection) -> list[str]:
     """Advice on what the recipe passes over. A field may postdate the judgments, so the user must opt in."""
     corpus = collection.corpus
-    numeric, dated, advice = [], [], []
+    usable, dated, advice = {}, [], []
     for name in corpus.field_names:
         cells = without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
-        if not len(cells) or name in _REPUTATION:
+        if cells.n_unique() < 2 or name in _REPUTATION:
             continue
-        if not cells.cast(pl.Float64, strict=False).has_nulls():
-            numeric.append(name)
-        if cells.str.contains(_DATE_LIKE).all():
+        values = cells.str.split(LIST_SEPARATOR).explode()
+        if not as_numbers(cells).has_nulls():
+            usable[name] = "number"
+        elif cells.str.contains(_DATE_LIKE).all():
             dated.append(name)
-    if numeric:
+        elif values.n_unique() <= len(values) / 2:
+            usable[name] = "category"
+    if usable:
+        options = " ".join(_field_option(name, kind) for name, kind in usable.items())
         advice.append(
-            f"Numeric fields left out, since they may postdate the judgments: {', '.join(numeric)}. To use one, add: "
-            f"--recipe true --priors.mine.type field --priors.mine.column {numeric[0]}"
+            f"Fields left out, since they may postdate the labels: {', '.join(usable)}. To use them, add: "
+            f"--recipe true {options}"
         )
     if dated and not corpus.table["date"].count():
-        advice.append(
-            f"These look like dates: {', '.join(dated)}. For freshness, add: --columns.corpus.date {dated[0]}"
-        )
+        option = f"--columns.corpus.date {shlex.quote(dated[0])}"
+        advice.append(f"These look like dates: {', '.join(dated)}. For freshness, add: {option}")
     return advice
+
+
+def _field_option(column: str, kind: str) -> str:
+    name = re.sub(r"\W", "_", column, flags=re.ASCII)
+    if name in BUILT_IN["prior"] or name in ("all", "likelihood") or not name[0].isalpha():
+        name = f"field_{name}"
+    return f"--priors.{name} {shlex.quote(f'{{type: field, column: {json.dumps(column)}, kind: {kind}}}')}"

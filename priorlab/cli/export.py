@@ -1,4 +1,4 @@
-"""Write the composed prior for OpenSearch, PyTerrier or as a table. A score store may stand in for the run."""
+"""Write the composed prior as a bundle or a table, or into your engine. A score store may stand in for the run."""
 
 import argparse
 from pathlib import Path
@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to", required=True, metavar="NAME", help=f"{', '.join(BUILT_IN['exporter'])}, or your own MODULE:CLASS"
     )
-    add_out(parser, "PATH", "a folder, or for parquet a file; default: under RUN/export", required=False)
+    add_out(parser, "PATH", "a folder, or for csv and parquet a file; default: under RUN/export", required=False)
     engine = parser.add_argument_group("OpenSearch")
-    engine.add_argument("--url", help="send to this server, in place of writing a bulk file")
+    parser.add_argument("--url", help="of PostgreSQL, or of OpenSearch in place of a bulk file")
     engine.add_argument("--index", help="whose _ids are the corpus's ids")
     engine.add_argument("--field", help="the rank_feature's name; default: prior")
     engine.add_argument("--text-field", metavar="FIELD", help="the field that queries match; default: text")
@@ -27,7 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     engine.add_argument(
         "--since", metavar="FOLDER", help="an earlier export; the bulk file then holds only the changes"
     )
-    takes_settings(parser, "Any other setting of the exporter is an option too: --KEY VALUE.")
+    takes_settings(
+        parser,
+        "Any other setting of the exporter is an option too: --KEY VALUE. For postgres: --table, --source, "
+        "--id-column, --column, --search (text, cosine, l2 or inner) and --depth.",
+    )
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -54,5 +58,5 @@ def execute(options: argparse.Namespace) -> None:
     if not options.out and out and out.is_file():
         ownership.record(Path(options.folder), [out.relative_to(options.folder)])
     moment = f", as of {done.as_of}" if done.as_of else ""
-    show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {options.index or out}{moment}.")
+    show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {place}{moment}.")
     show(*done.instructions())

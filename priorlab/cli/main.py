@@ -27,6 +27,7 @@ COMMANDS = (
     "report",
     "score",
     "export",
+    "refresh",
     "table",
 )
 
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.path.append(str(Path.cwd()))  # for a config's `type: my_module:MyPrior`
     try:
         with collect_notices():
-            _dispatch(sys.argv[1:] if arguments is None else arguments)
+            return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
     except Exception as error:
@@ -67,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(arguments: Sequence[str]) -> None:
+def _dispatch(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("priorlab", description="Learn document priors, and add them to any ranker.")
     parser.add_argument("--version", action="version", version=version("priorlab"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -89,4 +90,4 @@ def _dispatch(arguments: Sequence[str]) -> None:
     options = chosen.parse_intermixed_args(rest)
     options.settings = settings
     with trusting_all(getattr(options, "trust_code", False)):
-        options.execute(options)
+        return options.execute(options) or 0

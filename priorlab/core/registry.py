@@ -45,8 +45,11 @@ BUILT_IN = {
         "truncate": "priorlab.posterior.truncate:Truncate",
     },
     "exporter": {
+        "bundle": "priorlab.exporters.bundle:BundleExporter",
+        "csv": "priorlab.exporters.csv:CsvExporter",
         "opensearch": "priorlab.exporters.opensearch:OpenSearchExporter",
         "parquet": "priorlab.exporters.parquet:ParquetExporter",
+        "postgres": "priorlab.exporters.postgres:PostgresExporter",
         "pyterrier": "priorlab.exporters.pyterrier:PyTerrierExporter",
     },
 }

@@ -11,7 +11,7 @@ import polars as pl
 from priorlab.core.arrays import slices
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.data.checks import comma_hint, without_placeholders
+from priorlab.data.checks import as_numbers, comma_hint, without_placeholders
 from priorlab.data.layouts import plain_name
 from priorlab.data.periods import last_moments, stored_periods
 from priorlab.data.records import LIST_SEPARATOR
@@ -124,11 +124,9 @@ class Corpus:
     def numbers(self, name: str, hint: str = "") -> np.ndarray:
         """A field as floats; NaN where it is empty."""
         cells = self.field(name)
-        values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
-        others = np.flatnonzero(~np.isfinite(values))
-        words = without_placeholders(cells.gather(others)).str.to_lowercase()
-        values[others] = words.replace_strict({"true": 1.0, "false": 0.0}, default=None).to_numpy()
-        unreadable = others[words.is_not_null().to_numpy() & np.isnan(values[others])]
+        filled = without_placeholders(cells)
+        values = as_numbers(filled).to_numpy(writable=True)
+        unreadable = np.flatnonzero(filled.is_not_null().to_numpy() & ~np.isfinite(values))
         if len(unreadable):
             row = int(unreadable[0])
             raise PriorlabError(

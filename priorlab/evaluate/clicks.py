@@ -69,12 +69,18 @@ def evaluate_clicks(model: Model, labels: ClickLabels, split: str) -> Results:
         f"{labels.clip:g}. The gain is over the logged ranking, and its interval is by query. A result that was never "
         "shown counts as never clicked."
     )
-    values = {system: {METRIC: estimate.clicks(r) / estimate.searches.mean()} for system, r in rankings.items()}
-    known = {"posterior": {METRIC: estimate.difference(rankings["posterior"], rankings["likelihood"], everyone)}}
-    comparison = _ClickComparison(queries.ids.to_list(), values, caveats=caveats, known=known)
+    comparison = compare_by_clicks(estimate, rankings, caveats)
     tables = [Table("Expected clicks a search", rows, [note, *caveats]), examination_table(labels.examination)]
     no_judgments = collection.qrels.clear().drop("split")
     return Results(split, comparison, tables, queries, no_judgments, estimate.judgments, rankings)
+
+
+def compare_by_clicks(estimate: Counterfactual, rankings: dict[str, Candidates], caveats: list[str]) -> Comparison:
+    """The second ranking against the first."""
+    (_, before), (name, after) = rankings.items()
+    values = {system: {METRIC: estimate.clicks(r) / estimate.searches.mean()} for system, r in rankings.items()}
+    known = {name: {METRIC: estimate.difference(after, before, np.ones(len(estimate.queries), bool))}}
+    return _ClickComparison(estimate.queries.ids.to_list(), values, caveats=caveats, known=known)
 
 
 def examination_table(examination: Examination) -> Table:

@@ -37,6 +37,11 @@ class Exporter(Component):
     default_name = "prior"  # of what the command writes under RUN/export when it is given no --out
     needs_out = True  # false where it can send the prior to a server instead
 
+    @property
+    def place(self) -> str:
+        """Where the prior goes, in words, if it is not to a file."""
+        return "the server"
+
     def check_out(self, out: Path, overwrite: bool) -> None:
         """Refuse a place that it may not write to. By default that is one file."""
         check_replaceable(out, overwrite)
@@ -48,3 +53,11 @@ class Exporter(Component):
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
         """`store.ids` and `store.scores` hold the prior, in the likelihood's units."""
         raise PriorlabError(f"an export to {self.spec()['type']} needs a run, not a score store")
+
+
+def require_suffix(out: Path, own: str) -> None:
+    """Refuse a name that says the file is of another format."""
+    named = out.suffix.lower().removeprefix(".")
+    if named != own and named in ("csv", "tsv", "txt", "parquet", "json", "jsonl", "xlsx", "gz"):
+        advice = f"pass --to {named}" if named in ("csv", "parquet") else f"name it {out.stem}.{own}"
+        raise PriorlabError(f"{out} would hold {own}, which its name belies; {advice}")

@@ -33,7 +33,7 @@ def export(
         out: The file or folder to write.
         as_of: The moment at which priors stand; by default the data's latest date.
         overwrite: Whether to replace an earlier export at `out`.
-        url: With `index`, the OpenSearch server to send it to.
+        url: The PostgreSQL database, or with `index` the OpenSearch server, to send it to.
         index: Whose `_id`s are the corpus's ids.
         field: The rank feature's name.
         text_field: The field that queries match.

@@ -11,13 +11,16 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.dates import parse_moment
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.rank_feature import Feature, send, write_bulk, write_instructions
+from priorlab.exporters.live_index import scales_bm25, send
+from priorlab.exporters.rank_feature import Feature, write_bulk, write_instructions
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.bm25 import BM25
 from priorlab.likelihoods.opensearch import OpenSearch
 from priorlab.runs.composed import composed_prior
 from priorlab.runs.run import Run
 from priorlab.storage.atomic import atomic_folder, check_replaceable
+
+_ENGINE_K1 = 1.2  # OpenSearch's default
 
 
 class OpenSearchExport(Export):
@@ -61,16 +64,24 @@ class OpenSearchExporter(Exporter):
         with ExitStack() as stack:  # the folder takes its place only once the server has everything too
             if out:
                 folder = stack.enter_context(atomic_folder(out))
-                written, floor = write_bulk(feature, corpus, folder, self.since, self.documents)
-                write_instructions(feature, folder, self.documents, as_of=as_of, floor=floor, field=self.field)
+                written, feature = write_bulk(feature, corpus, folder, self.since, self.documents)
+                notice(
+                    "a bulk update erases any field that your mapping leaves out of _source; check it before you send"
+                )
+                write_instructions(feature, folder, self.documents, as_of=as_of, floor=feature.floor, field=self.field)
             if self.url and self.index:
-                written, _ = send(feature, corpus, self.url, self.index, self.documents)
+                written, feature = send(feature, corpus, self.url, self.index, self.documents)
         return OpenSearchExport(len(corpus), written, as_of, feature)
 
     def _feature(self, values: np.ndarray, likelihood: Likelihood) -> Feature:
         if isinstance(likelihood, OpenSearch):
-            return Feature(self.field, values, 1.0, self.text_field or likelihood.text_field, likelihood.date_field)
-        return Feature(self.field, values, _engine_scale(likelihood), self.text_field or "text")
+            template = likelihood.template if likelihood.spec().get("template") and not self.text_field else None
+            text_field = self.text_field or likelihood.text_field
+            return Feature(self.field, values, 1.0, text_field, likelihood.date_field, template)
+        boost = _engine_scale(likelihood)
+        if isinstance(likelihood, BM25) and self.url and scales_bm25(self.url):
+            boost *= _ENGINE_K1 + 1
+        return Feature(self.field, values, boost, self.text_field or "text")
 
 
 def _engine_scale(likelihood: Likelihood) -> float:

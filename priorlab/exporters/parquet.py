@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.base import Export, Exporter, require_suffix
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.score_store import ScoreStore
 
@@ -14,6 +14,10 @@ class ParquetExporter(Exporter):
     """The file's metadata records the scale, and the moment at which the prior stands."""
 
     default_name = "prior.parquet"
+
+    def check_out(self, out: Path, overwrite: bool) -> None:
+        require_suffix(out, "parquet")
+        super().check_out(out, overwrite)
 
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
         assert out

@@ -24,6 +24,7 @@ class Batch:
     targets: Tensor
     weights: Tensor | None  # None is 1 for all
     valid: Tensor  # the candidates that a loss counts
+    weighs_exposure: bool = False  # whether each weight is the inverse of how often its result was looked at
     size: int = 0  # in training, the queries of this step in all processes together
     training_queries: int = 0  # in training, how many there are in all
     labelled: Labelled | None = None  # outside training, the queries themselves
@@ -60,6 +61,7 @@ class Examples:
             targets=as_tensor(lists.targets[cells]),
             weights=None if lists.weights is None else as_tensor(lists.weights[cells]),
             valid=as_tensor(lists.valid[cells]),
+            weighs_exposure=self.labelled.targets.is_partial,
         )
 
     def labelled_batch(self, queries: np.ndarray) -> Batch:

@@ -143,6 +143,9 @@ class PriorModule(RankingModule):
             return logits.sum(1)
         if batch.weights is None:
             found = self.loss(logits, batch.targets, batch.valid)
+        elif batch.weighs_exposure and self.settings.loss == "listwise":
+            # The likelihood of the clicks themselves, which varies far less than their weighted sum does.
+            found = self.loss(logits - batch.weights.log(), batch.targets, batch.valid)
         elif _takes_weights(self.loss):
             found = self.loss(logits, batch.targets, batch.valid, weights=batch.weights)
         else:

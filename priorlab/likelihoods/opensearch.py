@@ -1,7 +1,8 @@
-"""An OpenSearch index's own BM25 as the likelihood, so that λ is learned on that engine's scale."""
+"""An OpenSearch index's own scores as the likelihood, so that λ is learned on that engine's scale."""
 
 import time
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,45 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.queries import Queries
 from priorlab.data.trec import require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
-from priorlab.likelihoods.opensearch_client import connect, match_query, talking_to
+from priorlab.likelihoods.opensearch_client import connect, talking_to
+from priorlab.likelihoods.query_template import QueryTemplate
 
 _ATTEMPTS = 6
 
 
 class OpenSearch(Likelihood):
-    """The index's `_id`s are the corpus's ids."""
+    """The index's `_id`s are the corpus's ids.
+
+    `template` is your own query, or a JSON file of it, with `{{query}}` for the text.
+    Without one, it matches `text_field`.
+    """
 
     is_tied_to_data = True
     needs_curve = False  # the engine could not apply one
 
-    def __init__(self, url: str, index: str, text_field: str = "text", date_field: str = "date") -> None:
+    def __init__(
+        self,
+        url: str,
+        index: str,
+        text_field: str = "text",
+        date_field: str = "date",
+        template: dict[str, Any] | Path | None = None,
+    ) -> None:
         self.url, self.index, self.text_field, self.date_field = url, index, text_field, date_field
         self.client = connect(url)
+        self.template = QueryTemplate.matching(text_field)
+        self._needed_fields = [text_field]
+        if template is not None:
+            self.template, self._needed_fields = QueryTemplate.read(template), []
+            self.pin(template=self.template.clause)  # so that the run does not depend on the file
 
     def check(self, queries: Queries) -> None:
         queries.require_text("OpenSearch")
-        needed = [self.text_field]
+        needed = list(self._needed_fields)
         if np.isfinite(queries.context.times).any() and self.corpus.table["date"].count():
             needed.append(self.date_field)
         with talking_to(self.url):
-            mapped = self.client.indices.get_field_mapping(index=self.index, fields=needed)
+            mapped = self.client.indices.get_field_mapping(index=self.index, fields=needed or "_id")
         for field in needed:
             if not any(field in index["mappings"] for index in mapped.values()):
                 raise PriorlabError(f"the index '{self.index}' has no field '{field}'; set text_field and date_field")
@@ -55,9 +73,7 @@ class OpenSearch(Likelihood):
         if boost:
             raise PriorlabError("to search OpenSearch's whole index with priors, send them there: priorlab export")
         asked = zip(queries.texts, queries.context.times, strict=True)
-        bodies = [
-            {"query": match_query(text, self.text_field, self.date_field, at), "size": depth} for text, at in asked
-        ]
+        bodies = [{"query": self.template.query(text, self.date_field, at), "size": depth} for text, at in asked]
         lists = [hits for part in slices(len(bodies), 16) for hits in self._search(bodies[part])]
         ids = pl.Series([hit["_id"] for hits in lists for hit in hits], dtype=pl.String)
         scores = np.array([hit["_score"] for hits in lists for hit in hits])

@@ -1,12 +1,10 @@
-"""The connection to OpenSearch, and the query that both training and serving use."""
+"""The connection to OpenSearch."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
-
-import numpy as np
 
 from priorlab.core.errors import PriorlabError, require
 
@@ -35,11 +33,3 @@ def talking_to(url: str) -> Iterator[None]:
         raise PriorlabError(f"cannot reach OpenSearch at {url}: {str(error.info)[:200]}") from None
     except errors.OpenSearchException as error:
         raise PriorlabError(f"OpenSearch at {url} refused: {str(error)[:400]}") from None
-
-
-def match_query(text: str, text_field: str, date_field: str, time: float = np.inf) -> dict[str, Any]:
-    """`match` reads its text as words, never as query syntax."""
-    query: dict[str, Any] = {"must": [{"match": {text_field: {"query": text}}}]}
-    if np.isfinite(time):  # as must_not, so that undated documents stay
-        query["must_not"] = [{"range": {date_field: {"gte": round(time * 1000), "format": "epoch_millis"}}}]
-    return {"bool": query}

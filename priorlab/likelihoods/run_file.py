@@ -76,7 +76,7 @@ class RunFile(Likelihood):
         if not len(queries):
             return
         require_overlap(self._keys(queries), self.lines.query_ids, "the queries", f"those of {self.path}")
-        if missing := int((self.lines.spans(self._keys(queries))[1] == 0).sum()):
+        if missing := len(queries) - self.count_answered(queries):
             notice(
                 f"{self.path.name} has no line for {missing:,} of {len(queries):,} queries; it gives them no candidate"
             )
@@ -86,6 +86,9 @@ class RunFile(Likelihood):
             later += int((self.corpus.visible_from[rows] >= queries.context.times[chunk][query]).sum())
         if later:
             notice(f"{self.path.name}: {later:,} candidates are not older than their query; they are kept")
+
+    def count_answered(self, queries: Queries) -> int:
+        return int(np.count_nonzero(self.lines.spans(self._keys(queries))[1]))
 
     def orient(self, queries: Queries, judgments: Judgments) -> None:
         if self.lower_is_better is not None:

@@ -88,8 +88,8 @@ class Pipeline:
             if isinstance(stage, Fuse) and not stage.served_curve.is_identity:
                 raise PriorlabError(
                     f"this run puts the likelihood's scores on a {stage.served_curve.name} curve before it adds the "
-                    f"priors, which {purpose} cannot do. Use `priorlab rerank`; or train on scores that your ranker "
-                    f"has made log-odds; or accept a smaller gain with --stages.{name}.curve identity"
+                    f"priors, which {purpose} cannot do. Use `priorlab rerank`, or export --to bundle or postgres; "
+                    f"or accept a smaller gain with --stages.{name}.curve identity"
                 )
 
     def bind(self, collection: Collection) -> None:

@@ -10,7 +10,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.priors.base import Prior, as_tensor
 from priorlab.priors.parts import Curve
 
-_HOUR = 3600.0
+AGE_SHIFT = 3600.0  # seconds added to an age before its log is taken
 
 
 class Freshness(Prior):
@@ -28,11 +28,11 @@ class Freshness(Prior):
         ages = self.evidence.ages(rows, context.times)
         if np.isnan(ages).all():
             raise PriorlabError("freshness needs dates, and no candidate has one; see --columns.corpus.date")
-        self.curve.span(np.log(ages + _HOUR))
+        self.curve.span(np.log(ages + AGE_SHIFT))
         self.typical_ages = torch.tensor(np.nanquantile(ages, np.linspace(0.005, 0.995, 100)))
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
-        return self.curve.place(np.log(self.evidence.ages(rows, context.times) + _HOUR))
+        return self.curve.place(np.log(self.evidence.ages(rows, context.times) + AGE_SHIFT))
 
     def forward(self, *features: Tensor) -> Tensor:
         return self.curve(*features)
@@ -45,7 +45,7 @@ class Freshness(Prior):
 
     @torch.no_grad()
     def at(self, ages: np.ndarray) -> np.ndarray:
-        return self.curve(as_tensor(self.curve.place(np.log(ages + _HOUR)))).numpy().astype(float)
+        return self.curve(as_tensor(self.curve.place(np.log(ages + AGE_SHIFT)))).numpy().astype(float)
 
     def half_life(self, weight: float) -> float:
         """In seconds, of the exponential that fits the curve best where it puts its odds. Negative: they double."""

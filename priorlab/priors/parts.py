@@ -46,6 +46,14 @@ class Curve(nn.Module):
         places = np.interp(values, knots, np.linspace(0, len(self.bends), len(knots)))
         return np.where(np.isnan(values), np.nan, places).astype(np.float32)
 
+    @torch.no_grad()
+    def corners(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rising inputs and their values, between which the curve is straight."""
+        knots = self.knots.cpu().numpy()
+        bends = np.interp(np.arange(len(self.bends) + 1), np.linspace(0, len(self.bends), len(knots)), knots)
+        inputs = np.union1d(knots, bends)
+        return inputs, self(torch.tensor(self.place(inputs), device=self.bends.device)).cpu().numpy().astype(float)
+
     def forward(self, places: Tensor) -> Tensor:
         count = len(self.bends)
         slopes = 4 * (self.rise + self.bends) / count

@@ -11,8 +11,9 @@ import yaml
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError
+from priorlab.report.learned import learned_findings
 from priorlab.report.plots import draw, require_format
-from priorlab.report.sections import examples, learned_findings, result_findings
+from priorlab.report.sections import examples, result_findings
 from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files

@@ -65,16 +65,25 @@ def _series(axes: Any, table: Table, chart: Chart) -> None:
         if chart.kind == "bars":
             axes.bar(x, y, np.ptp(x) / len(x), color=colour)
             continue
-        legend = label if isinstance(label, str) else f"{chart.series} {label}"
+        legend = _legend(chart, label)
         if chart.kind == "steps":
             axes.plot(x, y, color=colour, label=legend, drawstyle="steps-post", linewidth=0.8)
         else:
             axes.plot(x, y, color=colour, label=legend, marker="." if len(x) < 15 else "")
         if margin.any():
-            axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
+            band = "95% interval" if number == len(labels) - 1 else None
+            axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0, label=band)
     if chart.mark is not None:
-        axes.axvline(chart.mark, color="#555555", linestyle=":", linewidth=1, label="chosen")
-    if chart.series:
+        axes.axvline(chart.mark, color="#555555", linestyle=":", linewidth=1, label="as fitted")
+    if chart.series or BAND in table.columns:
         axes.legend(loc="best" if len(table.rows) < 500 else "lower right")
     axes.grid(axis="y", color="#eeeeee")
     axes.set_axisbelow(True)
+
+
+def _legend(chart: Chart, label: Any) -> str:
+    if label is None:
+        return chart.y
+    if chart.series == "split":
+        return f"{label.removesuffix(' (oracle)')} queries, " + ("which chose it" if label == "dev" else "held out")
+    return label if isinstance(label, str) else f"{chart.series} {label}"

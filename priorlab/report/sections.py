@@ -9,16 +9,12 @@ from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.gains import most_moved
 from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
-from priorlab.core.context import DAY
 from priorlab.core.table import Table
 from priorlab.evaluate.clicks import ExaminationTable
 from priorlab.evaluate.results import Results
-from priorlab.evaluate.weights_table import weights_table
 from priorlab.posterior.calibrate import Reliability
 from priorlab.posterior.stage import LIKELIHOOD
-from priorlab.priors.freshness import Freshness
 from priorlab.runs.run import Run
-from priorlab.runs.tracking import read_curves
 
 _SHOWN = 10
 
@@ -43,25 +39,6 @@ def result_findings(results: Results) -> Findings:
             findings.add("examination", table, Chart("line", "rank", "examination"))
         else:
             findings.add(f"results-{number}" if number else "results", table)
-    return findings
-
-
-def learned_findings(run: Run) -> Findings:
-    findings = Findings()
-    findings.add("weights", weights_table(run.model))
-    composer = next((fuse.composer for fuse in run.model.posterior.fusions.values()), None)
-    for name, prior in run.priors.items():
-        if isinstance(prior, Freshness) and composer and name in composer.names:
-            ages = prior.typical_ages.numpy()
-            values = prior.at(ages) * (composer.log_odds_per_unit(name) or 1)
-            y = "log-odds of relevance" if composer.weights[name] else "prior (its λ is 0)"
-            rows = [
-                {"age in days": age / DAY, y: value - values[0]}
-                for age, value in zip(ages.tolist(), values.tolist(), strict=True)
-            ]
-            findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", "age in days", y))
-    epochs = Table("Training: dev after each epoch", read_curves(run.folder))
-    findings.add("training", epochs, Chart("line", "epoch", run.config.training.metric, "heads"))
     return findings
 
 

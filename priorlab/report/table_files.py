@@ -8,6 +8,8 @@ from typing import Any
 from priorlab.core.latex import as_latex
 from priorlab.core.table import Table
 
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"  # a spreadsheet would evaluate a cell that opens so
+
 
 def as_csv(table: Table) -> str:
     """With every digit."""
@@ -27,5 +29,4 @@ def table_files(table: Table, name: str, with_text: bool = True) -> dict[str, by
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would evaluate a cell that opens with one of these."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell

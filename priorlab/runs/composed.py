@@ -10,18 +10,17 @@ from priorlab.storage.score_store import ScoreStore
 
 
 def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
-    """Σ λ·u by row, in the likelihood's units and -inf where pruned, and the moment at which it stands."""
+    """Σ λ·u by row, to be added to the likelihood's own score, and the moment at which it stands."""
+    run.model.posterior.require_plain_sum("an export of one number a document")
+    return composed_on_curve(run)
+
+
+def composed_on_curve(run: Run) -> tuple[np.ndarray, str | None]:
+    """The same, for where the score is put on the run's curve first. It is -inf where pruned."""
     pipeline, priors = run.model.posterior, run.model.priors
     if not pipeline.additive and not pipeline.corpus_prunes:
         raise PriorlabError(f"{run.folder} adds no prior straight after retrieval, so there is nothing to store")
-    pipeline.require_plain_sum("an export of one number a document")
-    by_time, by_user = pipeline.depends_on(priors, list(pipeline.additive.values()))
-    if by_user:
-        personal = [name for name in priors.names if priors[name].uses_user]
-        raise PriorlabError(
-            f"{', '.join(personal)} depends on the user, so it is not one number a document and cannot be exported. "
-            f"To export the other priors, pass --weight {personal[0]}=0"
-        )
+    refuse_personal(run)
     if by_intent := pipeline.intent_priors(priors):
         raise PriorlabError(
             f"{by_intent[0]} depends on the query's words, so it is not one number a document. Export it --to bundle, "
@@ -29,16 +28,36 @@ def composed_prior(run: Run) -> tuple[np.ndarray, str | None]:
         )
     if left := [name for name in pipeline.later if name not in pipeline.additive]:
         notice(f"these stages need the query, and are left out: {', '.join(left)}")
-    moment = pipeline.retrieve.as_of
-    if by_time and (newer := int((priors.evidence.corpus.visible_from > moment).sum())):
-        notice(f"{newer:,} documents are newer than that moment; each gets the prior of one published just then")
-    values = pipeline.composed_prior(Context.single(moment), priors)
+    as_of = stated_moment(run)
+    values = pipeline.composed_prior(Context.single(pipeline.retrieve.as_of), priors)
     if not np.isfinite(values).any():
         raise PriorlabError("every document is pruned")
+    return values, as_of
+
+
+def refuse_personal(run: Run) -> None:
+    pipeline, priors = run.model.posterior, run.model.priors
+    _, by_user = pipeline.depends_on(priors, list(pipeline.additive.values()))
+    if by_user:
+        personal = [name for name in priors.names if priors[name].uses_user]
+        raise PriorlabError(
+            f"{', '.join(personal)} depends on the user, so it is not one number a document and cannot be exported. "
+            f"To export the other priors, pass --weight {personal[0]}=0"
+        )
+
+
+def stated_moment(run: Run) -> str | None:
+    """At which an export's priors stand, if they depend on the time. It also says what may surprise in them."""
+    pipeline, priors = run.model.posterior, run.model.priors
     if run.model.is_idle:
         notice("every λ is 0, so the priors change no ranking; --weight PRIOR=λ sets one by hand")
-    as_of = priors.evidence.stated(moment) if by_time else None
-    return values, as_of
+    by_time, _ = pipeline.depends_on(priors, list(pipeline.additive.values()))
+    if not by_time:
+        return None
+    moment = pipeline.retrieve.as_of
+    if newer := int((priors.evidence.corpus.visible_from > moment).sum()):
+        notice(f"{newer:,} documents are newer than that moment; each gets the prior of one published just then")
+    return priors.evidence.stated(moment)
 
 
 def as_store(run: Run, values: np.ndarray, as_of: str | None) -> ScoreStore:

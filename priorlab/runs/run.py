@@ -29,9 +29,11 @@ from priorlab.inference.consent import check_code
 from priorlab.labels.base import Labels
 from priorlab.labels.clicks import ClickLabels
 from priorlab.likelihoods.base import Likelihood
+from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
+from priorlab.runs.against import against
 from priorlab.runs.tracking import Tracker, tracking
 from priorlab.serve.adjust import adjust, open_data, updated, warn_if_harmful
 from priorlab.serve.rerank import known_queries, rerank
@@ -121,10 +123,7 @@ class Run:
         self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Unpack[Statistics]
     ) -> Results:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
-        asked = self.config.evaluation.model_dump() | dict(settings)
-        if metrics:
-            asked["metrics"] = metrics
-        results, notices = self.measure(split, Evaluation.parse(asked))
+        results, notices = self.measure(split, self._evaluation(metrics, settings))
         results.tables.append(weights_table(self.model))
         if not self.is_as_saved:
             return results
@@ -136,6 +135,16 @@ class Run:
             for table in results.tables:
                 tracker.table("results" if table is results.tables[0] else table.title.lower(), table)
         return results
+
+    def against(
+        self,
+        baseline: "Run | str | Path",
+        split: str = "test",
+        metrics: Sequence[str] | None = None,
+        **settings: Unpack[Statistics],
+    ) -> Comparison:
+        """This run against an earlier one, both on this run's data, and on the queries that fitted neither."""
+        return against(self, opened(baseline), split, self._evaluation(metrics, settings))
 
     def rerank(self, run: Any, queries: Any = None) -> pl.DataFrame:
         """Apply the posterior to a run file or DataFrame from the same ranker. Columns: query, doc, rank, score.
@@ -174,8 +183,8 @@ class Run:
             for message in read_manifest(self.folder, "run")["notices"]:
                 notice(message)
             by_clicks = None
-            if self._click_labels and split.lower() == "test":
-                by_clicks = evaluate_clicks(self.model, self._click_labels, split)
+            if self.click_labels and split.lower() == "test":
+                by_clicks = evaluate_clicks(self.model, self.click_labels, split)
             if by_clicks and not self.model.partition.test.split:
                 return by_clicks, notices
             assignments = self.assignments(split)
@@ -222,6 +231,12 @@ class Run:
         wandb = self.config.wandb.model_copy(update={"name": f"{self.config.wandb.name}-{job}"})
         return tracking(self.folder, wandb, job, self.config.model_dump(mode="json"), self.folder.parent)
 
+    def _evaluation(self, metrics: Sequence[str] | None, settings: Statistics) -> Evaluation:
+        asked = self.config.evaluation.model_dump() | dict(settings)
+        if metrics:
+            asked["metrics"] = metrics
+        return Evaluation.parse(asked)
+
     def _disagreement(self, assignments: Sequence[Assignment]) -> list[str]:
         """Version 1 fitted the λ that it serves apart from the folds', whose figures it reports."""
         folds_are_idle = all(model.is_idle for model, _ in assignments)
@@ -233,7 +248,7 @@ class Run:
         return ["That is the folds' doing: every λ of the saved model is 0."]
 
     @cached_property
-    def _click_labels(self) -> ClickLabels | None:
+    def click_labels(self) -> ClickLabels | None:
         if not self.config.labels or not len(self.collection.clicks):
             return None
         labels = build(self.config.labels, Labels)

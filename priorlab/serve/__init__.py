@@ -1,1 +1,5 @@
-"""Ranking new queries with a fitted model."""
+"""Ranking new queries with a fitted model. `Reranker` imports NumPy, and nothing heavier."""
+
+from priorlab.serve.reranker import Explained, Reranker
+
+__all__ = ["Explained", "Reranker"]

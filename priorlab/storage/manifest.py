@@ -8,7 +8,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import atomic_file, recover, unfinished
 
 VERSIONS = {"run": 2, "collection": 2, "prior": 2, "pipeline": 2}
-VERSIONS |= dict.fromkeys(("store", "results", "findings", "export", "draft"), 1)
+VERSIONS |= dict.fromkeys(("store", "results", "findings", "export", "bundle", "draft"), 1)
 
 
 def has_manifest(folder: Path, kind: str) -> bool:

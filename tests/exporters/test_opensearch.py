@@ -2,14 +2,16 @@ import json
 import os
 import uuid
 
+import numpy as np
 import polars as pl
 import pytest
 from opensearchpy import OpenSearch, TransportError
+from opensearchpy.helpers import bulk
 
 import priorlab
 from benchmarks.opensearch import measure
 from priorlab import PriorlabError
-from priorlab.exporters import rank_feature
+from priorlab.exporters import live_index
 from priorlab.likelihoods.opensearch_client import connect
 from tests.support import demo_frames, kill_when, raw_fields
 
@@ -55,18 +57,18 @@ def test_only_changes_are_sent_again_and_query_text_is_data(server, train, tmp_p
 
 
 def test_429s_are_retried_and_other_failures_reported(server, small_run, monkeypatch):
-    (where, client), bulk, calls = server, OpenSearch.bulk, []
+    (where, client), real_bulk, calls = server, OpenSearch.bulk, []
 
     def overloaded(self, *, body, **options):
         """Refuses the first request whole, and all but one item of the second."""
         calls.append(body.count("\n") // 2)
         if len(calls) == 1:
             raise TransportError(429, "too many requests")
-        reply = bulk(self, body="".join(body.splitlines(True)[:2]) if len(calls) == 2 else body, **options)
+        reply = real_bulk(self, body="".join(body.splitlines(True)[:2]) if len(calls) == 2 else body, **options)
         refused = [{"update": {"status": 429, "error": "rejected"}} for _ in range(calls[-1] - len(reply["items"]))]
         return reply | {"items": reply["items"] + refused}
 
-    monkeypatch.setattr(rank_feature, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(live_index, "_FIRST_WAIT", 0.001)
     monkeypatch.setattr(OpenSearch, "bulk", lambda self, body, **options: overloaded(self, body=body, **options))
     priorlab.export(small_run, "opensearch", **where, documents=True)
     assert calls == [400, 400, 399] and client.count(index=where["index"])["count"] == 400
@@ -119,3 +121,97 @@ def test_an_index_that_priorlab_made_follows_the_corpus(server, small_run):
     newer = priorlab.load(small_run.folder, priorlab.collection_from_frames(corpus))
     assert priorlab.export(newer, "opensearch", **where, documents=True).written == 1
     assert client.get(index=where["index"], id="d1")["_source"]["text"].endswith("rewritten")
+
+
+def test_the_users_template_is_trained_on_and_served_and_a_new_product_is_neutral(server, small, train, tmp_path):
+    (where, client), corpus = server, small.corpus
+    texts = corpus.texts(np.arange(len(corpus)))
+    products = (
+        {"_id": doc, "name": text[:30], "about": text, "sold": True}
+        for doc, text in zip(corpus.ids, texts, strict=True)
+    )
+    bulk(client, products, index=where["index"], refresh=True)
+    match = {"multi_match": {"query": "{{query}}", "fields": ["name^2", "about"]}}
+    body = {
+        "size": 5,
+        "query": {
+            "function_score": {"query": {"bool": {"must": match, "filter": {"term": {"sold": True}}}}, "weight": 3}
+        },
+    }
+    (tmp_path / "query.json").write_text(json.dumps(body))
+    likelihood = {"type": "opensearch", **where, "template": str(tmp_path / "query.json")}
+    untimed = priorlab.collection_from_frames(**demo_frames() | {"queries": small.queries.table.select("id", "text")})
+    run = train(untimed, likelihood=likelihood, priors=["length"], stages={"fuse": {"weights": {"length": 1}}})
+    (tmp_path / "query.json").unlink()
+    exported = priorlab.export(run.folder, "opensearch", **where)
+
+    def scores(body):
+        hits = client.search(index=where["index"], body=body | {"size": 1000})["hits"]["hits"]
+        return {hit["_id"]: hit["_score"] for hit in hits}
+
+    own, served = run.search("violin", 20), scores(exported.query("violin"))
+    gaps = [served[doc] - score for doc, score in own.select("doc", "score").iter_rows()]
+    assert np.ptp(gaps) < 0.01 * np.ptp(exported.feature.prior)
+    assert scores(exported.query('violin"}}, {{query}} \\')).keys() == served.keys()
+
+    client.index(index=where["index"], id="new", body={"name": "violin", "sold": True}, refresh=True)
+    plain = scores({"query": exported.query("violin")["query"]["bool"]["must"][0]})
+    added = scores(exported.query("violin"))["new"] - plain["new"]
+    assert added == pytest.approx(exported.feature.values().mean(), rel=0.01)
+
+
+def test_a_pruned_document_is_hidden_and_a_new_one_is_not(server, small, train):
+    where, client = server
+    prune = {"prune": {"prior": "length", "share": 0.5}, "retrieve": {}, "fuse": {}}
+    run = train(
+        small,
+        priors=["length"],
+        stages={"retrieve": False, "fuse": False, **{f"my_{n}": {"type": n, **s} for n, s in prune.items()}},
+    )
+    exported = priorlab.export(run, "opensearch", **where, documents=True)
+    client.index(index=where["index"], id="new", body={"text": "violin"}, refresh=True)
+    found = {
+        hit["_id"]
+        for hit in client.search(index=where["index"], body=exported.query("violin") | {"size": 500})["hits"]["hits"]
+    }
+    assert (
+        "new" in found
+        and found.isdisjoint(small.corpus.ids.filter(np.isinf(exported.feature.prior)))
+        and exported.feature.prunes
+    )
+
+
+@pytest.mark.parametrize(
+    "template",
+    [{"match_all": {}}, {"match": {"t": "a {{query}}"}}, {"query": {"match": {"t": "{{query}}"}}, "sort": ["price"]}],
+)
+def test_a_template_that_would_mislead_is_refused(template):
+    with pytest.raises(PriorlabError, match="template"):
+        priorlab.likelihoods.OpenSearch("http://127.0.0.1:9", "none", template=template)
+
+
+def test_an_index_that_leaves_a_field_out_of_its_source_loses_nothing(server, small_run):
+    where, client = server
+    client.indices.create(index=where["index"], body={"mappings": {"_source": {"excludes": ["hidden"]}}})
+    client.index(index=where["index"], id="d1", body={"text": "words", "hidden": "kept"}, refresh=True)
+    with pytest.raises(PriorlabError, match="would erase"):
+        priorlab.export(small_run, "opensearch", **where, documents=True)
+    client.indices.refresh(index=where["index"])
+    assert client.count(index=where["index"], body={"query": {"match": {"hidden": "kept"}}})["count"] == 1
+
+
+def test_an_alias_over_two_routed_indexes(server, small_run):
+    (where, client), ids = server, small_run.collection.corpus.ids
+    names = [f"{where['index']}-{number}" for number in range(2)]
+    try:
+        for number, name in enumerate(names):
+            mappings = {"_routing": {"required": True}, "_meta": {"theirs": number}}
+            body = {"settings": {"number_of_shards": 2}, "mappings": mappings, "aliases": {where["index"]: {}}}
+            client.indices.create(index=name, body=body)
+            bulk(client, ({"_id": doc, "_routing": doc[-1], "text": "x"} for doc in ids[number::2]), index=name)
+        assert priorlab.export(small_run, "opensearch", **where).written == 400
+        assert client.count(index=where["index"], body={"query": {"exists": {"field": "prior"}}})["count"] == 400
+        assert priorlab.export(small_run, "opensearch", **where).written == 0
+        assert client.indices.get_mapping(index=names[1])[names[1]]["mappings"]["_meta"]["theirs"] == 1
+    finally:
+        client.indices.delete(index=",".join(names), ignore=404)

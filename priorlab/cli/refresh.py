@@ -1,0 +1,32 @@
+"""Train a run's recipe on new data, and say whether to promote the result.
+
+The exit status is 0 to promote it, 3 to keep the old run, and 2 for an error, such as data that has changed its units.
+"""
+
+import argparse
+
+from priorlab.cli.options import add_data, add_out, add_run, all_settings, given, takes_settings
+
+_KEEP = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    add_data(parser)
+    parser.add_argument("--likelihood", metavar="RUN_FILE", help="your ranker's scores for the new queries")
+    parser.add_argument("--margin", type=float, help="the largest loss that may not be ruled out; default: 0.01")
+    parser.add_argument("--accept-changes", action="store_true", help="go on though a field's units or values changed")
+    add_out(parser, "NEW_RUN", "the new run's folder")
+    takes_settings(parser, "Any config key is an option too. A file that is not named is read again where it was.")
+
+
+def execute(options: argparse.Namespace) -> int:
+    from priorlab.fit.refresh import refresh
+    from priorlab.report.terminal import show
+
+    flags = given(options, "margin", "accept_changes", "overwrite", "trust_code")
+    done = refresh(options.folder, options.out, **flags, **all_settings(options, "likelihood"))
+    if done.comparison:
+        show(done.comparison.table(f"The new run against {options.folder}"), "")
+    show(done.verdict)
+    return 0 if done.should_promote else _KEEP

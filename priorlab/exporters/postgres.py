@@ -1,0 +1,161 @@
+"""The composed prior as a PostgreSQL table, and the SQL that adds it to the user's own search."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError, SettingError, require
+from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.curve_sql import curve_sql
+from priorlab.exporters.served import Incoming
+from priorlab.likelihoods.base import Likelihood
+from priorlab.likelihoods.dense import Dense
+from priorlab.likelihoods.run_file import RunFile
+from priorlab.runs.composed import composed_on_curve
+from priorlab.runs.run import Run
+
+Search = Literal["text", "cosine", "l2", "inner"]
+_OPERATORS = {"cosine": "<=>", "l2": "<->", "inner": "<#>"}  # pgvector's distances
+_OURS = "Written by priorlab, which replaces its rows."
+_LONGEST_NAME = 63 - len("_score")  # bytes; PostgreSQL would cut a longer one short
+_WIDEST_SEARCH = 1000  # pgvector's greatest hnsw.ef_search
+
+_FUSED = """SELECT hits.id, {function}(hits.score) + coalesce(priors.prior, 0) AS score
+FROM (
+  {hits}
+  LIMIT {depth}
+) AS hits
+LEFT JOIN {table} AS priors ON priors.id = hits.id::text
+WHERE priors.prior IS DISTINCT FROM '-Infinity'
+ORDER BY 2 DESC, hits.id::text COLLATE "C" DESC
+LIMIT 10"""
+_BY_TEXT = """SELECT {id} AS id, ts_rank({column}, words) AS score
+  FROM {source}, websearch_to_tsquery($1) AS words
+  WHERE {column} @@ words
+  ORDER BY 2 DESC"""
+_BY_VECTOR = """SELECT {id} AS id, {score} AS score
+  FROM {source}
+  ORDER BY {distance}"""
+
+
+@dataclass(frozen=True)
+class PostgresExport(Export):
+    sql: str = ""  # its one parameter, $1, is the query's text or vector
+    setup: str = ""  # to run once on each connection
+
+    def instructions(self) -> list[str]:
+        lines = ["Search with this. $1 is the query, and the subquery may be any search of yours with the same scores."]
+        if self.setup:
+            lines.append(f"{self.setup};")
+        return lines + f"{self.sql};".splitlines()
+
+
+class PostgresExporter(Exporter):
+    """Fills `table` in the database at `url`, and defines the function TABLE_score, in one transaction.
+
+    The rest only shapes the printed SQL. `source` is your table, with `id_column` and `column`: a tsvector or a
+    vector. `search` is text, or one of pgvector's distances; by default it is told from the run's likelihood.
+    """
+
+    needs_out = False
+
+    def __init__(
+        self,
+        url: str,
+        table: str = "priorlab_prior",
+        source: str = "documents",
+        id_column: str = "id",
+        column: str | None = None,
+        search: Search | None = None,
+        depth: PositiveInt | None = None,
+    ) -> None:
+        if len(table.rpartition(".")[2].encode()) > _LONGEST_NAME:
+            raise SettingError(("table",), f"may be at most {_LONGEST_NAME} bytes long")
+        self.psycopg = require("psycopg", "postgres")
+        self.url, self.table, self.source, self.id_column = url, table, source, id_column
+        self.column, self.search, self.depth = column, search, depth
+
+    @property
+    def place(self) -> str:
+        return f"the table {self.table}"
+
+    def check_out(self, out: Path, overwrite: bool) -> None:
+        raise PriorlabError("an export to postgres writes no file; for one, pass --to csv")
+
+    def write_run(self, run: Run, out: Path | None) -> Export:
+        incoming, ids = Incoming.of(run.model.posterior), run.collection.corpus.ids
+        try:
+            with self.psycopg.connect(self.url, connect_timeout=30) as connection:  # one transaction
+                self._claim_table(connection)
+                values, as_of = composed_on_curve(run)
+                neutral = values[np.isfinite(values)].mean()  # so that a document without a row counts as 0
+                self._replace(connection, zip(ids, (values - neutral).tolist(), strict=True), incoming)
+        except self.psycopg.Error as error:
+            raise PriorlabError(f"PostgreSQL keeps its earlier prior, since the export failed: {error}") from None
+        return PostgresExport(len(ids), len(ids), as_of, None, *self._search_sql(run, incoming))
+
+    def _claim_table(self, connection: Any) -> None:
+        table = self._quoted(self.table)
+        found = "SELECT to_regclass(%(table)s), obj_description(to_regclass(%(table)s), 'pg_class')"
+        existing, comment = connection.execute(found, {"table": table}).fetchone()
+        if existing is None:
+            connection.execute(f"CREATE TABLE {table} (id text PRIMARY KEY, prior float8 NOT NULL)")
+            connection.execute(f"COMMENT ON TABLE {table} IS '{_OURS}'")
+        elif comment != _OURS:
+            raise PriorlabError(f"the table {self.table} exists, and is not priorlab's; choose another --table")
+        connection.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")  # which lets searches read on
+
+    def _replace(self, connection: Any, rows: Any, incoming: Incoming) -> None:
+        """The table itself stays, with its grants and the views on it."""
+        table = self._quoted(self.table)
+        connection.execute(f"DELETE FROM {table}")
+        with connection.cursor().copy(f"COPY {table} (id, prior) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+        connection.execute(
+            f"CREATE OR REPLACE FUNCTION {self._quoted(f'{self.table}_score')}(raw float8) RETURNS float8 "
+            f"LANGUAGE sql STABLE PARALLEL SAFE AS $$ SELECT {curve_sql(incoming)} $$"
+        )
+        connection.execute(f"ANALYZE {table}")
+
+    def _search_sql(self, run: Run, incoming: Incoming) -> tuple[str, str]:
+        likelihood, is_distance = run.model.posterior.likelihood, incoming.factor < 0
+        search = self.search or _search_of(likelihood, is_distance)
+        depth = self.depth or _depth_of(run)
+        column = self._quoted(self.column or ("tsv" if search == "text" else "embedding"))
+        names = {"id": self._quoted(self.id_column), "source": self._quoted(self.source)}
+        if search == "text":
+            hits, setup = _BY_TEXT.format(column=column, **names), ""
+        else:
+            distance = f"{column} {_OPERATORS[search]} $1::vector"
+            similarity = f"1 - ({distance})" if search == "cosine" else f"-({distance})"
+            hits = _BY_VECTOR.format(score=distance if is_distance else similarity, distance=distance, **names)
+            setup = f"SET hnsw.ef_search = {min(max(depth, 40), _WIDEST_SEARCH)}"  # or HNSW gives 40 rows at most
+        if not isinstance(likelihood, RunFile) and (search == "text" or not isinstance(likelihood, Dense)):
+            notice(
+                f"λ was fitted to {likelihood.spec()['type']}, whose scores are not PostgreSQL's. Save your search's "
+                "results as a table of query_id, doc and score, and fit it again: priorlab train --likelihood FILE"
+            )
+        function, table = self._quoted(f"{self.table}_score"), self._quoted(self.table)
+        return _FUSED.format(function=function, hits=hits, depth=depth, table=table), setup
+
+    def _quoted(self, name: str) -> str:
+        return self.psycopg.sql.Identifier(*name.split(".")).as_string()
+
+
+def _search_of(likelihood: Likelihood, is_distance: bool) -> Search:
+    if isinstance(likelihood, Dense):
+        return "cosine" if likelihood.model.similarity_fn_name == "cosine" else "inner"
+    return "cosine" if is_distance else "text"
+
+
+def _depth_of(run: Run) -> int:
+    """That of the lists that λ was fitted on."""
+    likelihood, depth = run.model.posterior.likelihood, run.model.posterior.retrieve.depth
+    if isinstance(likelihood, RunFile):
+        return min(depth, int(likelihood.lines.spans(likelihood.lines.query_ids)[1].max()))
+    return depth

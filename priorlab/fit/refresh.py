@@ -1,0 +1,120 @@
+"""`refresh`: a run's recipe trained on newer data, and whether the result should take its place."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from priorlab.build.config_files import Layer, located
+from priorlab.build.file_paths import find_run_files
+from priorlab.build.keywords import TrainKeywords
+from priorlab.build.resolve import resolve
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.changes import changes
+from priorlab.data.collection import Collection
+from priorlab.data.layouts import plain_name
+from priorlab.data.load import open_source
+from priorlab.fit.train import train_with
+from priorlab.inference.consent import trusting_all
+from priorlab.metrics.comparison import Comparison
+from priorlab.runs.against import NEW, NothingHeldOutError
+from priorlab.runs.run import Run, opened
+from priorlab.storage.atomic import check_replaceable
+from priorlab.storage.manifest import read_manifest
+
+_FILES = ("corpus", "queries", "qrels", "links", "interactions", "clicks", "triples")
+
+
+@dataclass(frozen=True)
+class Refresh:
+    run: Run  # the new one, which is saved whatever the verdict
+    should_promote: bool
+    verdict: str
+    comparison: Comparison | None  # None if no query was left to compare on
+
+
+def refresh(
+    run: Run | str | Path,
+    out: str | Path,
+    *,
+    margin: float = 0.01,
+    accept_changes: bool = False,
+    overwrite: bool = False,
+    trust_code: bool = False,
+    **settings: Unpack[TrainKeywords],
+) -> Refresh:
+    """Train a run's priors and stages again from the start, and compare the two on queries that fitted neither.
+
+    Args:
+        run: The run in service, which is not changed.
+        out: The new run's folder.
+        margin: The new run is promoted if the 95% interval of its gain lies above minus this, and not wholly below 0.
+        accept_changes: Whether to go on though a field that the priors read has changed its units or values.
+        overwrite: Whether to replace a run that is at `out`.
+        trust_code: Whether code that came with the run may run.
+        **settings: The new data, and any other key of a config. A file that is not named is read again where it was.
+    """
+    if not margin >= 0:
+        raise PriorlabError(f"the margin must be 0 or more, not {margin}")
+    with trusting_all(trust_code or isinstance(run, Run)):
+        old = opened(run)
+        if Path(out).expanduser().resolve() == old.folder.resolve():
+            raise PriorlabError(
+                "the run in service must stay until the new one has proved itself; choose another --out"
+            )
+        if not old.has_labels:
+            raise PriorlabError(f"{old.folder} has no labels to judge a new run by; export it again with --data")
+        check_replaceable(Path(out).expanduser(), overwrite, "run.json")
+        layers = [_recipe(old, dict(settings)), Layer(dict(settings))]
+        with located(layers):
+            _check_data(old, open_source(resolve(layers)), accept_changes)
+        new = train_with(layers, out, overwrite=overwrite)
+        try:
+            comparison = new.against(old, "test")
+        except NothingHeldOutError as error:
+            return Refresh(new, False, f"Keep {old.folder}: {error}.", None)
+    return _judged(old, new, comparison, margin)
+
+
+def _recipe(old: Run, settings: dict[str, Any]) -> Layer:
+    config = find_run_files(read_manifest(old.folder, "run")["config"], old.folder.resolve())
+    config["wandb"]["name"] = None
+    config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
+    if "data" in settings:
+        config = {key: value for key, value in config.items() if key not in _FILES}
+    return Layer(config)
+
+
+def _check_data(old: Run, newer: Collection, accept_changes: bool) -> None:
+    read = {"id", "text", "date"}
+    for prior in old.priors.values():
+        for value in prior.spec().values():
+            read |= {
+                plain_name(name) for name in (value if isinstance(value, list) else [value]) if isinstance(name, str)
+            }
+    found = changes(Collection.open(old.folder / "collection").corpus, newer.corpus)
+    serious = [change.message for change in found if change.field in read]
+    evidence = {"links": "link_table", "interactions": "interaction_table"}
+    for name, table in evidence.items():
+        if len(getattr(old.collection.evidence, table)) and not len(getattr(newer.evidence, table)):
+            serious.append(f"it has no {name}")
+    if serious and not accept_changes:
+        raise PriorlabError(
+            f"the new data is not like the run's: {'; '.join(serious)}. Nothing was trained. If that is as it should "
+            "be, pass --accept-changes"
+        )
+    for message in dict.fromkeys([*serious, *(change.message for change in found)]):
+        notice(f"the data is not like the baseline's: {message}")
+
+
+def _judged(old: Run, new: Run, comparison: Comparison, margin: float) -> Refresh:
+    metric, gain = next(iter(comparison.differences[NEW].items()))
+    figures = f"{metric} changes by {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
+    if gain.high < 0:
+        return Refresh(new, False, f"Keep {old.folder}: the new run is worse. {figures}.", comparison)
+    if not gain.low >= -margin:
+        return Refresh(
+            new, False, f"Keep {old.folder}: the new run may be worse by over {margin:g}. {figures}.", comparison
+        )
+    standing = "better" if gain.low > 0 else f"no worse, to within {margin:g}"
+    return Refresh(new, True, f"Promote {new.folder}: it is {standing}. {figures}.", comparison)
