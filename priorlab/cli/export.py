@@ -58,5 +58,6 @@ def execute(options: argparse.Namespace) -> None:
     if not options.out and out and out.is_file():
         ownership.record(Path(options.folder), [out.relative_to(options.folder)])
     moment = f", as of {done.as_of}" if done.as_of else ""
+    place = options.index or out or exporter.place
     show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {place}{moment}.")
     show(*done.instructions())
