@@ -6,6 +6,7 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - engine.md
   - method.md
   - glossary.md
   - data.md
@@ -18,6 +19,8 @@ nav:
   - evaluation.md
   - decisions.md
   - deployment.md
+  - recipes.md
+  - refresh.md
   - results.md
   - alternatives.md
   - api.md

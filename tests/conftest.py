@@ -17,6 +17,8 @@ os.environ.update(
     WANDB_X_DISABLE_MACHINE_INFO="true",
     RAY_USAGE_STATS_ENABLED="0",
     HF_HUB_DISABLE_TELEMETRY="1",
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
 )
 # Set on import, since libraries read these as they load.

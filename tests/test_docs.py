@@ -6,11 +6,14 @@ import shlex
 import subprocess
 import sys
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 import priorlab
+import priorlab.serve
+from benchmarks.postgres import new_schema
 from priorlab.build.config_files import read_layer
 from priorlab.build.resolve import resolve
 from priorlab.data.trec import write_frames
@@ -27,7 +30,9 @@ BLOCK = re.compile(r"^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
 def engine():
     """What the pages' words for a server and an index stand for here."""
     url, index = os.environ.get("PRIORLAB_OPENSEARCH_URL"), f"docs-{uuid.uuid4().hex}"
-    yield {"$URL": url, "http://localhost:9200": url, "$INDEX": index, "products": index}
+    database = os.environ.get("PRIORLAB_POSTGRES_URL")
+    with new_schema(database) if database else nullcontext((None, None)) as (_, own):
+        yield {"$URL": url, "http://localhost:9200": url, "$INDEX": index, "products": index, "$DATABASE": own}
     if url:
         connect(url).indices.delete(index=index, ignore=404)
 
@@ -55,7 +60,8 @@ def test_the_examples_run(page, engine, run_line, request):
     if page.stem == "tutorial":
         request.getfixturevalue("nfcorpus_download")
     for language, mark, text in BLOCK.findall(page.read_text()):
-        if mark == "skip" or (mark == "needs=opensearch" and not engine["$URL"]):
+        servers = {"needs=opensearch": engine["$URL"], "needs=postgres": engine["$DATABASE"]}
+        if mark == "skip" or (mark in servers and not servers[mark]):
             continue
         if mark.startswith("file="):
             Path(mark.removeprefix("file=")).write_text(text)
@@ -111,7 +117,14 @@ def test_the_readmes_commands_run(run_line, engine, small_run):
 def test_the_site_builds_and_its_reference_has_every_public_name(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path], cwd=ROOT, check=True)
     documented = set(re.findall(r'id="priorlab\.(?:\w+\.)?(\w+)"', (tmp_path / "api/index.html").read_text()))
-    for package in (priorlab, priorlab.priors, priorlab.likelihoods, priorlab.labels, priorlab.exporters):
+    for package in (
+        priorlab,
+        priorlab.priors,
+        priorlab.likelihoods,
+        priorlab.labels,
+        priorlab.exporters,
+        priorlab.serve,
+    ):
         assert set(package.__all__) <= documented
 
 

@@ -33,9 +33,9 @@ LEFT JOIN {table} AS priors ON priors.id = hits.id::text
 WHERE priors.prior IS DISTINCT FROM '-Infinity'
 ORDER BY 2 DESC, hits.id::text COLLATE "C" DESC
 LIMIT 10"""
-_BY_TEXT = """SELECT {id} AS id, ts_rank({column}, words) AS score
-  FROM {source}, websearch_to_tsquery($1) AS words
-  WHERE {column} @@ words
+_BY_TEXT = """SELECT {id} AS id, ts_rank({column}, websearch_to_tsquery($1)) AS score
+  FROM {source}
+  WHERE {column} @@ websearch_to_tsquery($1)
   ORDER BY 2 DESC"""
 _BY_VECTOR = """SELECT {id} AS id, {score} AS score
   FROM {source}

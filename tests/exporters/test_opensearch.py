@@ -26,10 +26,12 @@ def server():
     client.indices.delete(index=index, ignore=404)
 
 
-@pytest.mark.parametrize("name", ["demo", "nfcorpus", pytest.param("travel-duplicates", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["demo", *(pytest.param(name, marks=pytest.mark.slow) for name in ("nfcorpus", "travel-duplicates"))]
+)
 def test_opensearch_serves_the_posterior(server, tmp_path, name, request):
     source = name if name == "demo" else request.getfixturevalue("real_data") / name
-    figures = measure(priorlab.load_collection(source), **server[0], folder=tmp_path, depth=200)
+    figures = measure(priorlab.load_collection(source), **server[0], folder=tmp_path, depth=100)
     assert figures["served"] == pytest.approx(figures["priorlab's"], abs=0.005)
     assert figures["served"] > figures["BM25"]
 

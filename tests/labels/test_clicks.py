@@ -80,7 +80,9 @@ def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
     )
     for seed in range(60):
         world = World.of(seed, queries=400, documents=5000)
-        results = world.log(seed, searches=6).group_by(query="query_id", doc="doc", position="position", is_later=False)
+        results = world.log(seed, searches=6).group_by(
+            query="query_id", doc="doc", position="position", is_later=pl.lit(False)
+        )
         collection = replace(names, clicks=results.agg(shown=pl.len(), clicked=pl.sum("clicked")).sort(pl.all()))
         labels = ClickLabels()
         labels.bind(collection)
