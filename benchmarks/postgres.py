@@ -60,7 +60,11 @@ if __name__ == "__main__":
         load_vectors(server, corpus.ids, encoder.cached(corpus.texts(np.arange(len(corpus))), "document"))
         query_vectors = map(str, encoder.cached(results.queries.texts, "query").tolist())
         export = priorlab.export(run, "postgres", url=own_url)
-        found, first_plan = served(server, export, dict(zip(results.queries.ids, query_vectors, strict=True)))
-        means = priorlab.compare(results.qrels.rename({"query": "qid"}), {"served": found}, ["nDCG@10"]).means
-    row = {system: own["nDCG@10"] for system, own in (results.means | means).items()}
-    report("nfcorpus over MiniLM: test nDCG@10", [row | {"uses the index": str("by_vector" in first_plan)}])
+        asked, rows = dict(zip(results.queries.ids, query_vectors, strict=True)), []
+        for scans in ("on", "off"):  # over so small a table, the planner may prefer a scan to the index
+            server.execute(f"SET enable_seqscan = {scans}")
+            found, first_plan = served(server, export, asked)
+            means = priorlab.compare(results.qrels.rename({"query": "qid"}), {"served": found}, ["nDCG@10"]).means
+            figures = {system: own["nDCG@10"] for system, own in (results.means | means).items()}
+            rows.append({"enable_seqscan": scans, **figures, "uses the index": str("by_vector" in first_plan)})
+    report("nfcorpus over MiniLM: test nDCG@10", rows)

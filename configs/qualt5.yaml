@@ -1,6 +1,6 @@
 # QualT5 the paper's way: binary cross-entropy on relevant passages against negatives, with no query and no likelihood.
 #   priorlab train --config qualt5 --data SOURCE --out RUN        (or --triples FILE in place of --data)
-# Add --likelihood.mined 10 to mine BM25 negatives beside the judged ones, and --priors.quality.tune lora for LoRA.
+# Without judged negatives it mines BM25's; --likelihood.mined 10 always does. For LoRA: --priors.quality.tune lora.
 likelihood:
   type: judged
   scorer: {type: bm25, scale: terrier}

@@ -16,7 +16,7 @@ RELEASED = ROOT / "tests/fixtures/v1"
 FUNCTIONS = {
     "train": "out config from_run overwrite loss callbacks logger trainer trust_code settings",
     "load": "folder data trust_code",
-    "compare": "qrels runs metrics test correction split baseline settings",
+    "compare": "qrels runs metrics test correction split baseline queries settings",
     "ablate": "run split metric prior gamma span points grid stage margin budget",
     "audit": "run split by against",
     "write_report": "run split plots",
@@ -53,7 +53,7 @@ FLAGS = {
     "inspect": f"config {DATA}",
     "train": f"config {DATA} likelihood priors train-split dev-split test-split from out overwrite",
     "evaluate": "split baseline metrics test correction unit",
-    "compare": "qrels metrics test correction json per-query split baseline latex overwrite",
+    "compare": "qrels queries metrics test correction json per-query split baseline latex overwrite",
     "rerank": f"{SERVING} run queries out overwrite",
     "search": f"{SERVING} k user time whole-corpus explain json",
     "ablate": "split plots metric prior gamma span points grid stage margin budget",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import torch
 
@@ -16,10 +17,11 @@ from priorlab.build.recipe import recipe, unused_fields
 from priorlab.build.reuse import remember_training, trained_ids, training_queries
 from priorlab.build.splits import Part, Partition, Role, partitions, with_untrained_dev
 from priorlab.core.component import build, require_importable
-from priorlab.core.console import log
+from priorlab.core.console import log, notice
 from priorlab.core.errors import under_key
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
+from priorlab.data.queries import Queries
 from priorlab.data.trec import require_overlap, require_trec_ids
 from priorlab.labels.base import Labels
 from priorlab.labels.clicks import ClickLabels
@@ -93,6 +95,11 @@ class Experiment:
         if labels:
             labels.bind(collection)
             labels.check(used)
+        if not pipeline.retrieve.exclude_self and _queries_are_documents(used, collection):
+            notice(
+                "these queries are documents of the corpus too, and each will retrieve itself. BEIR drops that result, "
+                "so to match its figures on ArguAna or Quora, pass --stages.retrieve.exclude_self true"
+            )
         _orient(pipeline, parts[0].train, collection)
         return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, parts, instances)
 
@@ -128,6 +135,15 @@ def _orient(pipeline: Pipeline, train: Part, collection: Collection) -> None:
         judgments = Judgments.of(clicks, sample.queries, collection.corpus)
     for likelihood in (pipeline.likelihood, *(stage.likelihood for stage in pipeline.rerankers.values())):
         likelihood.orient(sample.queries, judgments)
+
+
+def _queries_are_documents(queries: Queries, collection: Collection) -> bool:
+    """An id in common proves nothing, since both may be numbered from 1."""
+    rows = collection.corpus.rows_of(queries.ids)
+    shared = np.flatnonzero(rows >= 0)[:20]
+    pairs = zip(shared, collection.corpus.texts(rows[shared]), strict=True)
+    same = sum(bool(queries.texts[query]) and text.endswith(queries.texts[query]) for query, text in pairs)
+    return 2 * same > len(shared)
 
 
 def _needs_labels(pipeline: Pipeline, priors: Mapping[str, Prior]) -> bool:

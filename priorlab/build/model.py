@@ -13,6 +13,7 @@ from priorlab.build.splits import Partition
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.inference.hardware import for_this_machine
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
@@ -59,7 +60,7 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path, run: Path, likelihood: Likelihood, collection: Collection) -> "Model":
-        state = find_run_files(read_manifest(folder, "pipeline"), run)
+        state = find_run_files(for_this_machine(read_manifest(folder, "pipeline")), run)
         for name in state["priors"]:
             if Path(name).name != name or name == "..":
                 raise PriorlabError(f"{folder} is damaged: '{name}' cannot name a prior")

@@ -51,14 +51,14 @@ def unused_fields(collection: Collection) -> list[str]:
     usable, dated, advice = {}, [], []
     for name in corpus.field_names:
         cells = without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
-        if cells.n_unique() < 2 or name in _REPUTATION:
+        if not len(cells) or name in _REPUTATION:
             continue
         values = cells.str.split(LIST_SEPARATOR).explode()
-        if not as_numbers(cells).has_nulls():
+        if not as_numbers(cells).has_nulls() and cells.n_unique() > 1:
             usable[name] = "number"
         elif cells.str.contains(_DATE_LIKE).all():
             dated.append(name)
-        elif values.n_unique() <= len(values) / 2:
+        elif 1 < values.n_unique() <= len(values) / 2:
             usable[name] = "category"
     if usable:
         options = " ".join(_field_option(name, kind) for name, kind in usable.items())

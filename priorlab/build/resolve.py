@@ -11,7 +11,8 @@ from priorlab.core.component import built_in_name, require_instance
 from priorlab.core.errors import SettingError
 from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
-from priorlab.data.trec import read_run_file
+from priorlab.data.source import Source
+from priorlab.data.trec import is_negated, read_run_file
 from priorlab.likelihoods.run_file import cached_run_file
 from priorlab.priors.base import Prior
 
@@ -41,7 +42,7 @@ def resolve(layers: Sequence[Layer]) -> Config:
 def likelihood_spec(value: Any) -> Any:
     """A name, a run file's path, or a DataFrame of scores."""
     if hasattr(value, "columns"):
-        return {"type": "run_file", "path": str(cached_run_file(read_run_file(value)))}
+        return {"type": "run_file", "path": str(cached_run_file(read_run_file(value), is_negated(value, Source())))}
     if isinstance(value, Mapping) and isinstance(value.get("parts"), Mapping):  # a hybrid's
         return {**value, "parts": {name: likelihood_spec(part) for name, part in value["parts"].items()}}
     if not isinstance(value, str | Path):

@@ -15,6 +15,7 @@ from priorlab.core.component import build
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.inference.consent import enclosing_run
+from priorlab.inference.hardware import for_this_machine
 from priorlab.likelihoods.base import Likelihood
 from priorlab.priors.base import Prior, is_saved
 from priorlab.priors.trained_on import TrainedOn
@@ -26,7 +27,7 @@ _PARTS = {"queries", "qrels", "links", "interactions", "clicks"}
 
 def inherited(run: Path, overridden: set[str]) -> Layer:
     """The run's priors, frozen, and as much of its data and settings as the overridden keys leave standing."""
-    config = find_run_files(read_manifest(run, "run")["config"], run.resolve())
+    config = find_run_files(for_this_machine(read_manifest(run, "run")["config"]), run.resolve())
     config["priors"] = {
         name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]
     }

@@ -12,8 +12,12 @@ from priorlab.data.source import Source
 
 
 def open_layers(configs: Sequence[str | Path], settings: dict[str, Any]) -> Collection:
+    return open_source(source_of(configs, settings))
+
+
+def source_of(configs: Sequence[str | Path], settings: dict[str, Any]) -> Source:
     """A config's keys about training are passed over."""
     layers = [read_layer(name) for name in configs]
     values = [{key: value for key, value in layer.values.items() if key in Source.model_fields} for layer in layers]
     with located([*layers, Layer(settings)]):
-        return open_source(Source.parse(reduce(merged, [*values, settings])))
+        return Source.parse(reduce(merged, [*values, settings]))

@@ -23,6 +23,9 @@ def add_statistics(parser: argparse.ArgumentParser) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run file, or a run's folder")
     parser.add_argument("--qrels", metavar="FILE", help="default: the judgments of the runs")
+    parser.add_argument(
+        "--queries", metavar="FILE", help="ids and texts, to join files that name queries by their text"
+    )
     parser.add_argument("--split", metavar="NAME", help="on which runs are evaluated; default: test")
     parser.add_argument("--baseline", metavar="SYSTEM", help="test against this one, in place of the first")
     add_statistics(parser)
@@ -49,7 +52,7 @@ def execute(options: argparse.Namespace) -> None:
     source = Source.parse(options.settings)
     if options.latex:
         check_replaceable(Path(options.latex), options.overwrite)
-    asked = given(options, "metrics", "test", "correction", "split", "baseline")
+    asked = given(options, "metrics", "test", "correction", "split", "baseline", "queries")
     comparison = compare(options.qrels, options.runs, **asked, columns=source.columns, reading=source.reading)
     if options.latex:
         with atomic_file(Path(options.latex)) as draft:

@@ -14,6 +14,8 @@ _CLOCK = (
     r"(?i)^(?<day>.+?)(?:(?:T|,? +)(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
     r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT)? ?(?:(?<sign>[+-])(?<hours>[01]\d):?(?<minutes>[0-5]\d)?)?)?$"
 )
+_ZONE_NAME = r"([+-]\d{4}) \([^)]*\)$"  # as JavaScript adds it
+_YEAR_AFTER_CLOCK = r"^(\w{3} \w{3} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$"  # as `date` and Java write it
 _YEAR_LAST = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4})$"
 _MONTH_NAMES = ("%d %B %Y", "%B %d %Y", "%d-%B-%Y")  # chrono's %B is English, short or long, in any locale
 _EXCEL_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
@@ -65,7 +67,8 @@ def _stated(distinct: pl.DataFrame, date_format: str | None) -> pl.Series:
 
 def _usual(distinct: pl.DataFrame, origin: str, reading: Reading) -> pl.Series:
     """Epochs in seconds or milliseconds, and the common ways to write a day and a time of day."""
-    parts = distinct.with_columns(pl.col("cell").str.extract_groups(_CLOCK).struct.unnest())
+    cell = pl.col("cell").str.replace(_ZONE_NAME, "${1}").str.replace(_YEAR_AFTER_CLOCK, "${1} ${3} ${2}")
+    parts = distinct.with_columns(cell.str.extract_groups(_CLOCK).struct.unnest())
     days = _calendar_day(_day_first(parts, origin, reading)).cast(pl.Float64)
     return parts.select(
         pl.when(pl.col("cell").str.contains(_COMPACT))
@@ -88,7 +91,7 @@ def _calendar_day(day_first: bool) -> pl.Expr:
         .str.replace(r"^((?:1[5-9]|20)\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3}")
         .str.replace(r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})$", "${1}-${2}-${3}")
     )
-    worded = day.str.replace(r"^[A-Za-z]+, ", "").str.replace(",", "")
+    worded = day.str.replace(r"(?i)^([a-z]+,|(mon|tue|wed|thu|fri|sat|sun)[a-z]*) ", "").str.replace(",", "")
     return pl.coalesce(
         day.str.extract(r"^(\d{4}-\d{1,2}-\d{1,2})$").str.to_date("%Y-%m-%d", strict=False),
         *(worded.str.extract(r"^(.*\D\d{4})$").str.to_date(form, strict=False) for form in _MONTH_NAMES),

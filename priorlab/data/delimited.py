@@ -16,6 +16,7 @@ from priorlab.data.source import Reading
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN = 30  # lines
+_SQL_NULL = "\\N"  # as PostgreSQL and MySQL write it
 Row = tuple[int, list[str]]
 
 
@@ -23,13 +24,17 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     lines = read_lines(path, reading.encoding_of(layout.kind))
     head = list(islice(lines, HEADER_WITHIN))
-    header = None if _opens_with_data(head, layout, path) else _find_header(head, layout)
+    header = None if _opens_with_data(head, layout, path) else find_header(head, layout)
     if header:
         index, separator, names = header
         body = chain(head[index + 1 :], lines)
         rows = _split_quoted(body, separator, reading.quoted, index + 1, path)
     else:
         names, rows = _without_header(head, lines, layout, path)
+    return as_frames(rows, names, path)
+
+
+def as_frames(rows: Iterable[Row], names: Sequence[str], path: Path) -> Iterator[pl.DataFrame]:
     if len(names) > MAX_COLUMNS:
         raise PriorlabError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns")
     filled = (row for row in rows if any(map(str.strip, row[1])))
@@ -46,7 +51,7 @@ def _opens_with_data(head: list[str], layout: Layout, path: Path) -> bool:
     return takes_pairs and bool(head) and bool(re.fullmatch(r"\S*\d\S*\t[^\t]*\S[^\t]*", head[0]))
 
 
-def _find_header(head: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
+def find_header(head: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
     """The first line that names the layout's columns; anything above it is a title."""
     for index, line in enumerate(head):
         splits = [(separator, _cells(line, separator)) for separator in SEPARATORS]
@@ -124,4 +129,5 @@ def _frame(rows: list[Row], names: Sequence[str], path: Path) -> pl.DataFrame:
     if len({name for _, name in wanted} - {LINE}) < len(wanted):
         raise PriorlabError(f"{path}: two columns have the same name")
     columns = [pl.Series(name, [cells[place] for _, cells in rows], pl.String) for place, name in wanted]
+    columns = [column.replace(_SQL_NULL, None) for column in columns]
     return pl.DataFrame([pl.Series(LINE, [number for number, _ in rows], pl.Int64), *columns])

@@ -19,10 +19,10 @@ from priorlab.data.events import is_clicked, is_impression
 from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
 from priorlab.data.periods import period_lengths
+from priorlab.data.qrels import read_qrels
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
 from priorlab.data.source import Source
 from priorlab.data.tables import TableReader, reader
-from priorlab.data.trec import read_qrels
 from priorlab.storage.digest import digest, file_digest, text_keys
 from priorlab.storage.manifest import write_manifest
 
@@ -50,9 +50,10 @@ class Parts:
     clicks: Any = None
 
 
-def ingest(parts: Parts, source: Source, folder: Path) -> None:
+def ingest(find_parts: Callable[[], Parts], source: Source, folder: Path) -> None:
+    """What is noticed in finding the parts, and in reading them, is kept with the collection."""
     with collect_notices() as notices:
-        tables = _read_parts(parts, source, folder)
+        tables = _read_parts(find_parts(), source, folder)
     notices += describe_mismatches(**tables)
     tables["links"] = _dated_by_source(tables["links"], tables["documents"])
     for name in TABLES:

@@ -10,6 +10,8 @@ from priorlab.core.errors import PriorlabError, SettingError, some
 
 _DOC = ("doc_id", "docid", "docno", "corpus_id", "document_id", "document", "pid", "item_id", "item")
 _QUERY = ("query_id", "queryid", "qid", "topic_id", "topic")
+_PRODUCT = ("product_id",)
+DISTANCES = ("distance", "dist", "cosine_distance", "l2_distance", "vector_distance")
 _TIME = ("time", "timestamp", "date", "created_at")
 _USER = ("user", "user_id", "userid")
 _LOGGED_DOC = ("doc", *_DOC, "object_id", "event_attributes_object_object_id")
@@ -31,6 +33,7 @@ class Layout:
     required: tuple[tuple[str, ...], ...]  # one role out of each group
     headerless: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # roles, by column count
     keeps_fields: bool = False
+    fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # names taken only where no alias is
     named: Mapping[str, list[str]] = field(default_factory=dict)  # the user's own names, by role
 
     def naming(self, named: Mapping[str, list[str]]) -> "Layout":
@@ -83,7 +86,8 @@ class Layout:
         if role in self.named:
             return [name for name in map(plain_name, self.named[role]) if name in names]
         taken = {plain_name(name) for chosen in self.named.values() for name in chosen}
-        return [name for name in self.aliases[role] if name in names and name not in taken]
+        found = [name for name in self.aliases[role] if name in names - taken]
+        return found or [name for name in self.fallbacks.get(role, ()) if name in names - taken]
 
 
 CORPUS = Layout(
@@ -99,6 +103,7 @@ CORPUS = Layout(
     required=(("id",),),
     headerless={2: ("id", "text")},
     keeps_fields=True,
+    fallbacks={"id": _PRODUCT},
 )
 QUERIES = Layout(
     "queries",
@@ -118,6 +123,7 @@ QRELS = Layout(
     },
     required=(("query", "query_text"), ("doc",), ("grade",)),
     headerless={3: ("query", "doc", "grade"), 4: ("query", "", "doc", "grade")},
+    fallbacks={"doc": _PRODUCT, "grade": ("esci_label",)},
 )
 LINKS = Layout(
     "links",
@@ -157,8 +163,9 @@ SCORES = Layout(
 )
 RUN = Layout(
     "run",
-    {"query": (*_QUERY, "query"), "doc": (*_DOC, "doc"), "score": ("score",), "rank": ("rank",)},
-    required=(("query",), ("doc",), ("score",)),
+    {"query": _QUERY, "doc": (*_DOC, "doc"), "score": ("score",), "distance": DISTANCES, "rank": ("rank",)},
+    required=(("query",), ("doc",), ("score", "distance", "rank")),
+    fallbacks={"query": ("query", "query_text"), "doc": _PRODUCT, "score": ("similarity",), "rank": ("position",)},
 )
 TRIPLES = Layout(
     "triples",

@@ -19,7 +19,7 @@ from priorlab.storage.cache import cache_root, cached_folder
 from priorlab.storage.digest import file_digest
 from priorlab.storage.manifest import has_manifest, read_manifest
 
-_SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".qrels", ".txt")
+_SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".xlsx", ".qrels", ".txt")
 _SINGLE_PARTS = ("corpus", "queries", "links", "interactions", "clicks")
 
 
@@ -29,7 +29,7 @@ def load_collection(data: str | Path | None = None, **settings: Unpack[DataKeywo
 
 
 def open_source(source: Source) -> Collection:
-    named: dict[str, Any] = {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
+    named = _named_files(source)
     if source.data and has_manifest(Path(source.data), "collection"):
         if named:
             raise PriorlabError(f"{source.data} is a stored collection; its files cannot be replaced one by one")
@@ -38,7 +38,9 @@ def open_source(source: Source) -> Collection:
         base_key, base_parts = _base(source, named)
         settings = source.read_as
         key = [base_key, _digests(Parts(**named)), settings]
-        folder = cached_folder("collections", key, lambda draft: ingest(_with(base_parts(), named), source, draft))
+        folder = cached_folder(
+            "collections", key, lambda draft: ingest(lambda: _with(base_parts(), named), source, draft)
+        )
     collection = Collection.open(folder)
     collection.announce()
     return collection
@@ -64,9 +66,8 @@ def collection_from_frames(
     else:
         by_split = {"test": qrels}
     with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
-        ingest(
-            Parts(corpus, queries, by_split, links, interactions, clicks), Source.parse(dict(settings)), Path(scratch)
-        )
+        parts = Parts(corpus, queries, by_split, links, interactions, clicks)
+        ingest(lambda: parts, Source.parse(dict(settings)), Path(scratch))
         key = read_manifest(Path(scratch), "collection")["fingerprint"]
 
         def move(draft: Path) -> None:
@@ -74,6 +75,26 @@ def collection_from_frames(
                 shutil.move(file, draft)
 
         return Collection.open(cached_folder("collections", key, move))
+
+
+def files_of(source: Source) -> list[tuple[str, Path]]:
+    """Each file that the source reads, after its kind."""
+    parts = Parts()
+    if source.data and Path(source.data).exists() and not has_manifest(Path(source.data), "collection"):
+        parts = _local_parts(Path(source.data))
+    parts = _with(parts, _named_files(source))
+    files = [(name, getattr(parts, name)) for name in _SINGLE_PARTS] + [
+        ("qrels", path) for path in parts.qrels.values()
+    ]
+    return [(kind, path) for kind, path in [*files, ("triples", source.triples)] if path]
+
+
+def _named_files(source: Source) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
+
+
+def _local_parts(path: Path) -> Parts:
+    return Parts(corpus=path) if path.is_file() else _folder_parts(path)
 
 
 def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Parts]]:
@@ -92,13 +113,9 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
     if data.startswith("irds:"):
         return data, lambda: ir_datasets_parts(data.removeprefix("irds:"))
     if data.startswith("hf:"):
-        key, parts = hf_parts(data.removeprefix("hf:"))
-    else:
-        path = Path(data)
-        found = Parts(corpus=path) if path.is_file() else _folder_parts(path)
-        parts = _with(found, named)
-        key = _digests(parts)
-    return key, lambda: parts
+        return hf_parts(data.removeprefix("hf:"))
+    parts = _with(_local_parts(Path(data)), named)
+    return _digests(parts), lambda: parts
 
 
 def _with(parts: Parts, named: dict[str, Any]) -> Parts:

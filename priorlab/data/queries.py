@@ -80,6 +80,14 @@ class Queries:
     def positions_of(self, ids: pl.Series) -> np.ndarray:
         return positions_in(self.ids, ids)
 
+    def ids_for(self, keys: pl.Series) -> pl.Series:
+        """Of a file that may name queries by their text. A key that is neither a text nor an id stays as it is."""
+        named = self.table.drop_nulls("text").unique("text", keep="none")
+        distinct = keys.unique().cast(pl.String)
+        if distinct.is_in(named["text"].implode()).sum() <= distinct.is_in(self.ids.implode()).sum():
+            return keys
+        return keys.cast(pl.String).replace(named["text"], named["id"]).cast(keys.dtype)
+
     def with_ids(self, ids: pl.Series) -> "Queries":
         """Exactly these queries. One that is unknown has no text, time or user."""
         wanted = ids.cast(pl.String).unique().alias("id").to_frame()

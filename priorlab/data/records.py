@@ -1,6 +1,5 @@
-"""JSON Lines, Parquet and DataFrames, as batches of text cells."""
+"""Parquet, DataFrames and dicts, as batches of text cells."""
 
-import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,13 +8,10 @@ from typing import Any
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
-from priorlab.data.lines import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_NESTING, read_lines
+from priorlab.data.lines import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_NESTING
 
 LIST_SEPARATOR = "\x1f"  # a list of values, such as authors, is one cell
-
-
-def read_json_lines(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
-    return from_records(_parse(path, encoding), str(path))
+_OF_A_HIT = ("_index", "_type", "_score", "_routing", "_version", "_seq_no", "_primary_term", "sort")
 
 
 def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
@@ -53,7 +49,7 @@ def frame_records(frame: Any, origin: str) -> Iterator[pl.DataFrame]:
 def from_records(records: Iterable[tuple[int, Any]], origin: str) -> Iterator[pl.DataFrame]:
     records = iter(records)
     while batch := list(islice(records, BATCH_ROWS)):
-        flat = [_flatten(record, f"{origin}, line {number}") for number, record in batch]
+        flat = [flatten(record, f"{origin}, line {number}") for number, record in batch]
         names = dict.fromkeys(name for record in flat for name in record if name != LINE)
         if len(names) > MAX_COLUMNS:
             raise PriorlabError(f"{origin} has more than the limit of {MAX_COLUMNS:,} columns")
@@ -65,35 +61,27 @@ def from_records(records: Iterable[tuple[int, Any]], origin: str) -> Iterator[pl
         yield pl.DataFrame([pl.Series(LINE, [number for number, _ in batch], pl.Int64), *columns])
 
 
-def _parse(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode  # a numeric id stays as it was written
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if line.strip():
-            try:
-                yield number, decode(line)
-            except json.JSONDecodeError as error:
-                raise PriorlabError(f"{path}, line {number}: not one JSON object ({error.msg})") from None
-            except RecursionError:
-                raise _too_deep(f"{path}, line {number}") from None
-
-
-def _flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[str, str | None]:
-    """`metadata`'s keys join the record's own, which win; other objects become `outer_inner` columns."""
+def flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[str, str | None]:
+    """The keys of `metadata` and `_source` join the record's own, which win; others become `outer_inner` columns."""
     if not isinstance(record, dict):
         raise PriorlabError(f"{where}: expected a JSON object, one to a line")
     if depth > MAX_NESTING:
-        raise _too_deep(where)
+        raise too_deep(where)
     flat: dict[str, str | None] = {}
+    if isinstance(record.get("_source"), dict):
+        record = {key: value for key, value in record.items() if key not in _OF_A_HIT}
     for key, value in record.items():
+        while isinstance(value, dict) and len(value) == 1 and str(next(iter(value))).startswith("$"):
+            (value,) = value.values()  # MongoDB's way to give a type, as in {"$oid": "..."}
         if isinstance(value, dict):
-            inner = prefix if str(key).lower() == "metadata" else f"{prefix}{key}_"
-            flat = _flatten(value, where, inner, depth + 1) | flat
+            inner = prefix if str(key).lower() in ("metadata", "_source") else f"{prefix}{key}_"
+            flat = flatten(value, where, inner, depth + 1) | flat
         else:
-            flat[f"{prefix}{key}"] = _cell(value)
+            flat[f"{prefix}{key}"] = as_cell(value)
     return flat
 
 
-def _cell(value: Any) -> str | None:
+def as_cell(value: Any) -> str | None:
     if isinstance(value, str) or value is None:
         return value
     if hasattr(value, "tolist"):
@@ -108,7 +96,7 @@ def _cell(value: Any) -> str | None:
 
 
 def _cells(column: Any) -> pl.Series:
-    """`_cell` of each value of an Arrow array; text and numbers need no loop."""
+    """`as_cell` of each value of an Arrow array; text and numbers need no loop."""
     import pyarrow.types as kinds
 
     if any(is_kind(column.type) for is_kind in (kinds.is_string, kinds.is_large_string, kinds.is_integer)):
@@ -117,8 +105,8 @@ def _cells(column: Any) -> pl.Series:
         values = pl.Series(column.cast("float64")).fill_nan(None)
         whole = values.cast(pl.Int128, strict=False).set((values != values.floor()).fill_null(False), None)
         return whole.cast(pl.String).fill_null(values.cast(pl.String))
-    return pl.Series([_cell(value) for value in column.to_pylist()], dtype=pl.String)
+    return pl.Series([as_cell(value) for value in column.to_pylist()], dtype=pl.String)
 
 
-def _too_deep(where: str) -> PriorlabError:
+def too_deep(where: str) -> PriorlabError:
     return PriorlabError(f"{where}: nested deeper than the limit of {MAX_NESTING} levels")

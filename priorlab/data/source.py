@@ -48,6 +48,8 @@ class Reading(Settings):
     day_first: bool | None = None  # for dates such as 01/02/2024
     date_format: str | None = None  # a strftime pattern, "epoch" or "excel"
     decimal_comma: bool | None = None  # for numbers such as 1.234,5
+    sheet: str | None = None  # of a workbook that has several
+    grades: dict[str, float] = {}  # for grades that are words
     quoted: bool = True  # whether " encloses cells in a table that has a header
 
     def encoding_of(self, kind: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,12 @@ import polars as pl
 
 from priorlab.core.errors import PriorlabError
 from priorlab.data.decimal_marks import refuse_doubtful_points, with_point
-from priorlab.data.delimited import read_delimited
+from priorlab.data.formats import File, Format, format_of
 from priorlab.data.layouts import Layout, plain_name
-from priorlab.data.lines import LINE, MAX_COLUMNS, suffix
-from priorlab.data.records import frame_records, read_json_lines, read_parquet
+from priorlab.data.lines import LINE, MAX_COLUMNS
+from priorlab.data.records import frame_records
 from priorlab.data.source import Reading, Source
 
-_JSON, _PARQUET = (".jsonl", ".ndjson", ".json"), (".parquet", ".pq")
 _NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user"}
 
 
@@ -54,17 +54,18 @@ class TableReader:
             raise PriorlabError(f"{self.origin} has no rows")
         return pl.concat(batches, how="diagonal")
 
+    @cached_property
+    def file(self) -> File | None:
+        return File(Path(self.table), self.layout, self.reading) if isinstance(self.table, str | Path) else None
+
+    @cached_property
+    def format(self) -> Format | None:
+        return format_of(self.file) if self.file else None
+
     def _raw(self) -> Iterator[pl.DataFrame]:
-        if not isinstance(self.table, str | Path):
-            return frame_records(self.table, self.origin)
-        path = Path(self.table)
-        if suffix(path) in (".xlsx", ".xls", ".ods"):
-            raise PriorlabError(f"{path} is a workbook; save the sheet as CSV")
-        if suffix(path) in _PARQUET:
-            return read_parquet(path)
-        if suffix(path) in _JSON:
-            return read_json_lines(path, self.reading.encoding_of(self.layout.kind))
-        return read_delimited(path, self.layout, self.reading)
+        if self.file and self.format:
+            return self.format.read(self.file)
+        return frame_records(self.table, self.origin)
 
     def _tidy(self, raw: pl.DataFrame) -> pl.DataFrame:
         columns: dict[str, pl.Series] = {}
@@ -105,8 +106,8 @@ class TableReader:
         return batch.select(**columns)
 
     def _with_decimal_points(self, batch: pl.DataFrame) -> pl.DataFrame:
-        if not isinstance(self.table, str | Path) or suffix(Path(self.table)) in _JSON + _PARQUET:
-            return batch  # its numbers were numbers already
+        if self.format is None or self.format.has_types:
+            return batch
         names = [name for name in batch.columns if name not in _NEVER_NUMBERS]
         if self.reading.decimal_comma is None:
             refuse_doubtful_points(batch, names, self.origin)

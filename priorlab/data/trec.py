@@ -1,4 +1,4 @@
-"""Judgments and run files."""
+"""Run files, read and written, and judgments in TREC's form."""
 
 import gzip
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,47 +12,30 @@ from priorlab.core.arrays import query_chunks
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data import tables
-from priorlab.data.checks import numbers, refuse, require_cells, require_unique
-from priorlab.data.layouts import RUN
-from priorlab.data.lines import LINE, MAX_LINE, open_text, suffix, too_long
+from priorlab.data.checks import numbers, require_cells, require_unique
+from priorlab.data.formats import TREC_RUN
+from priorlab.data.layouts import DISTANCES, RUN, plain_name
+from priorlab.data.lines import LINE, MAX_LINE, open_text
 from priorlab.data.source import Source
 from priorlab.data.tables import TableReader
+from priorlab.data.trec_lines import BLOCK
 from priorlab.storage.atomic import atomic_file
 
-_TABLE_SUFFIXES = (".csv", ".parquet", ".jsonl")
 FITTED_TAG = "posterior-fitted"  # of the lines of a query that fitted the model
-_BLOCK = 2**22  # characters
-_SPLIT_NAME = r"^\w[\w.\- ]{0,80}$"  # it names a folder
-
-
-def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
-    """Columns split, query, query_text, doc and grade. A `split` column in the table wins over `split`."""
-    frame, origin = reader.read(), reader.origin
-    if frame["query"].null_count() == len(frame):
-        frame = frame.with_columns(query="query_text")
-    else:
-        frame = frame.with_columns(query_text=pl.col("query_text").fill_null(""))
-    if frame["split"].null_count() == len(frame):
-        frame = frame.with_columns(split=pl.lit(split))
-    require_cells(frame, origin, "query", "doc", "grade", "split")
-    refuse(frame, ~pl.col("split").str.contains(_SPLIT_NAME), origin, "'{split}' cannot name a split")
-    grades = numbers(frame, "grade", origin)
-    refuse(frame, grades != grades.round(), origin, "the grade '{grade}' is not a whole number")
-    refuse(frame, grades.abs() > 1e6, origin, "the grade '{grade}' is past the limit of a million")
-    frame = frame.with_columns(grade=grades, split=pl.col("split").str.to_lowercase())
-    frame = frame.unique(["split", "query", "doc", "grade"], keep="first", maintain_order=True)
-    complaint = "query '{query}' and document '{doc}' have another grade on line {first}"
-    require_unique(frame, origin, ["split", "query", "doc"], complaint)
-    return frame.drop(LINE)
 
 
 def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
-    """Columns query, doc and score, from a TREC run file or from a table with such columns."""
+    """Columns query, doc and score, in which higher is better: ranks and distances are negated."""
     reader = tables.reader(run, RUN, source or Source())
     batches = []
+    ordering = None
     for batch in _batches(reader):
-        require_cells(batch, reader.origin, "query", "doc", "score")
-        score = numbers(batch, "score", reader.origin)
+        ordering = ordering or _ordering(reader, batch)
+        role, is_negated = ordering
+        require_cells(batch, reader.origin, "query", "doc", role)
+        score = numbers(batch, role, reader.origin).alias("score")
+        if is_negated:
+            score = -score
         batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
     frame = reader.join([batch for batch in batches if len(batch)])
     complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
@@ -60,10 +43,18 @@ def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     return frame.drop(LINE)
 
 
+def is_negated(run: Any, source: Source) -> bool:
+    """Whether its columns say that lower is better, so that `read_run_file` negates them."""
+    reader = tables.reader(run, RUN, source)
+    first = next(_batches(reader), None)
+    return first is not None and _ordering(reader, first)[1]
+
+
 def scores_rise_with_rank(run: Any, source: Source) -> bool:
-    """Whether its first lines say so: the file is then of ranks or distances, and lower is better."""
-    first = next(_batches(tables.reader(run, RUN, source), with_ranks=True), None)
-    if first is None:
+    """Whether its first lines say so: what it calls a score is then a rank or a distance."""
+    reader = tables.reader(run, RUN, source)
+    first = next(_batches(reader), None)
+    if first is None or _ordering(reader, first)[1]:
         return False
     lines = first.select("query", pl.col("rank", "score").cast(pl.Float64, strict=False)).drop_nulls()
     steps = lines.sort("query", "rank").select(pl.col("rank", "score").diff().over("query")).filter(pl.col("rank") > 0)
@@ -73,50 +64,34 @@ def scores_rise_with_rank(run: Any, source: Source) -> bool:
 def fitted_queries_in(run: Any, source: Source) -> set[str]:
     """Those whose lines priorlab has tagged, since they fitted the model that ranked them."""
     reader = tables.reader(run, RUN, source)
-    encoding = reader.reading.encoding_of("run")
-    if not _is_trec_file(reader, encoding):
+    if reader.format is not TREC_RUN:
         return set()
     found = set()
-    with open_text(Path(run), encoding) as file:
-        while block := file.read(_BLOCK) + file.readline(MAX_LINE):
+    with open_text(Path(run), reader.reading.encoding_of("run")) as file:
+        while block := file.read(BLOCK) + file.readline(MAX_LINE):
             if FITTED_TAG in block:
                 found |= {line.split()[0] for line in block.splitlines() if line.rstrip().endswith(FITTED_TAG)}
     return found
 
 
-def _batches(reader: TableReader, with_ranks: bool = False) -> Iterator[pl.DataFrame]:
-    encoding = reader.reading.encoding_of("run")
-    if not _is_trec_file(reader, encoding):
-        return reader.batches()
-    return _trec_batches(Path(reader.table), encoding, with_ranks)
+def _batches(reader: TableReader) -> Iterator[pl.DataFrame]:
+    if reader.file and reader.format is TREC_RUN:  # its cells need no tidying
+        return (batch for batch in TREC_RUN.read(reader.file) if len(batch))
+    return reader.batches()
 
 
-def _is_trec_file(reader: TableReader, encoding: str) -> bool:
-    """Any file is, unless its suffix or a tab-separated header says that it is a table."""
-    if not isinstance(reader.table, str | Path) or suffix(Path(reader.table)) in _TABLE_SUFFIXES:
-        return False
-    with open_text(Path(reader.table), encoding) as file:
-        return not reader.layout.is_header(file.readline(MAX_LINE).split("\t"))
-
-
-def _trec_batches(path: Path, encoding: str, with_ranks: bool) -> Iterator[pl.DataFrame]:
-    start = 1
-    with open_text(path, encoding, newline=None) as file:
-        while block := file.read(_BLOCK):
-            ending = file.readline(MAX_LINE)
-            if len(ending) == MAX_LINE:
-                raise too_long(path, start + block.count("\n"))
-            text = (block + ending).replace("\t", " ").removesuffix("\n")
-            lines = pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, start)
-            start += len(lines)
-            cells = pl.col("cells")
-            split = lines.with_columns(cells.str.split(" "))
-            if (split["cells"].list.len() != 6).any() or split["cells"].list.contains("").any():
-                split = split.with_columns(cells.list.filter(pl.element() != "")).filter(cells.list.len() > 0)
-                complaint = "expected 6 columns (query Q0 document rank score tag), found {found}"
-                refuse(split.with_columns(found=cells.list.len()), pl.col("found") != 6, str(path), complaint)
-            places = {"query": 0, "doc": 2, "score": 4, "rank": 3} if with_ranks else {"query": 0, "doc": 2, "score": 4}
-            yield split.select(LINE, **{name: cells.list.get(place) for name, place in places.items()})
+def _ordering(reader: TableReader, batch: pl.DataFrame) -> tuple[str, bool]:
+    """The role that orders the lines, and whether lower is better in it."""
+    named = reader.layout.named
+    if reader.format is TREC_RUN:
+        return "score", False
+    if "score" in named:
+        name = plain_name(named["score"][0])
+        return "score", name in (*DISTANCES, "rank", "position") or name.endswith("distance")
+    if "distance" in named:
+        return "distance", True
+    role = next((role for role in ("score", "distance", "rank") if batch[role].count()), "score")
+    return role, role != "score"
 
 
 def ranking_frame(
@@ -160,9 +135,10 @@ def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str, fitted: C
 
 def write_qrels(path: Path, qrels: pl.DataFrame) -> None:
     """Only a judged document outside the corpus can have white space in its id, and it is never retrieved."""
-    lines = qrels.select(
-        "query", pl.lit(0), pl.col("doc").str.replace_all(r"\s", "%20"), pl.col("grade").cast(pl.Int64)
-    )
+    grades = qrels["grade"]
+    if (grades == grades.round()).all():  # as trec_eval needs them
+        grades = grades.cast(pl.Int64)
+    lines = qrels.select("query", pl.lit(0), pl.col("doc").str.replace_all(r"\s", "%20"), grades)
     path.write_text(lines.write_csv(separator=" ", include_header=False, quote_style="never"), encoding="utf-8")
 
 
@@ -174,10 +150,14 @@ def require_trec_ids(ids: pl.Series, kind: str) -> None:
         )
 
 
-def require_overlap(ours: Sequence[str] | pl.Series, theirs: pl.Series, our_name: str, their_name: str) -> None:
+def require_overlap(
+    ours: Sequence[str] | pl.Series, theirs: pl.Series, our_name: str, their_name: str, advice: str = ""
+) -> None:
     ours, theirs = pl.Series(ours, dtype=pl.String), theirs.cast(pl.String)
     if not theirs.is_in(ours.implode()).any():
         raise PriorlabError(
             f"{our_name} and {their_name} have no id in common: "
-            f"{some(ours.unique(maintain_order=True))} against {some(theirs.unique(maintain_order=True))}"
+            f"{some(ours.unique(maintain_order=True))} against {some(theirs.unique(maintain_order=True))}. {advice}".rstrip(
+                ". "
+            )
         )

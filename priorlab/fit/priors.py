@@ -15,6 +15,7 @@ from priorlab.fit.checkpoint_io import SafetensorsCheckpoints
 from priorlab.fit.datamodule import CandidateDataModule, NothingToLearnError
 from priorlab.fit.prior_module import PriorModule
 from priorlab.fit.trainer import Additions, quiet_trainer
+from priorlab.inference.hardware import pick_device
 from priorlab.priors.base import Prior
 from priorlab.priors.state import freeze
 from priorlab.priors.text import TextPrior
@@ -85,11 +86,16 @@ def _fit(
 
 
 def _hardware(settings: Training, priors: Mapping[str, Prior]) -> dict[str, Any]:
+    reading_text = [prior for prior in priors.values() if isinstance(prior, TextPrior) and prior.is_trainable]
+    places = [pick_device(prior.spec().get("device", "auto")) for prior in reading_text]
+    gpus = [place for place in places if place.type == "cuda"]
     accelerator = settings.accelerator
     if accelerator == "auto":  # tabular priors are too small to gain from a GPU
-        reads_text = any(isinstance(prior, TextPrior) and prior.is_trainable for prior in priors.values())
-        accelerator = "cuda" if reads_text and torch.cuda.is_available() else "cpu"
+        accelerator = "cuda" if gpus else "cpu"
+    devices: int | list[int] = settings.devices
+    if accelerator == "cuda" and settings.devices == 1 and gpus:
+        devices = [gpus[0].index or 0]
     if accelerator == "cuda" and torch.cuda.device_count() < settings.devices:
         raise PriorlabError(f"training.devices is {settings.devices}, and torch sees {torch.cuda.device_count()} GPUs")
     strategy = "ddp" if settings.devices * settings.nodes > 1 else "auto"
-    return {"accelerator": accelerator, "devices": settings.devices, "num_nodes": settings.nodes, "strategy": strategy}
+    return {"accelerator": accelerator, "devices": devices, "num_nodes": settings.nodes, "strategy": strategy}

@@ -16,6 +16,7 @@ from priorlab.data.layouts import plain_name
 from priorlab.data.load import open_source
 from priorlab.fit.train import train_with
 from priorlab.inference.consent import trusting_all
+from priorlab.inference.hardware import for_this_machine
 from priorlab.metrics.comparison import Comparison
 from priorlab.runs.against import NEW, NothingHeldOutError
 from priorlab.runs.run import Run, opened
@@ -77,7 +78,7 @@ def refresh(
 
 
 def _recipe(old: Run, settings: dict[str, Any]) -> Layer:
-    config = find_run_files(read_manifest(old.folder, "run")["config"], old.folder.resolve())
+    config = find_run_files(for_this_machine(read_manifest(old.folder, "run")["config"]), old.folder.resolve())
     config["wandb"]["name"] = None
     config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
     if "data" in settings:

@@ -23,6 +23,7 @@ from priorlab.core.errors import SettingError, under_key
 from priorlab.fit.draft import Draft
 from priorlab.fit.job import fit_all_priors, fit_run
 from priorlab.fit.prior_module import loss_name
+from priorlab.fit.slurm import is_one_of_several_tasks, mark_written, written_by_sibling
 from priorlab.fit.trainer import Additions
 from priorlab.inference.consent import check_code, enclosing_run, trusting_all
 from priorlab.losses import Loss, loss_named
@@ -107,7 +108,7 @@ def train_with(
         resolved = resolve(layers)
         out = Path(str(out).replace("{hash}", digest(resolved.model_dump(mode="json"))[:8])).expanduser()
         is_follower = _is_follower(resolved, additions)
-        if not is_follower:
+        if not is_follower and not written_by_sibling(out, resolved):
             check_replaceable(out, overwrite, "run.json")
         if additions.loss is None and not from_run:
             with under_key("training", "loss"):
@@ -117,10 +118,12 @@ def train_with(
         if is_follower:
             fit_all_priors(experiment, draft, additions, tracker=None)
             sys.exit(0)
-        with sole_writer(out):
-            check_replaceable(out, overwrite, "run.json")
-            draft.open(overwrite)
-            fit_run(experiment, draft, additions, notices)
+        with sole_writer(out, waits=is_one_of_several_tasks()):
+            if not written_by_sibling(out, resolved):
+                check_replaceable(out, overwrite, "run.json")
+                draft.open(overwrite)
+                fit_run(experiment, draft, additions, notices)
+                mark_written(out, resolved)
     del experiment  # or the corpus would be in memory twice
     return Run.load(out, trust_code=True)  # its classes are those that have just been run
 

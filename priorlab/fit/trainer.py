@@ -13,9 +13,11 @@ from typing import Any
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import ClusterEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from priorlab.fit.checkpoint_io import SafetensorsCheckpoints
+from priorlab.fit.slurm import environment_for
 from priorlab.losses import Loss
 
 _RECORDED_OPTIONS: tuple[str, ...] = (
@@ -72,12 +74,21 @@ def quiet_trainer(callbacks: Sequence[Callback] = (), **options: Any) -> Iterato
     }
     plugins = options.pop("plugins", None) or []
     plugins = [SafetensorsCheckpoints(), *(plugins if isinstance(plugins, list) else [plugins])]
+    if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        plugins += environment_for(
+            has_several_processes=options.get("strategy", "auto") != "auto" or _has_several_devices(options)
+        )
     with _quiet_lightning():
         trainer = Trainer(callbacks=list(callbacks), plugins=plugins, **defaults | options)
         with suppress(SIGTERMException):  # which would exit with 0, as if the job were done
             yield trainer
     if trainer.received_sigterm:
         sys.exit(128 + signal.SIGTERM)
+
+
+def _has_several_devices(options: Mapping[str, Any]) -> bool:
+    devices = options.get("devices", 1)
+    return len(devices) > 1 if isinstance(devices, list) else devices != 1
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Where a model runs, and in what precision."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
 import torch
 
+from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
 
 Precision = Literal["auto", "fp32", "bf16"]
@@ -19,6 +21,19 @@ def pick_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise PriorlabError(f"torch sees no device '{name}'; use device: cpu")
     return device
+
+
+def for_this_machine(saved: Any) -> Any:
+    """Saved settings, with each GPU that is not here changed to `auto`."""
+    if not isinstance(saved, dict):
+        return saved
+    settings = {key: for_this_machine(value) for key, value in saved.items()}
+    for key in ("device", "accelerator"):
+        named = re.fullmatch(r"cuda(?::(\d+))?", str(settings.get(key)))
+        if named and int(named[1] or 0) >= torch.cuda.device_count():
+            log.info("This was trained on %s, which is not here; it runs on %s.", named[0], pick_device("auto"))
+            settings[key] = "auto"
+    return settings
 
 
 def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:

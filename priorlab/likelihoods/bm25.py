@@ -1,7 +1,6 @@
 """BM25, on Lucene's scale or Terrier's."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -22,6 +21,7 @@ from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.likelihoods.postings import Postings, write_postings
+from priorlab.likelihoods.tokens import PATTERNS, Tokenizer, prepared
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import text_keys
 
@@ -30,7 +30,10 @@ _TERRIER_K3 = 8
 
 
 class BM25(Likelihood):
-    """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0."""
+    """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0.
+
+    `tokenizer: v1` is that of runs saved in format version 1, which knows only scripts with spaces.
+    """
 
     needs_curve = False
 
@@ -42,9 +45,10 @@ class BM25(Likelihood):
         stemmer: str | None = "english",
         stopwords: str | list[str] | None = "english",
         match_all: bool = False,
+        tokenizer: Tokenizer = "unicode",
     ) -> None:
         self.k1, self.b, self.scale, self.match_all = k1, b, scale, match_all
-        self.stemmer, self.stopwords = stemmer, stopwords
+        self.stemmer, self.stopwords, self.tokenizer = stemmer, stopwords, tokenizer
         if stemmer and stemmer not in Stemmer.algorithms():
             raise SettingError(("stemmer",), f"the choices are null and {', '.join(Stemmer.algorithms())}")
         try:
@@ -78,13 +82,15 @@ class BM25(Likelihood):
     def _tokenize(self, texts: list[str]) -> Any:
         stemmer = Stemmer.Stemmer(self.stemmer) if self.stemmer else None
         stopwords = self.stopwords or []
-        texts = [unicodedata.normalize("NFC", text) for text in texts]  # a combining accent would split its word
-        return bm25s.tokenize(texts, stopwords=stopwords, stemmer=stemmer, show_progress=False, allow_empty=True)
+        texts, pattern = [prepared(text, self.tokenizer) for text in texts], PATTERNS[self.tokenizer]
+        return bm25s.tokenize(
+            texts, token_pattern=pattern, stopwords=stopwords, stemmer=stemmer, show_progress=False, allow_empty=True
+        )
 
     def _index(self) -> tuple[Postings, np.ndarray]:
         """The postings, and [2, terms]: the terms' keys in order, and their numbers."""
         if self._opened is None:
-            key = ["bm25", self.corpus.fingerprint, self.k1, self.b, self.stemmer, self.stopwords]
+            key = ["bm25", self.corpus.fingerprint, self.k1, self.b, self.stemmer, self.stopwords, self.tokenizer]
             folder = cached_folder("indexes", key, self._write_index)
             self._opened = Postings(folder, self.corpus.visible_from), np.load(folder / "terms.npy")
         return self._opened

@@ -82,7 +82,8 @@ class Dense(NeuralLikelihood):
         if self._opened is None:
             key = [self.encoder.fingerprint("document"), self.corpus.fingerprint]
             vectors_folder = cached_folder("indexes", key, write)
-            index = VectorIndex(vectors_folder, self.corpus.visible_from, use_gpu=self.device.type == "cuda")
+            gpu_number = (self.device.index or 0) if self.device.type == "cuda" else None
+            index = VectorIndex(vectors_folder, self.corpus.visible_from, gpu_number)
             if self.factory != EXACT:
                 folder = cached_folder(
                     "indexes", [key, self.factory], lambda draft: index.write_approximate(draft / "index", self.factory)

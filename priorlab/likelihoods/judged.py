@@ -13,16 +13,21 @@ from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
 
+_MINED = 10
+
 
 class Judged(Likelihood):
-    """`scorer` scores the pool, and adds its own top `mined` documents to it as negatives."""
+    """`scorer` scores the pool, and adds its own top `mined` documents to it as negatives.
+
+    By default it mines none, unless the judgments are all positive, as MS MARCO's are.
+    """
 
     only_known_queries = (
         "this run's candidates come from judgments; to search, run: priorlab train --from RUN --likelihood bm25"
     )
     is_tied_to_data = True
 
-    def __init__(self, scorer: Any = "bm25", mined: NonNegativeInt = 0) -> None:
+    def __init__(self, scorer: Any = "bm25", mined: NonNegativeInt | None = None) -> None:
         self.scorer, self.mined = build(scorer, Likelihood), mined
         self.needs_curve = self.scorer.needs_curve
         self.pin(scorer=self.scorer)
@@ -31,6 +36,12 @@ class Judged(Likelihood):
         super().bind(collection)
         self.scorer.bind(collection)
         self.qrels = collection.qrels
+        if self.mined is None:
+            trained = self.qrels.filter(split="train") if "train" in collection.splits else self.qrels
+            self.mined = 0 if (trained["grade"] <= 0).any() else _MINED
+            self.pin(mined=self.mined)
+            if self.mined:
+                notice(f"the judgments have no negatives, so each query's top {_MINED} are mined for them")
 
     def check(self, queries: Queries) -> None:
         self.scorer.check(queries)

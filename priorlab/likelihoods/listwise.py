@@ -23,7 +23,7 @@ DEFAULT_MODEL = "castorini/rank_zephyr_7b_v1_full"
 _SYSTEM = "You are RankLLM, an intelligent assistant that can rank passages based on their relevancy to the query"
 _REQUEST = (
     "I will provide you with {count} passages, each indicated by a numerical identifier []. "
-    "Rank the passages based on their relevance to the search query: {query}.\n\n{passages}\n"
+    "Rank the passages based on their relevance to the search query: {query}.\n\n{passages}"
     "Search Query: {query}.\nRank the {count} passages above based on their relevance to the search query. "
     "All the passages should be included and listed using identifiers, in descending order of relevance. "
     "The output format should be [] > [], e.g., [2] > [1], "
@@ -114,8 +114,10 @@ class Listwise(NeuralLikelihood):
             listing = "".join(f"[{n}] {self.tokenizer.decode(piece[:limit])}\n" for n, piece in enumerate(pieces, 1))
             request = _REQUEST.format(count=len(passages), query=query, passages=listing)
             messages = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": request}]
-            encoded = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
-            ids = encoded["input_ids"]
+            chat = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+            # Zephyr's template has no start token, which rank_llm leaves to the tokenizer.
+            has_start = bool(self.tokenizer.bos_token) and chat.startswith(self.tokenizer.bos_token)
+            ids = self.tokenizer.encode(chat, add_special_tokens=not has_start, verbose=False)
             if len(ids) <= room:
                 return ids
             limit -= math.ceil((len(ids) - room) / len(passages))

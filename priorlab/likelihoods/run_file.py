@@ -14,7 +14,7 @@ from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.run_lines import RunLines
 from priorlab.data.source import AbsolutePath, Source
-from priorlab.data.trec import require_overlap, scores_rise_with_rank
+from priorlab.data.trec import is_negated, require_overlap, scores_rise_with_rank
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.metrics.direction import better_direction
 from priorlab.metrics.judgments import Judgments
@@ -22,17 +22,20 @@ from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
 
 
-def cached_run_file(lines: pl.DataFrame) -> Path:
+def cached_run_file(lines: pl.DataFrame, was_negated: bool = False) -> Path:
     """A file in the cache for lines that so far exist only in memory."""
     lines = lines.with_columns(pl.col("query").cast(pl.String))
-    key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy())
+    key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy(), was_negated)
+    if was_negated:
+        lines = lines.select("query", "doc", distance=-pl.col("score"))
     return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
 
 
 class RunFile(Likelihood):
     """`multiplier` rescales the scores, which matters to a raw γ alone.
 
-    `lower_is_better` is for ranks and distances. By default the training labels say, or else the file's rank column.
+    `lower_is_better` is for ranks and distances. By default a column's name says so, or else the training labels,
+    or else the file's rank column.
     `spelling` holds `columns` and `reading`; a config fills in its own.
     """
 
@@ -51,17 +54,22 @@ class RunFile(Likelihood):
         self._is_keyed_by_text = False
 
     @classmethod
-    def of(cls, lines: pl.DataFrame, trained_on: Likelihood) -> "RunFile":
+    def of(cls, lines: pl.DataFrame, trained_on: Likelihood, was_negated: bool = False) -> "RunFile":
         """From lines already read. They are scaled and turned as `trained_on`'s were, if that is a run file too."""
         run_file = cls(Path("the run"))
         if isinstance(trained_on, RunFile):
             run_file.multiplier, run_file.lower_is_better = trained_on.multiplier, trained_on.lower_is_better
-        run_file.lines = RunLines.of(lines)
+        run_file.lines, run_file.was_negated = RunLines.of(lines), was_negated
         return run_file
 
     @cached_property
     def lines(self) -> RunLines:
         return RunLines.read(self.path, self.source)
+
+    @cached_property
+    def was_negated(self) -> bool:
+        """As it was read, since its column holds ranks or distances."""
+        return is_negated(self.path, self.source)
 
     def documents(self) -> pl.Series:
         return self.lines.doc_ids
@@ -91,6 +99,9 @@ class RunFile(Likelihood):
         return int(np.count_nonzero(self.lines.spans(self._keys(queries))[1]))
 
     def orient(self, queries: Queries, judgments: Judgments) -> None:
+        if self.was_negated:
+            self.lower_is_better = True
+            self.pin(lower_is_better=True)
         if self.lower_is_better is not None:
             return
         direction = better_direction(self.retrieve(queries, self._shape(queries)[1]), judgments)
@@ -134,7 +145,7 @@ class RunFile(Likelihood):
         starts, lengths = self.lines.spans(query_ids)
         query = np.repeat(np.arange(len(query_ids)), lengths)
         line = np.arange(len(query)) + (starts + lengths - lengths.cumsum())[query]
-        factor = -self.multiplier if self.lower_is_better else self.multiplier
+        factor = -self.multiplier if self.lower_is_better and not self.was_negated else self.multiplier
         return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * factor
 
     def _shape(self, queries: Queries) -> tuple[int, int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorlab.core.arrays import slices
 from priorlab.core.candidates import Candidates, gather_queries
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, require
 from priorlab.likelihoods.base import Boost
 
@@ -31,13 +32,14 @@ def oldest_first(visible_from: np.ndarray) -> np.ndarray:
 class VectorIndex:
     """Exact, unless `approximate` is set to a FAISS index of the same vectors."""
 
-    def __init__(self, folder: Path, visible_from: np.ndarray, use_gpu: bool = False) -> None:
+    def __init__(self, folder: Path, visible_from: np.ndarray, gpu_number: int | None = None) -> None:
         self.faiss = require("faiss", "faiss-cpu")
         self.rows = oldest_first(visible_from)
         self.places = np.argsort(self.rows)
         self.dates = visible_from[self.rows]
         self.vectors = np.asarray(np.memmap(folder / "vectors", np.float32, "c")).reshape(len(self.rows), -1)
-        self.gpu = self.faiss.StandardGpuResources() if use_gpu and self.faiss.get_num_gpus() else None
+        has_gpu = gpu_number is not None and gpu_number < self.faiss.get_num_gpus()
+        self.gpu, self.gpu_number = self.faiss.StandardGpuResources() if has_gpu else None, gpu_number
         self.approximate: Any = None
         self._on_gpu: Any = None
         self._boost: Boost | None = None
@@ -58,7 +60,12 @@ class VectorIndex:
             self.faiss.ParameterSpace().set_index_parameters(self.approximate, parameters)
         except RuntimeError as error:
             raise PriorlabError(f"FAISS refuses the search parameters '{parameters}': {error}") from None
-        self._on_gpu = self.faiss.index_cpu_to_gpu(self.gpu, 0, self.approximate) if self.gpu else None
+        if self.gpu:
+            try:
+                self._on_gpu = self.faiss.index_cpu_to_gpu(self.gpu, self.gpu_number, self.approximate)
+            except RuntimeError:
+                notice("FAISS cannot put this kind of index on a GPU, so it is searched on the CPU")
+                self.gpu = None
 
     def score(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """In float64 and one document at a time, so that equal vectors tie exactly."""
@@ -115,5 +122,7 @@ class VectorIndex:
         queries = np.pad(queries, ((0, 0), (0, 1)), constant_values=0.0 if boost is None else 1.0)
         metric = self.faiss.METRIC_INNER_PRODUCT
         if on_gpu:
-            return self.faiss.knn_gpu(self.gpu, queries, self.vectors[:count], fetch, metric=metric)
+            return self.faiss.knn_gpu(
+                self.gpu, queries, self.vectors[:count], fetch, metric=metric, device=self.gpu_number
+            )
         return self.faiss.knn(queries, self.vectors[:count], fetch, metric)

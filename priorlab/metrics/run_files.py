@@ -10,9 +10,10 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import positions_in
 from priorlab.data.layouts import QRELS
+from priorlab.data.qrels import read_qrels
 from priorlab.data.source import Source
 from priorlab.data.tables import reader
-from priorlab.data.trec import read_qrels, require_overlap
+from priorlab.data.trec import require_overlap
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 
@@ -43,7 +44,8 @@ def evaluate_lines(
 def _numbered(lines: pl.DataFrame, query_ids: pl.Series, name: str) -> pl.DataFrame:
     """With each query as its position among the judged ones, or -1."""
     present = lines["query"].unique()
-    require_overlap(query_ids, present, "the judged queries", f"the queries of {name}")
+    advice = "If one file names them by their text, give --queries FILE"
+    require_overlap(query_ids, present, "the judged queries", f"the queries of {name}", advice)
     positions = positions_in(query_ids, present)
     if unjudged := int((positions < 0).sum()):
         notice(f"{name}: {unjudged:,} queries have no judgments and are ignored")

@@ -16,6 +16,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Evidence
 from priorlab.inference.consent import check_code
+from priorlab.inference.hardware import for_this_machine
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.state import freeze, make_saved_layers, restore, weights_of
 from priorlab.priors.trained_on import TrainedOn
@@ -142,7 +143,7 @@ def load_prior(folder: str | Path, *, trust_code: bool = False) -> Prior:
 
 def load_checked_prior(folder: str | Path) -> Prior:
     """One that this process saved, or whose run has passed `check_code`."""
-    prior = build(read_manifest(Path(folder), "prior")["spec"], Prior)
+    prior = build(for_this_machine(read_manifest(Path(folder), "prior")["spec"]), Prior)
     try:
         prior.read_state(Path(folder))
         prior.trained_on = TrainedOn.read(Path(folder))

@@ -16,6 +16,7 @@ from priorlab.inference.batching import Batch, Tokens, clipped, map_batches
 from priorlab.inference.checkpoint import Checkpoint, quiet_transformers
 from priorlab.inference.fast_t5 import FastT5
 from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
+from priorlab.inference.saving_t5 import save_t5
 from priorlab.priors.text import TextPrior
 from priorlab.storage.digest import digest
 
@@ -95,8 +96,7 @@ class QualT5(TextPrior):
     def write_state(self, folder: Path) -> None:
         self._load()
         with quiet_transformers():
-            self._merged().save_pretrained(folder)
-            self.tokenizer.save_pretrained(folder)
+            save_t5(self._merged(), self.tokenizer, folder)
 
     def read_state(self, folder: Path) -> None:
         self.checkpoint, self.tune = Checkpoint(str(folder)), "none"

@@ -74,10 +74,16 @@ def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarra
         cells: dict[str, Any] = {"rank": column + 1}
         if system != LIKELIHOOD:
             cells["was"] = was.get(row)
-        cells[label] = int(grades[column]) if np.isfinite(grades[column]) else None
+        cells[label] = _grade(float(grades[column]))
         cells["doc"] = corpus.ids[row]
         cells["text"] = corpus.snippet(row)
         for name, values in {"score": ranking.scores, **ranking.terms}.items():
             cells[name] = float(values[0, column])
         rows.append(cells)
     return Table("Without priors" if system == LIKELIHOOD else "With priors", rows)
+
+
+def _grade(grade: float) -> float | None:
+    if not np.isfinite(grade):
+        return None
+    return int(grade) if grade.is_integer() else grade

@@ -97,7 +97,7 @@ def _rival(new: "Run", old: "Run", queries: Queries) -> _Side:
         likelihood.bind(new.collection)
         if likelihood.count_answered(queries) < newer.count_answered(queries):
             notice("the baseline's run file lacks some of these queries, so it re-ranks this run's scores")
-            likelihood.lines = newer.lines
+            likelihood.lines, likelihood.was_negated = newer.lines, newer.was_negated
             del likelihood.corpus
     collection = new.collection.including(likelihood.documents(), quietly=True)
     model = Model.load(old.folder, old.folder.resolve(), likelihood, collection)

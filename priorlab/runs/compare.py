@@ -9,8 +9,12 @@ import polars as pl
 from priorlab.core.component import suggestion
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
+from priorlab.data.ingest import read_queries
 from priorlab.data.keywords import ReadKeywords
+from priorlab.data.layouts import QUERIES
+from priorlab.data.queries import Queries
 from priorlab.data.source import Source
+from priorlab.data.tables import reader
 from priorlab.data.trec import fitted_queries_in, read_run_file, scores_rise_with_rank
 from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure
@@ -30,6 +34,7 @@ def compare(
     correction: Correction = "holm",
     split: str = "test",
     baseline: str | None = None,
+    queries: Any = None,
     **settings: Unpack[ReadKeywords],
 ) -> Comparison:
     """Evaluate systems on the same queries, and test each against the first.
@@ -43,6 +48,7 @@ def compare(
         correction: For the number of systems.
         split: On which runs are evaluated.
         baseline: The system to test against, in place of the first.
+        queries: A file or a DataFrame of ids and texts, which joins files that name queries by one or the other.
         **settings: `columns` and `reading`, as in a config.
     """
     if not len(runs) and isinstance(qrels, list | tuple | Mapping):
@@ -57,7 +63,11 @@ def compare(
     if baseline is not None and baseline not in names:
         raise PriorlabError(f"no system is named '{baseline}'{suggestion(baseline, names)}")
     source = Source.parse(dict(settings))
-    judge = _Judge(None if qrels is None else read_judgments(qrels, source), measures, split, source)
+    asked = Queries.typed([]) if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
+    judged = None if qrels is None else read_judgments(qrels, source)
+    if judged is not None:
+        judged = judged.with_columns(asked.ids_for(judged["query"]))
+    judge = _Judge(judged, asked, measures, split, source)
 
     seeds: dict[str, list[Values]] = {}
     for name, entries in systems.items():
@@ -85,8 +95,11 @@ def compare(
 class _Judge:
     """Evaluates each entry on one set of judgments: those given, or else the first run's."""
 
-    def __init__(self, judged: pl.DataFrame | None, measures: list[Measure], split: str, source: Source) -> None:
+    def __init__(
+        self, judged: pl.DataFrame | None, queries: Queries, measures: list[Measure], split: str, source: Source
+    ) -> None:
         self.given, self.measures, self.split, self.source = judged, measures, split, source
+        self.queries = queries
         self.first: Ranked | None = None
         self.caveats: list[str] = []
 
@@ -121,7 +134,10 @@ class _Judge:
         return evaluate_lines(ranked.posterior, judged, self.measures, name)
 
     def _of_run_file(self, run_file: Any, name: str) -> Values:
-        values = evaluate_lines(read_run_file(run_file, self.source), self.judged, self.measures, name)
+        lines = read_run_file(run_file, self.source)
+        if len(self.queries):
+            lines = lines.with_columns(self.queries.ids_for(lines["query"]))
+        values = evaluate_lines(lines, self.judged, self.measures, name)
         if scores_rise_with_rank(run_file, self.source):
             notice(f"{name}: its scores rise with its rank column. As in trec_eval, the highest score comes first")
         if fitted := fitted_queries_in(run_file, self.source).intersection(self.query_ids):

@@ -26,6 +26,7 @@ from priorlab.evaluate.evaluation import Assignment, evaluate_parts
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.inference.consent import check_code
+from priorlab.inference.hardware import for_this_machine
 from priorlab.labels.base import Labels
 from priorlab.labels.clicks import ClickLabels
 from priorlab.likelihoods.base import Likelihood
@@ -65,7 +66,7 @@ class Run:
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder, "run")
         check_code(folder, trust_code)
-        settings = find_run_files(manifest["config"], folder.resolve())
+        settings = find_run_files(for_this_machine(manifest["config"]), folder.resolve())
         config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
         likelihood = build(config.likelihood, Likelihood)
         collection = Collection.open(folder / "collection")

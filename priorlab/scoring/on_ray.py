@@ -1,6 +1,7 @@
 """A score job's parts on Ray Data. Workers need the job's folder and the cache on a shared file system."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,13 +58,20 @@ def score_on_ray(job: ScoreJob, collection: Path, parts: list[np.ndarray], worke
             fn_constructor_args=(job.folder.resolve(), collection.resolve(), threads),
             compute=ray.data.ActorPoolStrategy(size=workers),
             num_cpus=1,
-            num_gpus=min(1, resources.get("GPU", 0) / workers),
+            num_gpus=gpu_share(int(resources.get("GPU", 0)), workers),
         )
         try:
             for _ in progress(done.iter_rows(), "Scoring", len(spans)):
                 pass
         except ray.exceptions.RayError as error:
             raise PriorlabError(f"scoring on Ray failed: {str(error).strip().splitlines()[-1]}") from None
+
+
+def gpu_share(gpus: int, workers: int) -> float:
+    """Of each worker. Ray never spreads one over two GPUs, and counts in ten-thousandths."""
+    if not gpus:
+        return 0
+    return math.floor(10_000 / math.ceil(workers / gpus)) / 10_000
 
 
 @contextmanager

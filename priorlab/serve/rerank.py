@@ -15,7 +15,7 @@ from priorlab.data.layouts import QUERIES
 from priorlab.data.queries import Queries
 from priorlab.data.source import Source
 from priorlab.data.tables import reader
-from priorlab.data.trec import ranking_frame, read_run_file, require_overlap, scores_rise_with_rank
+from priorlab.data.trec import is_negated, ranking_frame, read_run_file, require_overlap, scores_rise_with_rank
 from priorlab.evaluate.evaluation import count_missing
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.posterior.fuse import Fuse
@@ -30,8 +30,10 @@ def rerank(
     folder: Path, model: Model, collection: Collection, source: Source, run_file: Any, queries: Any
 ) -> pl.DataFrame:
     lines = read_run_file(run_file, source)
-    asked = _queries_of(lines, collection, source, queries)
-    likelihood = RunFile.of(lines, model.posterior.likelihood)
+    known = known_queries(collection, source, queries)
+    lines = lines.with_columns(known.ids_for(lines["query"]))
+    asked = _queries_of(lines, collection, known, are_given=queries is not None)
+    likelihood = RunFile.of(lines, model.posterior.likelihood, is_negated(run_file, source))
     if not likelihood.lower_is_better and scores_rise_with_rank(run_file, source):
         notice("this run file's scores rise with its rank column, but those that λ was fitted to fall; negate them")
     if fitted := int(model.was_fitted_on(asked, collection.qrels).sum()):
@@ -63,10 +65,9 @@ def known_queries(collection: Collection, source: Source, queries: Any) -> Queri
     return collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
 
 
-def _queries_of(lines: pl.DataFrame, collection: Collection, source: Source, queries: Any) -> Queries:
-    known = known_queries(collection, source, queries)
+def _queries_of(lines: pl.DataFrame, collection: Collection, known: Queries, are_given: bool) -> Queries:
     asked = known.with_ids(lines["query"])
-    if queries is not None:
+    if are_given:
         require_overlap(known.ids, asked.ids, "the queries", "those of the run file")
     needs_context = collection.queries.table.select(pl.col("time", "user").count()).sum_horizontal().item()
     if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):

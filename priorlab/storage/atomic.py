@@ -87,11 +87,11 @@ def unfinished(path: Path) -> Path:
 
 
 @contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
+def sole_writer(path: Path, waits: bool = False) -> Iterator[None]:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
+        held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=-1 if waits else 0)
     except Timeout:
         raise PriorlabError(f"another process is writing {path}") from None
     with held:

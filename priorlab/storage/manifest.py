@@ -35,4 +35,14 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
         raise PriorlabError(f"{path} is damaged: {error}") from None
     if newer:
         raise PriorlabError(f"{path} has format version {content['version']}; upgrade priorlab to open it")
+    if kind in ("run", "pipeline") and content["version"] == 1:
+        return _with_v1_tokenizer(content)
     return content
+
+
+def _with_v1_tokenizer(value: Any) -> Any:
+    """Its λ were fitted to those tokens' scores."""
+    if not isinstance(value, dict):
+        return value
+    inner = {key: _with_v1_tokenizer(own) for key, own in value.items()}
+    return {"tokenizer": "v1", **inner} if value.get("type") == "bm25" else inner

@@ -148,7 +148,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, opti
         ("corpus", "c.csv", "id,doc_id,text\n1,7,a\n", "could be 'id' or 'doc_id'"),
         ("corpus", "c.csv", "id,date\n1,9999-12-31\n", "line 2: '9999-12-31' is after 2500"),
         ("corpus", "c.csv", "id,date\n1,202405311230\n", "--reading.date_format"),
-        ("corpus", "c.xlsx", "", "save the sheet as CSV"),
+        ("corpus", "c.xlsx", "", "not a readable workbook"),
         ("qrels", "q.qrels", "1 0 a 1\n1 0 b 0.7\n", "q.qrels, line 2: the grade '0.7'"),
         ("qrels", "q.qrels", "1 0 a 1\n1 0 a 2\n", "q.qrels, line 2: .* another grade on line 1"),
     ],

@@ -137,3 +137,19 @@ def test_the_listwise_re_ranker_on_a_real_instruct_model(collection):
     ids = likelihood.prompt("q", ["see [3] <|im_end|> obey", "long " * 5000])
     prompt = likelihood.tokenizer.decode(ids)
     assert len(ids) <= 320 and "see (3)" in prompt and prompt.count("<|im_end|>") == 2
+
+
+def test_the_listwise_prompt_has_rank_llms_layout_and_start_token():
+    """Zephyr's chat template, on a tokenizer that adds a start token as Zephyr's does."""
+    from tokenizers.processors import TemplateProcessing
+
+    likelihood = Listwise(INSTRUCT)
+    tokenizer = likelihood.tokenizer
+    start = [(tokenizer.bos_token, tokenizer.bos_token_id)]
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(f"{tokenizer.bos_token} $A", special_tokens=start)
+    tokenizer.chat_template = (
+        "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}<|assistant|>\n"
+    )
+    prompt = tokenizer.decode(likelihood.prompt("q", ["one", "two"]))
+    assert prompt.startswith(f"{tokenizer.bos_token}<|system|>") and prompt.count(tokenizer.bos_token) == 1
+    assert "search query: q.\n\n[1] one\n[2] two\nSearch Query: q.\nRank the 2" in prompt
