@@ -7,6 +7,7 @@ nav:
   - index.md
   - tutorial.md
   - engine.md
+  - rag.md
   - method.md
   - glossary.md
   - data.md

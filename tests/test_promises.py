@@ -43,14 +43,14 @@ MEMBERS = {
 }
 TYPES = {
     "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",
-    "prior": "affinity embedding field freshness group intent length offset qualt5 retrievability stored student trust",
+    "prior": "affinity embedding field freshness group intent length offset qualt5 redundancy retrievability stored student trust",
     "labels": "clicks judgments teacher",
     "stage": "budget calibrate cutoff diversify exposure fuse prune rerank retrieve truncate",
     "exporter": "bundle csv opensearch parquet postgres pyterrier",
 }
 DATA, SERVING = "data corpus queries qrels links interactions clicks", "data corpus weight as-of"
 FLAGS = {
-    "inspect": f"config {DATA}",
+    "inspect": f"config {DATA} likelihood",
     "train": f"config {DATA} likelihood priors train-split dev-split test-split from out overwrite",
     "evaluate": "split baseline metrics test correction unit",
     "compare": "qrels queries metrics test correction json per-query split baseline latex overwrite",

@@ -9,27 +9,30 @@ import numpy as np
 import polars as pl
 import torch
 
+from priorlab.build import unlabelled
+from priorlab.build.click_splits import click_partition
 from priorlab.build.config import Config
 from priorlab.build.file_paths import beside_data
 from priorlab.build.labelled import Labelled, sample_of
-from priorlab.build.other_splits import click_partition, unlabelled_partition
 from priorlab.build.recipe import recipe, unused_fields
 from priorlab.build.reuse import remember_training, trained_ids, training_queries
 from priorlab.build.splits import Part, Partition, Role, partitions, with_untrained_dev
 from priorlab.core.component import build, require_importable
 from priorlab.core.console import log, notice
-from priorlab.core.errors import under_key
+from priorlab.core.errors import PriorlabError, some, under_key
+from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
+from priorlab.data.corpus import positions_in
 from priorlab.data.load import open_source
 from priorlab.data.queries import Queries
 from priorlab.data.trec import require_overlap, require_trec_ids
 from priorlab.labels.base import Labels
 from priorlab.labels.clicks import ClickLabels
 from priorlab.labels.judgments import JudgmentLabels, NoLabels
+from priorlab.labels.teacher import TeacherLabels
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.dense import Dense
 from priorlab.metrics.judgments import Judgments
-from priorlab.posterior.fuse import Fuse
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior, is_saved, may_learn, open_prior
@@ -71,7 +74,12 @@ class Experiment:
             # A log holds only top ranks, so there is no long tail for the loss to look away from.
             config = config.model_copy(update={"training": config.training.model_copy(update={"focus": 0.0})})
         collection = _with_documents_of(pipeline.likelihood, source)
-        if config.recipe or (config.recipe is None and not config.priors):
+        has_labels = labels is not None or len(collection.qrels) > 0 or trains_priors
+        by_hand = [] if has_labels else unlabelled.weighted_by_hand(pipeline)
+        if by_hand and config.recipe is None:
+            named = {name: {"type": name} for name in by_hand if name in BUILT_IN["prior"] and name not in priors}
+            priors |= open_priors(named, {}, config.seed)
+        elif config.recipe or (config.recipe is None and not config.priors):
             priors = open_priors(_from_recipe(collection, config), {}, config.seed) | priors
 
         remember_training(priors, config.priors)
@@ -82,19 +90,25 @@ class Experiment:
         trains_priors = trains_priors or was_trained_here or learns
         if isinstance(labels, ClickLabels):
             parts = [click_partition(collection, config, pipeline.likelihood)]
-        elif labels is None and not len(collection.qrels) and not trains_priors and not _needs_labels(pipeline, priors):
-            parts = [unlabelled_partition(collection, config, pipeline)]
+        elif not has_labels:
+            unlabelled.require_nothing_to_learn(pipeline, priors)
+            unlabelled.assume_shapes(PriorSet.bound(priors, collection.evidence).priors)
+            parts = [unlabelled.unlabelled_partition(collection, config, pipeline)]
         else:
             parts = partitions(collection, config, trains_priors)
         if len(parts) == 1:  # a fold takes the prior of its own fold, which has not met its dev
             parts = [with_untrained_dev(parts[0], trained)]
 
         used = collection.queries.with_ids(pl.concat([part.queries.ids for part in vars(parts[0]).values()]))
+        if not has_labels:
+            used = parts[0].dev.queries
         pipeline.likelihood.check(used)
         pipeline.check_stages(Request(used, PriorSet.bound(priors, collection.evidence)))
         if labels:
             labels.bind(collection)
             labels.check(used)
+        if isinstance(labels, TeacherLabels) and not parts[0].dev.split:
+            notice("there are no judgments to choose by, so λ and every figure of training are model-labelled")
         if not pipeline.retrieve.exclude_self and _queries_are_documents(used, collection):
             notice(
                 "these queries are documents of the corpus too, and each will retrieve itself. BEIR drops that result, "
@@ -102,6 +116,10 @@ class Experiment:
             )
         _orient(pipeline, parts[0].train, collection)
         return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, parts, instances)
+
+    @property
+    def has_labels(self) -> bool:
+        return self.labels is not None or len(self.collection.qrels) > 0
 
     def labelled(self, partition: Partition, role: Role, priors: PriorSet) -> Labelled:
         """A role's queries, with the likelihood's candidates and their labels."""
@@ -146,17 +164,6 @@ def _queries_are_documents(queries: Queries, collection: Collection) -> bool:
     return 2 * same > len(shared)
 
 
-def _needs_labels(pipeline: Pipeline, priors: Mapping[str, Prior]) -> bool:
-    """Whether any stage learns from them. A fusion whose every weight is set by hand does not."""
-    for stage in pipeline.later.values():
-        if not isinstance(stage, Fuse):
-            if stage.needs_dev:
-                return True
-        elif stage.gamma is None and (stage.carry or set(stage.chosen or priors) - stage.fixed.keys()):
-            return True
-    return False
-
-
 def _with_encoder_of(likelihood: Likelihood, config: Config) -> Config:
     """Hubs are those of one retriever, so retrievability takes a dense likelihood's encoder unless it names its own."""
     if not isinstance(likelihood, Dense):
@@ -186,7 +193,9 @@ def _with_documents_of(likelihood: Likelihood, source: Collection) -> Collection
         known = source.corpus.ids if len(source.corpus) else pl.concat([source.qrels["doc"], source.clicks["doc"]])
         require_overlap(known, listed, "the collection's documents", "those of the run file")
     collection = source.including(listed)
-    require_trec_ids(collection.corpus.ids, "document")
+    spelled = collection.corpus.respelled["id"]
+    if len(twice := spelled.filter(positions_in(collection.corpus.ids, spelled) >= 0)):
+        raise PriorlabError(f"{some(twice)} is one document's id, and how a TREC file spells another's; rename one")
     require_trec_ids(pl.concat([collection.qrels["query"], collection.clicks["query"]]).unique(), "query")
     return collection
 

@@ -9,8 +9,8 @@ from priorlab.core.errors import PriorlabError
 
 _DATA_OPTIONS = {
     "data": ("SOURCE", "a folder, a corpus file, demo, irds:ID or hf:NAME"),
-    "corpus": ("FILE", "documents, as CSV, TSV, JSON Lines or Parquet"),
-    "queries": ("FILE", "queries, with a time or user if they have one"),
+    "corpus": ("PATH", "documents: a table, or a folder of Markdown and text files"),
+    "queries": ("FILE", "queries, as a table or one a line"),
     "qrels": ("FILE", "judgments; for several splits, --qrels.train FILE --qrels.test FILE"),
     "links": ("FILE", "links between documents"),
     "interactions": ("FILE", "votes, clicks or ratings, as evidence for priors"),
@@ -54,7 +54,9 @@ def add_serving(parser: argparse.ArgumentParser) -> None:
 def served(options: argparse.Namespace, whole_corpus: bool | None = None) -> Any:
     from priorlab.runs.run import Run
 
-    return Run.load(options.folder, options.data).adjusted(dict(options.weight), whole_corpus, options.as_of)
+    run = Run.load(options.folder, options.data)
+    run.say_if_unmeasured()
+    return run.adjusted(dict(options.weight), whole_corpus, options.as_of)
 
 
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

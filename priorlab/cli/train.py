@@ -29,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     from priorlab.build.config_files import Layer
-    from priorlab.evaluate.weights_table import weights_table
     from priorlab.fit.train import train_with
     from priorlab.report.terminal import show
 
@@ -39,6 +38,6 @@ def execute(options: argparse.Namespace) -> None:
     has_clicks = len(trained.collection.clicks) > 0
     if trained.has_labels:
         saved += f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}"
-        if not (trained.fold_count or trained.model.partition.test.split or has_clicks):
+        if not (trained.fold_count or trained.model.partition.test.split or has_clicks or trained.is_model_labelled):
             saved += " --split dev"
-    show(weights_table(trained.model), "", saved)
+    show(trained.weights_table(), "", saved)

@@ -22,6 +22,7 @@ BUILT_IN = {
         "length": "priorlab.priors.length:Length",
         "offset": "priorlab.priors.offset:Offset",
         "qualt5": "priorlab.priors.qualt5:QualT5",
+        "redundancy": "priorlab.priors.redundancy:Redundancy",
         "retrievability": "priorlab.priors.retrievability:Retrievability",
         "stored": "priorlab.priors.stored:Stored",
         "student": "priorlab.priors.student:Student",

@@ -12,6 +12,7 @@ from priorlab.core.arrays import slices
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.data.checks import as_numbers, comma_hint, without_placeholders
+from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
 from priorlab.data.layouts import plain_name
 from priorlab.data.periods import last_moments, stored_periods
 from priorlab.data.records import LIST_SEPARATOR
@@ -98,6 +99,16 @@ class Corpus:
                 texts.append(file.read(size).decode())
         return texts
 
+    def spans(self, count: int, length: int) -> tuple[np.ndarray, list[str]]:
+        """Stretches of `length` words to stand in for queries, with their rows. They are the same every time."""
+        random = np.random.default_rng(0)
+        rows, spans = np.sort(random.choice(np.flatnonzero(self.words > 0), count)), []
+        for text in self.texts(rows):
+            words = text.split()
+            start = random.integers(max(1, len(words) - length + 1))
+            spans.append(" ".join(words[start : start + length]))
+        return rows, spans
+
     def text_batches(self, size: int) -> Iterator[list[str]]:
         return (self.texts(np.arange(part.start, part.stop)) for part in slices(len(self), size))
 
@@ -141,8 +152,19 @@ class Corpus:
         return values.to_frame().with_row_index("row").explode("value").drop_nulls()
 
     def rows_of(self, ids: pl.Series) -> np.ndarray:
-        """Each id's row, or -1."""
-        return positions_in(self.ids, ids)
+        """Each id's row, or -1. An id with white space is also known by its spelling in a TREC file."""
+        rows = positions_in(self.ids, ids)
+        unknown = np.flatnonzero(rows < 0)
+        if len(unknown) and len(self.respelled):
+            places = positions_in(self.respelled["id"], ids.gather(unknown))
+            rows[unknown] = np.where(places >= 0, self.respelled["row"].to_numpy()[places], -1)
+        return rows
+
+    @cached_property
+    def respelled(self) -> pl.DataFrame:
+        """Columns id, as a TREC file spells it, and row: of the documents for which that differs."""
+        spaced = self.ids.to_frame().with_row_index("row").filter(pl.col("id").str.contains(BREAKS_A_LINE))
+        return spaced.with_columns(trec_spelling(spaced["id"]), pl.col("row").cast(pl.Int32)).sort("id")
 
     def including(self, ids: pl.Series) -> "Corpus":
         """This corpus, with an empty document for each id that it lacks."""

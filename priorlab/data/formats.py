@@ -13,6 +13,7 @@ from priorlab.data.layouts import Layout
 from priorlab.data.lines import open_text, suffix
 from priorlab.data.records import read_parquet
 from priorlab.data.source import Reading
+from priorlab.data.text_folder import read_folder
 from priorlab.data.workbook import read_workbook
 
 _HEAD = 2**16  # characters that tell one text format from another
@@ -68,9 +69,20 @@ def _is_trec_run(file: File) -> bool:
     return find_header(file.head[:HEADER_WITHIN], file.layout) is None and len(file.first.split()) not in (3, 4)
 
 
+def _is_questions(file: File) -> bool:
+    is_plain = suffix(file.path) in ("", ".txt") and file.is_bare("queries")
+    return is_plain and not any("\t" in line.strip() for line in file.head)
+
+
 TREC_RUN = Format("TREC run", _is_trec_run, lambda file: trec_lines.read_trec_run(file.path, file.encoding))
 # The first that fits is taken.
 FORMATS = [
+    Format(
+        "folder of text",
+        lambda file: file.layout.kind == "corpus" and file.path.is_dir(),
+        lambda file: read_folder(file.path, file.reading),
+        has_types=True,
+    ),
     Format("Parquet", _named(".parquet", ".pq"), lambda file: read_parquet(file.path), has_types=True),
     Format(
         "workbook",
@@ -101,6 +113,7 @@ FORMATS = [
         lambda file: file.layout.kind == "queries" and file.first.lstrip().lower().startswith("<top>"),
         lambda file: text_formats.read_topics(file.path, file.encoding),
     ),
+    Format("one query a line", _is_questions, lambda file: text_formats.read_questions(file.path, file.encoding)),
     Format("delimited text", lambda _: True, lambda file: read_delimited(file.path, file.layout, file.reading)),
 ]
 

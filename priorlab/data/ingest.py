@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from priorlab.core.console import collect_notices, notice, progress
@@ -16,6 +15,7 @@ from priorlab.data.collection import TABLES
 from priorlab.data.corpus import FIELD, TEXT, positions_in
 from priorlab.data.dates import parse_dates
 from priorlab.data.events import is_clicked, is_impression
+from priorlab.data.ids import ids_from
 from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
 from priorlab.data.periods import period_lengths
@@ -140,8 +140,7 @@ def _name_queries(qrels: pl.DataFrame, queries: pl.DataFrame) -> tuple[pl.DataFr
     is_text_only = (qrels["query"] == qrels["query_text"]).all()
     if not len(queries):
         if is_text_only and qrels["query"].str.contains(r"\s").any():
-            ids = [f"q{key:016x}" for key in text_keys(qrels["query"]).view(np.uint64)]
-            qrels = qrels.with_columns(query=pl.Series(ids))
+            qrels = qrels.with_columns(query=ids_from(qrels["query"]))
         named = qrels.filter(pl.col("query_text") != "").select(id="query", text="query_text")
         queries = pl.concat([queries, named.unique("id", keep="first")], how="diagonal").sort("id")
     elif is_text_only and (positions_in(queries["id"], qrels["query"]) < 0).all():
@@ -156,7 +155,7 @@ def _join_log(log: click_log.ClickLog, queries: pl.DataFrame) -> tuple[pl.DataFr
     if not log.has_ids:
         known = queries.drop_nulls("text").unique("text", keep="first", maintain_order=True)
         texts = logged["id"]
-        made = pl.Series([f"q{key:016x}" for key in text_keys(texts).view(np.uint64)])
+        made = ids_from(texts)
         ids = texts.replace_strict(known["text"], known["id"], default=None, return_dtype=pl.String)
         # A column named `query` may hold ids after all.
         ids = ids.fill_null(made if texts.str.contains(r"\s").any() else texts)

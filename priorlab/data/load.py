@@ -14,6 +14,7 @@ from priorlab.data.hubs import hf_parts, ir_datasets_parts
 from priorlab.data.ingest import Parts, ingest
 from priorlab.data.keywords import DataKeywords, ReadKeywords
 from priorlab.data.source import Source
+from priorlab.data.text_folder import MARKDOWN, Listing, folder_digest
 from priorlab.data.triples import triples_parts
 from priorlab.storage.cache import cache_root, cached_folder
 from priorlab.storage.digest import file_digest
@@ -136,6 +137,8 @@ def _folder_parts(folder: Path) -> Parts:
     else:
         qrels = {}
     if "corpus" not in files and not qrels:
+        if any(name.lower().endswith(MARKDOWN) for name in Listing.of(folder).texts):
+            return Parts(corpus=folder)
         found = some(sorted(path.name for path in folder.iterdir()), 8)
         raise PriorlabError(f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus")
     return Parts(qrels=qrels, **{name: files.get(name) for name in _SINGLE_PARTS})
@@ -155,4 +158,8 @@ def _tables_in(folder: Path, stems: tuple[str, ...] | None = None) -> dict[str, 
 def _digests(parts: Parts) -> dict[str, Any]:
     files = {name: getattr(parts, name) for name in _SINGLE_PARTS}
     files |= {f"qrels/{split}": path for split, path in parts.qrels.items()}
-    return {name: [path.suffixes, file_digest(path)] for name, path in files.items() if path}
+    return {name: _digest(path) for name, path in files.items() if path}
+
+
+def _digest(path: Path) -> Any:
+    return folder_digest(path) if path.is_dir() else [path.suffixes, file_digest(path)]

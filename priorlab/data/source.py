@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from priorlab.core.component import setting_error
 
@@ -50,6 +50,7 @@ class Reading(Settings):
     decimal_comma: bool | None = None  # for numbers such as 1.234,5
     sheet: str | None = None  # of a workbook that has several
     grades: dict[str, float] = {}  # for grades that are words
+    chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the longest chunk of a folder's files
     quoted: bool = True  # whether " encloses cells in a table that has a header
 
     def encoding_of(self, kind: str) -> str:

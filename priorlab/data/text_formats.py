@@ -8,6 +8,7 @@ import polars as pl
 
 from priorlab.core.errors import PriorlabError
 from priorlab.data.delimited import Row, as_frames
+from priorlab.data.ids import ids_from
 from priorlab.data.lines import read_lines
 
 _RANKLIB_LINE = re.compile(r"\s*(\S+)\s+qid:([^\s#]+)[^#]*(?:#\s*(?:docid\s*=\s*)?(\S+))?")
@@ -68,6 +69,16 @@ def _topic_cells(topic: dict[str, str], where: str) -> list[str]:
     if not number.strip() or not title.strip():
         raise PriorlabError(f"{where}: this topic lacks its <num> or its <title>")
     return [number, title]
+
+
+def read_questions(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
+    """Each id is made from its text, so it stays when other lines change. A repeated line counts once."""
+    numbers: dict[str, int] = {}
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.strip():
+            numbers.setdefault(line.strip(), number)
+    rows = zip(numbers.values(), ids_from(pl.Series(list(numbers), dtype=pl.String)), numbers, strict=True)
+    return as_frames(((number, [query, text]) for number, query, text in rows), ["id", "text"], path)
 
 
 def read_short_run(path: Path, encoding: str, head: list[str]) -> Iterator[pl.DataFrame]:

@@ -14,6 +14,7 @@ from priorlab.core.errors import PriorlabError, some
 from priorlab.data import tables
 from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.formats import TREC_RUN
+from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
 from priorlab.data.layouts import DISTANCES, RUN, plain_name
 from priorlab.data.lines import LINE, MAX_LINE, open_text
 from priorlab.data.source import Source
@@ -127,23 +128,21 @@ def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str, fitted: C
     opener = gzip.open if path.suffix == ".gz" else open
     with atomic_file(path) as draft, opener(draft, "wb") as file:
         for frame in frames:
-            require_trec_ids(frame["query"], "query")
-            require_trec_ids(frame["doc"], "document")
+            frame = frame.with_columns(trec_spelling(frame[name].cast(pl.String)) for name in ("query", "doc"))
             lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", tags)
             file.write(lines.write_csv(separator=" ", include_header=False, quote_style="never").encode())
 
 
 def write_qrels(path: Path, qrels: pl.DataFrame) -> None:
-    """Only a judged document outside the corpus can have white space in its id, and it is never retrieved."""
     grades = qrels["grade"]
     if (grades == grades.round()).all():  # as trec_eval needs them
         grades = grades.cast(pl.Int64)
-    lines = qrels.select("query", pl.lit(0), pl.col("doc").str.replace_all(r"\s", "%20"), grades)
+    lines = qrels.select("query", pl.lit(0), trec_spelling(qrels["doc"]), grades)
     path.write_text(lines.write_csv(separator=" ", include_header=False, quote_style="never"), encoding="utf-8")
 
 
 def require_trec_ids(ids: pl.Series, kind: str) -> None:
-    if len(spaced := ids.filter(ids.str.contains(r"[\s\x00\x1c-\x1f]"))):
+    if len(spaced := ids.filter(ids.str.contains(BREAKS_A_LINE))):
         raise PriorlabError(
             f"a TREC run file cannot hold {kind} ids with white space, such as {some(spaced)}; "
             "replace it in every file, with _ for example"
@@ -154,10 +153,8 @@ def require_overlap(
     ours: Sequence[str] | pl.Series, theirs: pl.Series, our_name: str, their_name: str, advice: str = ""
 ) -> None:
     ours, theirs = pl.Series(ours, dtype=pl.String), theirs.cast(pl.String)
-    if not theirs.is_in(ours.implode()).any():
-        raise PriorlabError(
-            f"{our_name} and {their_name} have no id in common: "
-            f"{some(ours.unique(maintain_order=True))} against {some(theirs.unique(maintain_order=True))}. {advice}".rstrip(
-                ". "
-            )
-        )
+    if theirs.is_in(ours.implode()).any() or theirs.is_in(trec_spelling(ours).implode()).any():
+        return
+    examples = " against ".join(some(ids.unique(maintain_order=True)) for ids in (ours, theirs))
+    message = f"{our_name} and {their_name} have no id in common: {examples}"
+    raise PriorlabError(f"{message}. {advice}" if advice else message)

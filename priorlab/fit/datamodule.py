@@ -147,6 +147,8 @@ class CandidateDataModule(LightningDataModule):
         rows, context = _distinct(self.labelled("train" if learns else "dev"), len(evidence.corpus))
         if learns and not len(rows):
             raise PriorlabError("the likelihood retrieves nothing for the training queries")
+        if not len(rows):  # there is no query, so the whole corpus stands for the candidates
+            rows, context = np.arange(len(evidence.corpus)), Context.single().repeated(len(evidence.corpus))
         for name, prior in new.items():
             with under_key("priors", name), self._keeping_notices():
                 prior.prepare(rows, context)

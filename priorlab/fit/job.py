@@ -6,6 +6,7 @@ from functools import partial
 from priorlab.build.experiment import Experiment, open_priors
 from priorlab.build.model import Model, model_folder
 from priorlab.build.reuse import for_partition, remember_training
+from priorlab.build.unlabelled import assume_shapes
 from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
 from priorlab.evaluate.evaluation import Assignment, evaluate_parts
@@ -18,6 +19,7 @@ from priorlab.fit.stages import StageFit, fit_stages
 from priorlab.fit.trainer import Additions
 from priorlab.priors.base import load_checked_prior, may_learn
 from priorlab.priors.conformance import check_own_priors
+from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.tracking import CURVES, Tracker, tracking
 
 
@@ -62,6 +64,8 @@ def _fit_partition(
     specs = {name: for_partition(spec, experiment.source, number, partition) for name, spec in config.priors.items()}
     priors = open_priors(specs, experiment.instances, config.seed)
     remember_training(priors, specs)
+    if not experiment.has_labels:
+        assume_shapes(PriorSet.bound(priors, experiment.collection.evidence).priors)
     if any(map(may_learn, priors.values())):
         log.info(f"Fitting the priors of fold {number}." if number else "Fitting the priors.")
     data = CandidateDataModule.of(experiment, fold=number or None)

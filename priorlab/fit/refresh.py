@@ -63,8 +63,10 @@ def refresh(
             raise PriorlabError(
                 "the run in service must stay until the new one has proved itself; choose another --out"
             )
-        if not old.has_labels:
-            raise PriorlabError(f"{old.folder} has no labels to judge a new run by; export it again with --data")
+        if not old.has_labels or old.is_model_labelled:
+            raise PriorlabError(
+                f"{old.folder} has no judgments or clicks to judge a new run by; export it again with --data"
+            )
         check_replaceable(Path(out).expanduser(), overwrite, "run.json")
         layers = [_recipe(old, dict(settings)), Layer(dict(settings))]
         with located(layers):

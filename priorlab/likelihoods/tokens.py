@@ -25,7 +25,7 @@ def prepared(text: str, tokenizer: Tokenizer) -> str:
 
 
 def _tokens(piece: str) -> list[str]:
-    tokens = []
+    tokens: list[str] = []
     for found in _STRETCH.finditer(piece):
         stretch = unicodedata.normalize("NFKC", found[0].replace("\xad", "")).casefold()
         if found[1]:

@@ -9,6 +9,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import positions_in
+from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
 from priorlab.data.layouts import QRELS
 from priorlab.data.qrels import read_qrels
 from priorlab.data.source import Source
@@ -33,6 +34,8 @@ def evaluate_lines(
     lines: pl.DataFrame, judged: pl.DataFrame, measures: list[Measure], name: str
 ) -> dict[str, np.ndarray]:
     """By metric, a value for each judged query, in the order of their ids."""
+    if judged["doc"].str.contains(BREAKS_A_LINE).any():
+        judged, lines = (frame.with_columns(trec_spelling(frame["doc"])) for frame in (judged, lines))
     query_ids = judged["query"].unique().sort()
     judged = judged.with_columns(query=positions_in(query_ids, judged["query"]))
     values = _evaluate(_numbered(lines, query_ids, name), judged, len(query_ids), measures)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from priorlab.priors.length import Length
     from priorlab.priors.offset import Offset
     from priorlab.priors.qualt5 import QualT5
+    from priorlab.priors.redundancy import Redundancy
     from priorlab.priors.retrievability import Retrievability
     from priorlab.priors.stored import Stored
     from priorlab.priors.student import Student
@@ -36,6 +37,7 @@ __all__ = [
     "Offset",
     "Prior",
     "QualT5",
+    "Redundancy",
     "Retrievability",
     "Stored",
     "Student",

@@ -53,6 +53,10 @@ class Prior(nn.Module, Component):
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         """Once, before training: size tables, make layers, choose knots. Each training document comes once."""
 
+    def assume(self) -> str:
+        """With no labels to learn from, take the usual shape and say what it is; "" if there is none."""
+        return ""
+
     def memorise(self, context: Context, labels: Judgments) -> None:
         """Once, after `prepare`, if `reads_labels` is set: the training queries' contexts and gains."""
 

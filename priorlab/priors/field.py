@@ -56,6 +56,12 @@ class Field(Prior):
         elif isinstance(self.head, Curve):
             self.head.span(self._numbers[rows], by_quantile=True)
 
+    def assume(self) -> str:
+        if not isinstance(self.head, Curve):
+            return ""
+        self.head.straighten(1)
+        return f"a higher {self.column} is better, by its rank among the others"
+
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         if isinstance(self.head, Categories):
             return self.head.place(rows)

@@ -31,6 +31,10 @@ class Freshness(Prior):
         self.curve.span(np.log(ages + AGE_SHIFT))
         self.typical_ages = torch.tensor(np.nanquantile(ages, np.linspace(0.005, 0.995, 100)))
 
+    def assume(self) -> str:
+        self.curve.straighten(-1)
+        return "newer is better, by the log of age"
+
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return self.curve.place(np.log(self.evidence.ages(rows, context.times) + AGE_SHIFT))
 

@@ -20,6 +20,10 @@ class Length(Prior):
         self.corpus.require_text("the length prior")
         self.curve.span(self._log_words(rows))
 
+    def assume(self) -> str:
+        self.curve.straighten(1)
+        return "longer is better, by the log of the number of words"
+
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return self.curve.place(self._log_words(rows))
 

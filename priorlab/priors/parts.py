@@ -40,6 +40,9 @@ class Curve(nn.Module):
         knots = np.quantile(tamed(known)[0].clip(low, high), steps) if by_quantile else low + steps * (high - low)
         self.knots = torch.tensor(np.unique(knots))
 
+    def straighten(self, rise: float) -> None:
+        self.rise.data.fill_(rise)
+
     def place(self, values: np.ndarray) -> np.ndarray:
         """Each value's position along the knots; NaN stays."""
         knots = self.knots.cpu().numpy()

@@ -52,13 +52,7 @@ class Retrievability(Prior):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text("the retrievability prior")
-        random = np.random.default_rng(0)  # the prior is a fact about the corpus, so no run's seed moves it
-        drawn = np.sort(random.choice(np.flatnonzero(self.corpus.words > 0), self.spans))
-        spans = []
-        for text in self.corpus.texts(drawn):
-            words = text.split()
-            start = random.integers(max(1, len(words) - self.span_words + 1))
-            spans.append(" ".join(words[start : start + self.span_words]))
+        drawn, spans = self.corpus.spans(self.spans, self.span_words)
         self.vectors = torch.tensor(self.encoder.cached(spans, "query"))
         self.sources = torch.tensor(self.corpus.keys[drawn])
         self.pin(**self.encoder.checkpoint.pins)

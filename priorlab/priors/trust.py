@@ -57,6 +57,12 @@ class Trust(Prior):
         for reputation in self.categories:
             reputation.span(rows)
 
+    def assume(self) -> str:
+        if not len(self.evidence.links) and not len(self.evidence.interactions):
+            return ""
+        self.weights.data[[self.signals.index("in-links"), self.signals.index("votes")]] = 1
+        return "more in-links and votes are better, by their logs"
+
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, ...]:
         if self._undated and np.isfinite(context.times).any():
             notice(f"{self._undated:,} links and interactions have no time, so trust leaves them out at a stated time")

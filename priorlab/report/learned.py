@@ -6,7 +6,6 @@ from priorlab.analysis.findings import Chart, Findings
 from priorlab.build.recipe import unused_fields
 from priorlab.core.context import DAY
 from priorlab.core.table import Table
-from priorlab.evaluate.weights_table import weights_table
 from priorlab.priors.field import Field
 from priorlab.priors.freshness import Freshness
 from priorlab.priors.length import Length
@@ -21,7 +20,7 @@ _LISTED = 8  # categories at each end
 
 def learned_findings(run: Run) -> Findings:
     findings = Findings()
-    weights = weights_table(run.model)
+    weights = run.weights_table()
     uses_fields = any(isinstance(prior, Field) for prior in run.priors.values())
     advice = [] if uses_fields else unused_fields(run.collection)
     findings.add("weights", Table(weights.title, weights.rows, [*weights.notes, *advice]))
@@ -38,9 +37,11 @@ def learned_findings(run: Run) -> Findings:
             changes = (unit * (values - values[0])).tolist()
             rows = [{x: at, y: change} for at, change in zip(inputs.tolist(), changes, strict=True)]
             findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", x, y))
-    metric = run.config.training.metric
+    metric, kind = run.config.training.metric, "model-labelled dev" if run.is_model_labelled else "dev"
     epochs = [row | {"heads": f"training {row['heads']}"} for row in read_curves(run.folder)]
-    findings.add("training", Table("Training: dev after each epoch", epochs), Chart("line", "epoch", metric, "heads"))
+    findings.add(
+        "training", Table(f"Training: {kind} after each epoch", epochs), Chart("line", "epoch", metric, "heads")
+    )
     return findings
 
 

@@ -67,6 +67,8 @@ def examples(run: Run, results: Results) -> list[Example]:
 def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates) -> Table:
     corpus, rows = run.collection.corpus, []
     label = "grade" if run.fold_count or run.model.partition.test.split or not len(run.collection.clicks) else "clicks"
+    if run.is_model_labelled:
+        label = "model label"
     was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
     for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
         if row < 0:

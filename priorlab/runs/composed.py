@@ -49,6 +49,7 @@ def refuse_personal(run: Run) -> None:
 def stated_moment(run: Run) -> str | None:
     """At which an export's priors stand, if they depend on the time. It also says what may surprise in them."""
     pipeline, priors = run.model.posterior, run.model.priors
+    run.say_if_unmeasured()
     if run.model.is_idle:
         notice("every λ is 0, so the priors change no ranking; --weight PRIOR=λ sets one by hand")
     by_time, _ = pipeline.depends_on(priors, list(pipeline.additive.values()))

@@ -15,20 +15,24 @@ from priorlab.build.config import Config, Evaluation
 from priorlab.build.file_paths import find_run_files
 from priorlab.build.model import Model, model_folder
 from priorlab.build.splits import whole_split
+from priorlab.build.unlabelled import UNMEASURED
 from priorlab.core.component import build
 from priorlab.core.console import collect_notices, notice
 from priorlab.core.errors import PriorlabError
+from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.dates import parse_moment
 from priorlab.data.queries import Queries
 from priorlab.evaluate.clicks import evaluate_clicks
 from priorlab.evaluate.evaluation import Assignment, evaluate_parts
 from priorlab.evaluate.results import Results
+from priorlab.evaluate.teacher import evaluate_by_teacher
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.inference.consent import check_code
 from priorlab.inference.hardware import for_this_machine
 from priorlab.labels.base import Labels
 from priorlab.labels.clicks import ClickLabels
+from priorlab.labels.teacher import TeacherLabels
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
@@ -97,8 +101,24 @@ class Run:
 
     @property
     def has_labels(self) -> bool:
-        """Judgments or clicks, by which to measure it."""
-        return bool(self.collection.splits) or len(self.collection.clicks) > 0
+        """Judgments, clicks or a teacher's, by which to measure it."""
+        return bool(self.collection.splits) or len(self.collection.clicks) > 0 or self.is_model_labelled
+
+    @property
+    def is_model_labelled(self) -> bool:
+        """Whether a teacher's labels are all that it has."""
+        return not self.collection.splits and (self.config.labels_spec or {}).get("type") == "teacher"
+
+    def say_if_unmeasured(self) -> None:
+        if UNMEASURED in read_manifest(self.folder, "run")["notices"]:
+            notice(UNMEASURED)
+
+    def weights_table(self) -> Table:
+        """Each λ, and what its prior learned."""
+        table = weights_table(self.model)
+        if self.is_model_labelled:
+            return replace(table, title="Weights, model-labelled")
+        return table if self.has_labels else replace(table, notes=[*table.notes, f"{UNMEASURED.capitalize()}."])
 
     @property
     def is_as_saved(self) -> bool:
@@ -125,7 +145,7 @@ class Run:
     ) -> Results:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
         results, notices = self.measure(split, self._evaluation(metrics, settings))
-        results.tables.append(weights_table(self.model))
+        results.tables.append(self.weights_table())
         if not self.is_as_saved:
             return results
         results.write(self.folder / "eval" / split.lower(), self.collection, notices)
@@ -183,6 +203,11 @@ class Run:
         with collect_notices() as notices:
             for message in read_manifest(self.folder, "run")["notices"]:
                 notice(message)
+            if self.is_model_labelled:
+                teacher = build(self.config.labels_spec, Labels)
+                assert isinstance(teacher, TeacherLabels)
+                teacher.bind(self.collection)
+                return evaluate_by_teacher(self.model, teacher, self.collection, settings.metrics[0]), notices
             by_clicks = None
             if self.click_labels and split.lower() == "test":
                 by_clicks = evaluate_clicks(self.model, self.click_labels, split)

@@ -1,4 +1,4 @@
-"""The roles of the queries where judgments do not settle them: under a click log, or with no labels at all."""
+"""The roles of the queries under a click log."""
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
-from priorlab.posterior.pipeline import Pipeline
 
 _DEV_SHARE = 0.2
 _FEWEST_QUERIES = 5
@@ -39,20 +38,6 @@ def click_partition(collection: Collection, config: Config, likelihood: Likeliho
     if not dev.split:
         log.info("Dev is carved out of the log: %d of its queries.", len(dev.queries))
     return Partition(logged.without(dev), dev, test)
-
-
-def unlabelled_partition(collection: Collection, config: Config, pipeline: Pipeline) -> Partition:
-    """A raw γ needs no queries. A λ is in units of the spreads, which any queries can measure."""
-    nothing = Part(None, collection.queries[np.zeros(0, int)])
-    notice("there are no labels, so no gain was measured")
-    if all(fuse.gamma is not None for fuse in pipeline.fusions.values()):
-        return Partition(nothing, nothing, nothing)
-    if not len(collection.queries):
-        raise PriorlabError(
-            "a λ is in units of the scores' spread, which takes some queries to measure: give --queries"
-        )
-    everything = whole_split(collection, None, config.where)
-    return Partition(everything, everything, nothing)
 
 
 def _latest(logged: Part) -> Part:

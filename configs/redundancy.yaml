@@ -1,0 +1,7 @@
+# Demote near-copies, and keep the newest of each. The weight is fixed, so no judgments are needed.
+#   priorlab train --config redundancy --corpus FOLDER --out RUN
+priors:
+  redundancy: {}
+stages:
+  # This prior's spread is at most 0.5, so a copy loses at least three standard deviations of the ranker's scores.
+  fuse: {weights: {redundancy: 1.5}}

@@ -1,0 +1,66 @@
+"""Clusters of near-copies, by MinHash and banding. The cost grows with the corpus, however large a cluster is."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from priorlab.core.arrays import slices
+from priorlab.core.console import progress
+from priorlab.core.words import words_of
+from priorlab.data.corpus import Corpus
+
+_HASHES = 192
+_BAND = 4  # hashes. A pair with a Jaccard similarity of .5 shares a band 95% of the time, and one of .6 over 99%.
+_BATCH = 2000
+
+
+def clusters_of(corpus: Corpus, threshold: float) -> np.ndarray:
+    """Each document's cluster. Two are joined if their word pairs have about this Jaccard similarity, or more."""
+    signatures, rows = _signatures(corpus)
+    clusters = np.arange(len(corpus))
+    mixers = np.random.default_rng(0).integers(2**64, size=_BAND, dtype=np.uint64)
+    for band in slices(_HASHES, _BAND):
+        first, second = _suspects(signatures[:, band].astype(np.uint64) @ mixers)
+        is_apart = clusters[rows[first]] != clusters[rows[second]]
+        first, second = first[is_apart], second[is_apart]
+        is_copy = np.zeros(len(first), bool)
+        for part in slices(len(first), 50_000):
+            is_copy[part] = (signatures[first[part]] == signatures[second[part]]).mean(1) >= threshold
+        if is_copy.any():
+            clusters = _joined(clusters, rows[first[is_copy]], rows[second[is_copy]])
+    return clusters
+
+
+def _signatures(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """[documents with a word, hashes], and their rows."""
+    from rensa import RMinHash
+
+    signatures, rows = np.empty((len(corpus), _HASHES), np.uint32), list[int]()
+    for part in progress(slices(len(corpus), _BATCH), "Finding near-copies"):
+        pairs = [_word_pairs(text) for text in corpus.texts(np.arange(part.start, part.stop))]
+        if filled := [own for own in pairs if own]:
+            signatures[len(rows) : len(rows) + len(filled)] = RMinHash.digests_from_token_sets(filled, _HASHES, 0)
+            rows += [part.start + place for place, own in enumerate(pairs) if own]
+    return signatures[: len(rows)], np.array(rows, int)
+
+
+def _word_pairs(text: str) -> list[str]:
+    words = re.findall("[a-z0-9]+", text.lower()) if text.isascii() else words_of(text)
+    return [f"{first} {second}" for first, second in pairwise(words)] or words
+
+
+def _suspects(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of those with one key, each with the first and with the one before it: never all their pairs."""
+    by_key = np.argsort(keys, kind="stable")
+    ordered = keys[by_key]
+    later = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
+    earlier = np.concatenate([np.searchsorted(ordered, ordered[later]), later - 1])
+    return by_key[earlier], by_key[np.tile(later, 2)]
+
+
+def _joined(clusters: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    links = sparse.coo_array((np.ones(len(first)), (clusters[first], clusters[second])), (len(clusters),) * 2)
+    return connected_components(links, directed=False)[1][clusters]
