@@ -10,6 +10,7 @@ import pytest
 
 import priorlab
 from priorlab.core.registry import BUILT_IN
+from priorlab.serve import Reranker
 from tests.support import ROOT
 
 RELEASED = ROOT / "tests/fixtures/v1"
@@ -39,11 +40,12 @@ OTHERS = """Run Prior Context Likelihood ScoreStore RankingMetric PriorlabError 
 MEMBERS = {
     "Run": "load priors weights adjusted against evaluate rerank search measure shares",
     "Context": "single runs repeated",
-    "Prior": "bind prepare features forward penalty missing describe scores save is_trainable is_loaded",
+    "Prior": "bind prepare features forward penalty missing describe scores save is_trainable is_loaded assume memorise audit_tables",
 }
 TYPES = {
     "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",
-    "prior": "affinity embedding field freshness group intent length offset qualt5 redundancy retrievability stored student trust",
+    "prior": """affinity embedding field freshness group intent length offset qualt5 redundancy retrievability stored
+        student trust""",
     "labels": "clicks judgments teacher",
     "stage": "budget calibrate cutoff diversify exposure fuse prune rerank retrieve truncate",
     "exporter": "bundle csv opensearch parquet postgres pyterrier",
@@ -62,6 +64,7 @@ FLAGS = {
     "score": f"prior {DATA} out overwrite as-of scale workers ray-address",
     "export": f"{SERVING} to out overwrite url index field text-field documents since",
     "refresh": f"{DATA} likelihood margin accept-changes out overwrite",
+    "cache": "clear",
     "table": f"config {DATA} training-data out overwrite",
 }
 
@@ -99,3 +102,19 @@ def test_a_released_store_opens_and_its_prior_still_gives_its_scores(tmp_path):
     assert len(store.ids) == 80 and store.ids.equals(again.ids) and np.array_equal(store.text_keys, again.text_keys)
     np.testing.assert_allclose(store.scores, again.scores, atol=1e-5)
     assert store.model["fingerprint"] == again.model["fingerprint"]
+
+
+def test_a_run_and_a_bundle_of_version_2_open_whole(tmp_path):
+    folder = ROOT / "tests/fixtures/v2"
+    run = priorlab.load(shutil.copytree(folder / "run", tmp_path / "run"))
+    expected = json.loads((folder / "expected.json").read_text())
+    assert run.weights == expected["weights"] and all(run.weights.values())
+    assert run.model.posterior.fusions["fuse"].composer.curve.name == "log"
+    assert run.collection.corpus.date_precision.max() == 86_400 and len(run.priors["intent"].trained_on.ids)
+    assert run.evaluate().means["posterior"] == pytest.approx(expected["means"], abs=1e-3)
+
+    priorlab.export(run, "bundle", tmp_path / "bundle")
+    for bundle in (folder / "bundle", tmp_path / "bundle"):
+        ranked = Reranker.load(bundle).rerank(expected["hits"], **expected["request"])
+        assert list(dict(ranked)) == list(expected["ranked"])
+        assert dict(ranked) == pytest.approx(expected["ranked"], abs=1e-4)

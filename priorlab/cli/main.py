@@ -29,6 +29,7 @@ COMMANDS = (
     "export",
     "refresh",
     "table",
+    "cache",
 )
 
 
@@ -78,7 +79,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
         command = commands.add_parser(name, help=about.splitlines()[0], description=about, allow_abbrev=False)
         command.set_defaults(execute=module.execute, takes_settings=False)
         module.add_arguments(command)
-        if name != "inspect":
+        if name not in ("inspect", "cache"):
             command.add_argument("--trust-code", action="store_true", help="let code that came with a saved run be run")
     if not arguments or arguments[0] not in commands.choices:
         parser.parse_args(arguments[:1])  # which exits, with help or an error

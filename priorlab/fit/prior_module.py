@@ -166,8 +166,8 @@ def loss_name(loss: str | losses.Loss) -> str:
         return import_path(loss)
     # Neither of these can be made again from its name, but their settings tell one loss from another.
     if isinstance(loss, partial):
-        maker = loss.func if inspect.isfunction(loss.func) else type(loss.func)
-        return f"{import_path(maker)}({_plain_settings(loss.keywords)})"
+        inner = loss.func if inspect.isfunction(loss.func) else type(loss.func)
+        return f"{import_path(inner)}({_plain_settings(loss.keywords)})"
     maker = loss if inspect.ismethod(loss) else type(loss)
     return f"{import_path(maker)}({_plain_settings(getattr(loss, '__dict__', {}))})"
 

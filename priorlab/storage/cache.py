@@ -25,9 +25,12 @@ _PAGE = 4096  # bytes: SQLite's default
 T = TypeVar("T")
 
 
+def cache_home() -> Path:
+    return Path(os.environ.get("PRIORLAB_CACHE") or platformdirs.user_cache_dir("priorlab")).resolve()
+
+
 def cache_root(kind: str) -> Path:
-    root = Path(os.environ.get("PRIORLAB_CACHE") or platformdirs.user_cache_dir("priorlab"))
-    folder = root.resolve() / f"v{VERSION}" / kind
+    folder = cache_home() / f"v{VERSION}" / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -149,7 +149,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, opti
         ("corpus", "c.csv", "id,date\n1,9999-12-31\n", "line 2: '9999-12-31' is after 2500"),
         ("corpus", "c.csv", "id,date\n1,202405311230\n", "--reading.date_format"),
         ("corpus", "c.xlsx", "", "not a readable workbook"),
-        ("qrels", "q.qrels", "1 0 a 1\n1 0 b 0.7\n", "q.qrels, line 2: the grade '0.7'"),
+        ("qrels", "q.qrels", "1 0 a 1\n1 0 b 0.7.1\n", "q.qrels, line 2: the grade '0.7.1'"),
         ("qrels", "q.qrels", "1 0 a 1\n1 0 a 2\n", "q.qrels, line 2: .* another grade on line 1"),
     ],
     ids=range(14),
