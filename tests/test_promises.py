@@ -40,7 +40,8 @@ OTHERS = """Run Prior Context Likelihood ScoreStore RankingMetric PriorlabError 
 MEMBERS = {
     "Run": "load priors weights adjusted against evaluate rerank search measure shares",
     "Context": "single runs repeated",
-    "Prior": "bind prepare features forward penalty missing describe scores save is_trainable is_loaded assume memorise audit_tables",
+    "Prior": """bind prepare features forward penalty missing describe scores save
+        is_trainable is_loaded assume memorise audit_tables""",
 }
 TYPES = {
     "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",

@@ -40,7 +40,7 @@ class Training(Settings):
     epochs: PositiveInt = 30
     patience: PositiveInt = 6
     metric: MetricName = "nDCG@10"  # on dev, for early stopping
-    batch_size: PositiveInt | None = None  # queries; by default up to 32, and fewer for a small split
+    batch_size: PositiveInt | None = None  # queries; by default 32, or fewer or more by the split's size
     learning_rate: PositiveFloat | None = None  # by default each prior's own
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # of the learning rate, each epoch
     sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant

@@ -51,7 +51,7 @@ class CandidateDataModule(LightningDataModule):
         exclude_self: Whether to drop the document whose id is the query's.
         exclude_seen: Whether to drop the documents that the query's user has interacted with.
         unjudged: `skip` leaves unjudged candidates out of every loss.
-        batch_size: In queries; by default up to 32, and fewer for a small split.
+        batch_size: In queries; by default 32, fewer for a small split, and more past 12,800 queries.
         sample: Candidates a query in training, up to half of them relevant; by default all.
         queries_per_epoch: By default all.
         fold: For a collection with a single split, the fold to hold out as test, from 1.

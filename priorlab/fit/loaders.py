@@ -12,6 +12,8 @@ from priorlab.fit.examples import Batch, Examples
 
 _CELLS_IN_ORDER = 200_000
 
+_MOST_STEPS = 400  # an epoch. Each updates every offset, so more would cost queries × documents.
+
 
 class ShuffledBatches:
     """A batch follows from the seed, the epoch and the step alone, so a resumed fit meets the same ones."""
@@ -22,7 +24,8 @@ class ShuffledBatches:
         self.examples, self.queries = examples, queries
         self.sample, self.seed, self.trainer = settings.sample, seed, trainer
         self.per_epoch = min(settings.queries_per_epoch or len(queries), len(queries))
-        batch_size = settings.batch_size or int(np.clip(len(queries) // 25, 4, 32))
+        usual = int(np.clip(len(queries) // 25, 4, 32))
+        batch_size = settings.batch_size or max(usual, self.per_epoch // _MOST_STEPS)
         self.steps = slices(self.per_epoch, batch_size)
 
     def __len__(self) -> int:
