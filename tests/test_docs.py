@@ -23,6 +23,7 @@ from priorlab.priors.base import open_prior
 from tests.support import ROOT, demo_frames
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW_PAGES = ("evaluation", "decisions")
 BLOCK = re.compile(r"^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
 
 
@@ -53,7 +54,11 @@ def run_line(engine, cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.stem not in ("CONTRIBUTING", "results") and "```" in p.read_text()],
+    [
+        pytest.param(page, marks=[pytest.mark.slow] if page.stem in SLOW_PAGES else [])
+        for page in PAGES
+        if page.stem not in ("CONTRIBUTING", "results") and "```" in page.read_text()
+    ],
     ids=lambda page: page.stem,
 )
 def test_the_examples_run(page, engine, run_line, request):

@@ -27,7 +27,9 @@ class Freshness(Prior):
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         ages = self.evidence.ages(rows, context.times)
         if np.isnan(ages).all():
-            raise PriorlabError("freshness needs dates, and no candidate has one; see --columns.corpus.date")
+            raise PriorlabError(
+                "freshness needs dates, and no candidate has one; see --columns.corpus.date, or leave it out"
+            )
         self.curve.span(np.log(ages + AGE_SHIFT))
         self.typical_ages = torch.tensor(np.nanquantile(ages, np.linspace(0.005, 0.995, 100)))
 

@@ -22,6 +22,8 @@ _LATEST = 1e11  # seconds: the year 5138, and milliseconds since 1973
 
 @dataclass(frozen=True)
 class Explained:
+    """One hit of `Reranker.explain`."""
+
     id: Any
     score: float
     terms: dict[str, float]  # `likelihood` and each prior, which sum to the score

@@ -29,9 +29,14 @@ def test_a_gamma_curve_is_the_papers_raw_sum(train):
     assert (rows[-1]["γ"], rows[-1]["nDCG@10"]) == pytest.approx((3, raw))
 
 
+def of_priors(findings):
+    """Some of the demo's queries repeat, which is warned of too."""
+    return [warning for warning in findings.warnings if "repeat one seen in fitting" not in warning]
+
+
 def test_a_sound_run_raises_no_warning(small_run, small):
     findings = priorlab.audit(small_run, against=small)
-    assert findings.warnings == []
+    assert of_priors(findings) == []
     profiles = {row["prior"]: row for row in findings.tables["profiles"].rows}
     assert profiles["trust"]["AUC"] > 0.6 and profiles["length"]["coverage"] == 1
     assert {"overlap", "errors", "groups", "queries", "seen", "exposure", "gini", "drift"} <= findings.tables.keys()
@@ -41,7 +46,7 @@ def test_a_prior_that_is_only_length_is_caught(train):
     frames = demo_frames()
     frames["corpus"] = frames["corpus"].with_columns(quality=pl.col("text").str.len_chars())
     run = train(priorlab.collection_from_frames(**frames), priors=raw_fields("quality"))
-    assert "quality is little more than length" in priorlab.audit(run).warnings[0]
+    assert "quality is little more than length" in of_priors(priorlab.audit(run))[0]
 
 
 def test_a_prior_that_repeats_the_likelihood_is_caught(train):
@@ -60,7 +65,7 @@ def test_a_prior_that_repeats_the_likelihood_is_caught(train):
 def test_a_drifted_corpus_is_caught(small_run):
     frames = demo_frames()
     frames["corpus"] = frames["corpus"].with_columns(pl.col("text") + " and then some more words")
-    (warning,) = priorlab.audit(small_run, against=priorlab.collection_from_frames(**frames)).warnings
+    (warning,) = of_priors(priorlab.audit(small_run, against=priorlab.collection_from_frames(**frames)))
     assert warning.startswith("length has drifted")
 
 

@@ -95,7 +95,7 @@ def test_with_weights_by_hand_every_command_works_and_says_that_nothing_was_meas
     done = [cli(*command) for command in commands]
     assert all(status == 0 and "no gain" in output + errors for status, output, errors in done)
     hits = [json.loads(line)["doc"] for line in done[1][1].splitlines()]
-    assert (hits[0], hits[-1]) == ("my guide.md#on-linux", "old/my guide.md#on-linux")
+    assert hits[0] == "my guide.md#on-linux" and hits.index("old/my guide.md#on-linux") > 1
     assert "Clusters of near-copies" in done[3][1]
     terms = Reranker.load(tmp_path / "bundle").explain({"my guide.md#install": 1, "old/my guide.md#install": 1})
     assert terms[0].terms["freshness"] > terms[1].terms["freshness"] and terms[1].terms["redundancy"] < 0

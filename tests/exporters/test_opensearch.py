@@ -26,9 +26,8 @@ def server():
     client.indices.delete(index=index, ignore=404)
 
 
-@pytest.mark.parametrize(
-    "name", ["demo", *(pytest.param(name, marks=pytest.mark.slow) for name in ("nfcorpus", "travel-duplicates"))]
-)
+@pytest.mark.parametrize("name", ["demo", "nfcorpus", "travel-duplicates"])
+@pytest.mark.slow
 def test_opensearch_serves_the_posterior(server, tmp_path, name, request):
     source = name if name == "demo" else request.getfixturevalue("real_data") / name
     figures = measure(priorlab.load_collection(source), **server[0], folder=tmp_path, depth=100)

@@ -41,7 +41,7 @@ def test_a_thousand_copies_are_not_compared_in_pairs():
 
 def test_the_newest_copy_that_a_query_can_see_keeps_its_standing():
     words = page()
-    dates = {"a": "2020-01-01", "b": "2022-01-01", "c": "2021-01-01", "d": None}
+    dates = {"a": "2020-01-15", "b": "2022-01-15", "c": "2021-01-15", "d": None}
     corpus = [{"id": doc, "text": thinned(words, 0.02), "date": date} for doc, date in dates.items()]
     prior = Redundancy()
     prior.bind(priorlab.collection_from_frames([*corpus, {"id": "e", "text": " ".join(page())}]).evidence)

@@ -37,7 +37,7 @@ def marked():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", [T5, "google/flan-t5-small"])
+@pytest.mark.parametrize("name", [pytest.param(T5, marks=pytest.mark.slow), "google/flan-t5-small"])
 def test_qualt5_equals_plain_transformers(name, device):
     texts = TEXTS + ODD
     true, false = plain_log_probabilities(name, texts).T

@@ -27,10 +27,10 @@ def test_the_demo_gains_and_its_files_agree_with_ir_measures(demo_run, demo):
 @pytest.mark.parametrize(
     ("name", "likelihood", "floor"),
     [
-        ("travel-duplicates", "bm25", 0.32),
+        pytest.param("travel-duplicates", "bm25", 0.32, marks=pytest.mark.slow),
         ("nfcorpus", "bm25", 0.325),
-        ("microblog", "runs/ql.run.gz", 0.70),
-        ("cacm", "bm25", 0.495),
+        pytest.param("microblog", "runs/ql.run.gz", 0.70, marks=pytest.mark.slow),
+        pytest.param("cacm", "bm25", 0.495, marks=pytest.mark.slow),
     ],
 )
 def test_the_main_job_on_real_collections(real_data, tmp_path, name, likelihood, floor):
@@ -125,10 +125,10 @@ def test_a_run_file_needs_no_corpus_and_its_later_candidates_are_counted(train, 
     assert "2 candidates are not older than their query" in caplog.text
 
 
-def test_an_id_that_trec_cannot_hold_is_refused_before_training(train):
+def test_two_ids_that_a_trec_file_spells_alike_are_refused_before_training(train):
     frames, lines = planted({"good": 1.0}, queries=20)
-    frames["corpus"] = frames["corpus"].with_columns(pl.col("id").replace({"d5": "d 5"}))
-    with pytest.raises(PriorlabError, match="'d 5'"):
+    frames["corpus"] = frames["corpus"].with_columns(pl.col("id").replace({"d5": "d 5", "d6": "d%205"}))
+    with pytest.raises(PriorlabError, match="'d%205'"):
         train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("good"))
 
 

@@ -96,7 +96,7 @@ def test_extreme_units_change_no_ranking(train, world, plain, factor):
     assert run.weights == pytest.approx(plain.weights, abs=1e-4) and ranking_of(run) == ranking_of(plain)
 
 
-def test_the_metric_vetoes_a_prior_that_the_loss_likes_and_a_hand_set_one_is_obeyed(train, caplog):
+def test_the_metric_vetoes_a_prior_that_the_loss_likes_and_a_hand_set_one_is_obeyed(train, caplog, tmp_path):
     """The likelihood always puts a relevant document first. The prior lifts a second one, and some irrelevant ones."""
     random, corpus, qrels, lines = np.random.default_rng(0), [], [], []
     for query in range(300):
@@ -106,7 +106,9 @@ def test_the_metric_vetoes_a_prior_that_the_loss_likes_and_a_hand_set_one_is_obe
             corpus.append({"id": f"{query}-{rank}", "lift": float(is_lifted)})
             lines.append({"qid": query, "doc": f"{query}-{rank}", "score": -rank})
         qrels += [{"qid": query, "doc": f"{query}-{rank}", "grade": 1, "split": split} for rank in (0, 9, 10, 11)]
-    settings = {"likelihood": pl.DataFrame(lines), "priors": raw_fields("lift"), "training": {"metric": "RR"}}
+    pl.DataFrame(lines).write_csv(tmp_path / "run.csv")
+    likelihood = {"type": "run_file", "path": str(tmp_path / "run.csv"), "lower_is_better": False}
+    settings = {"likelihood": likelihood, "priors": raw_fields("lift"), "training": {"metric": "RR"}}
     settings["stages"] = {"fuse": {"curve": "identity"}}
     collection = priorlab.collection_from_frames(corpus, qrels=qrels)
     run = train(collection, **settings)
