@@ -3,5 +3,5 @@
 priors:
   redundancy: {}
 stages:
-  # This prior's spread is at most 0.5, so a copy loses at least three standard deviations of the ranker's scores.
+  # This prior's spread is at most 0.5, so a copy loses at least 3 in log-odds: without labels, 3 deviations of the scores.
   fuse: {weights: {redundancy: 1.5}}

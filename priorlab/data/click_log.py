@@ -59,7 +59,7 @@ def _with_outcome(batch: pl.DataFrame, origin: str, other_actions: set[str]) -> 
         return batch.with_columns(clicked=is_clicked(batch, origin), is_shown=True)
     batch = batch.with_columns(clicked=is_click(batch["action"]), is_shown=is_impression(batch["action"]))
     is_wanted = batch["clicked"] | batch["is_shown"]
-    other_actions.update(batch["action"].filter(~is_wanted).drop_nulls().unique())
+    other_actions.update(batch["action"].filter(~is_wanted).fill_null("").unique())
     return batch.filter(is_wanted)
 
 

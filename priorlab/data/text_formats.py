@@ -94,15 +94,24 @@ def read_short_run(path: Path, encoding: str, head: list[str]) -> Iterator[pl.Da
 
 
 def _cells(line: str) -> list[str]:
-    return line.strip().split("\t") if "\t" in line.strip() else line.split()
+    cells = line.strip().split("\t") if "\t" in line.strip() else line.split()
+    return [cell.strip('"') for cell in cells]
+
+
+def _is_whole(cell: str) -> bool:
+    """Spreadsheets and pandas may write a rank as 1.0."""
+    try:
+        return float(cell).is_integer()
+    except ValueError:
+        return False
 
 
 def _third_column(rows: list[list[str]], path: Path) -> str:
     by_query: dict[str, list[int]] = {}
     for query, _, value in rows:
-        if not re.fullmatch(r"[0-9]{1,9}", value.strip()):
+        if not _is_whole(value):
             return "score"
-        by_query.setdefault(query, []).append(int(value))
+        by_query.setdefault(query, []).append(int(float(value)))
     lists = by_query.values()
     if all(values == sorted(set(values)) and values[0] <= 1 for values in lists):
         return "rank"

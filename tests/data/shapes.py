@@ -94,6 +94,9 @@ RUNS = {
 }
 RANKS_ONLY = {
     "marco.tsv": lambda f: _csv(f, "qid", "doc", "rank", separator="\t", include_header=False),
+    "floats.tsv": lambda f: _csv(
+        f, "qid", "doc", pl.col("rank").cast(float), separator="\t", include_header=False, quote_style="always"
+    ),
     "ranks.csv": lambda f: _csv(f.reverse(), "qid", "doc", "rank"),
 }
 # Of id and text.

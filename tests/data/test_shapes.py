@@ -78,8 +78,8 @@ def test_training_on_any_of_them_gives_the_same(train, tmp_path):
     kinds = [list(shapes) for shapes in (CORPORA, JUDGMENTS, RUNS, QUERIES)]
     results = [result(*(names[number % len(names)] for names in kinds)) for number in range(len(RUNS))]
     assert results[0][0] > 0 and all(own == results[0] for own in results)
-    first, second = (result("copy.tsv", "array.json", name, "topics.txt") for name in RANKS_ONLY)
-    assert first == second and first[1]["likelihood"] == results[0][1]["likelihood"]
+    first, *others = (result("copy.tsv", "array.json", name, "topics.txt") for name in RANKS_ONLY)
+    assert others == [first, first] and first[1]["likelihood"] == results[0][1]["likelihood"]
 
 
 def test_a_distance_is_never_taken_for_a_score(tmp_path, cli):
