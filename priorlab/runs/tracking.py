@@ -130,6 +130,7 @@ def _new_wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: P
     import wandb
     from lightning.pytorch.loggers import WandbLogger
 
+    home = home.resolve()  # W&B's service stays in the directory in which it was first started
     mode = os.environ.get("WANDB_MODE")
     if mode not in ("offline", "disabled", "dryrun") and not wandb.login(prompt=False, verify=False):
         mode = "offline"

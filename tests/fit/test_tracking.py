@@ -107,3 +107,11 @@ def test_a_run_that_the_caller_has_open_is_joined_and_left_open(train, small, tm
     assert logged["history"]["lambda/fuse/trust"] == run.weights["trust"] and "val/nDCG@10" in logged["history"]
     assert logged["history"]["afterwards"] == 1 and logged["exits"] == [0]
     assert bool(logged["tables"]) == bool(logged["artifacts"]) == bool(project)
+
+
+def test_a_run_under_a_relative_path_is_whole_after_a_change_of_directory(small, tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        priorlab.train(data=small, priors=["length"], out="run", wandb={"project": "tests"}, training={"epochs": 1})
+        assert [run["exits"] for run in read_runs(tmp_path / name)] == [[0]]
