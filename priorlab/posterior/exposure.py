@@ -107,6 +107,9 @@ class Exposure(Additive):
     def depends_on(self, priors: PriorSet) -> tuple[bool, bool]:
         return self.group.uses_time, False
 
+    def ceiling(self, start: float, end: float, priors: PriorSet) -> np.ndarray | None:
+        return self._members.ceiling("group", self.fitted.offset, start, end)
+
     def without_priors(self) -> None:
         return None
 

@@ -92,6 +92,15 @@ class Fuse(Additive):
         active = [priors[name] for name in self.active()]
         return any(prior.uses_time for prior in active), any(prior.uses_user for prior in active)
 
+    def ceiling(self, start: float, end: float, priors: PriorSet) -> np.ndarray | None:
+        total = np.zeros(len(priors.evidence.corpus))
+        for name in self.active():
+            own = priors.ceiling(name, self.composer.gammas[name], start, end)
+            if own is None:
+                return None
+            total += own
+        return total
+
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
         terms = self.terms(ranking.rows, request.context, request.priors)
         if self.carry:

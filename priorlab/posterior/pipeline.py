@@ -22,6 +22,7 @@ from priorlab.posterior.prune import Prune
 from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.retrieve import Retrieve
 from priorlab.posterior.stage import Additive, Request, Stage
+from priorlab.posterior.timed_search import TimedSearch
 from priorlab.priors.prior_set import PriorSet
 
 
@@ -138,13 +139,19 @@ class Pipeline:
         """What `retrieve` gives. `lifted` lets the additive stages choose the candidates too."""
         request, depth = self.with_as_of(request), depth or self.retrieve.depth
         additive = list(self.additive.values()) if lifted else []
+        if depth >= len(request.priors.evidence.corpus):  # nothing is left out, so nothing needs lifting
+            additive = []
         if not len(request.queries) or not (additive or self.corpus_prunes):
             return self.retrieve.find(self.likelihood, request, depth, None)
-        parts = []
-        for positions, context in progress(self._by_context(request, additive), "Searching the whole corpus"):
+        parts = self._searched_by_windows(request, additive, depth)
+        waiting = np.arange(len(request.queries))
+        if parts:
+            waiting = np.setdiff1d(waiting, np.concatenate([positions for positions, _ in parts]))
+        for places, context in progress(self._by_context(request, waiting, additive), "Searching the whole corpus"):
             boost = self._boost(context, request.priors, additive)
-            part = request if len(positions) == len(request.queries) else request[positions]
-            parts.append((positions, self.retrieve.find(self.likelihood, part, depth, boost)))
+            if len(places) == len(request.queries):
+                return self.retrieve.find(self.likelihood, request, depth, boost)
+            parts.append((places, self.retrieve.find(self.likelihood, request[places], depth, boost)))
         return gather_queries(len(request.queries), parts)
 
     def composed_prior(self, context: Context, priors: PriorSet) -> np.ndarray:
@@ -178,20 +185,36 @@ class Pipeline:
             stage.restore_fitted(state[name]["fitted"])
         return pipeline
 
-    def _by_context(self, request: Request, additive: list[Additive]) -> list[tuple[np.ndarray, Context]]:
-        """Queries that get the same boost."""
+    def _searched_by_windows(
+        self, request: Request, additive: list[Additive], depth: int
+    ) -> list[tuple[np.ndarray, Candidates]]:
+        """The queries that `TimedSearch` settles, where the boost changes with the time alone."""
+        priors = request.priors
+        by_time, by_user = self.depends_on(priors, additive)
+        prunes_by_time, _ = self.depends_on(priors, [])
+        is_one_time = np.all(request.context.times == request.context.times[0])
+        if is_one_time or not by_time or by_user or prunes_by_time or self.intent_priors(priors):
+            return []
+        pruned = self._boost(Context.single(), priors, []).values
+        return list(TimedSearch(self.likelihood, self.retrieve, additive, pruned, depth).settled(request))
+
+    def _by_context(
+        self, request: Request, positions: np.ndarray, additive: list[Additive]
+    ) -> list[tuple[np.ndarray, Context]]:
+        """Those of the queries at these positions that get the same boost."""
+        if not len(positions):
+            return []
         by_time, by_user = self.depends_on(request.priors, additive)
-        context, count = request.context, len(request.queries)
+        context, count = request.context, len(positions)
         if additive and self.intent_priors(request.priors):
-            return [(np.array([query]), context[query : query + 1]) for query in range(count)]
-        times = context.times if by_time else np.full(count, np.inf)
-        users = context.users if by_user else np.full(count, "", object)
+            return [(np.array([query]), context[query : query + 1]) for query in positions]
+        times = context.times[positions] if by_time else np.full(count, np.inf)
+        users = context.users[positions] if by_user else np.full(count, "", object)
         if (times == times[0]).all() and len(set(users)) == 1:
-            return [(np.arange(count), Context.single(times[0], users[0]))]
-        groups = (
-            pl.DataFrame({"time": times, "user": list(users)}).with_row_index().group_by("time", "user").agg("index")
-        )
-        return [(np.array(index), Context.single(time, user)) for time, user, index in groups.iter_rows()]
+            return [(positions, Context.single(times[0], users[0]))]
+        table = pl.DataFrame({"time": times, "user": list(users), "position": positions})
+        groups = table.group_by("time", "user").agg("position")
+        return [(np.array(own), Context.single(time, user)) for time, user, own in groups.iter_rows()]
 
     def _boost(self, context: Context, priors: PriorSet, additive: list[Additive]) -> Boost:
         intent = None if context.intents is None else (context.intents[0], context.is_training)

@@ -104,6 +104,13 @@ class Additive(Stage):
         """Whether its terms change with the time, and with the user."""
         raise NotImplementedError
 
+    def ceiling(self, start: float, end: float, priors: PriorSet) -> np.ndarray | None:
+        """For each document, a bound on the sum of its terms from `start` to `end`; None if none is known."""
+        if any(self.depends_on(priors)):
+            return None
+        rows = np.arange(len(priors.evidence.corpus))[None]
+        return sum(self.terms(rows, Context.single(), priors).values(), np.zeros(rows.shape))[0]
+
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
         return added(ranking, self.terms(ranking.rows, request.context, request.priors), request.explain)
 

@@ -25,6 +25,7 @@ from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest, write_manifest
 
 Features = np.ndarray | tuple[np.ndarray, ...]
+Extremes = tuple[np.ndarray, np.ndarray]  # the lowest values, and the highest
 
 
 class Prior(nn.Module, Component):
@@ -71,6 +72,10 @@ class Prior(nn.Module, Component):
     def penalty(self) -> Tensor | float:
         """The negative log prior of the parameters. It is added to the loss summed over training queries."""
         return 0.0
+
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes | None:
+        """If `uses_time`: bounds on each row's score from `start` to `end`, which speed up a search of the corpus."""
+        return None
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         """Which rows lack this prior's input, and the end of a sentence on how they are treated."""

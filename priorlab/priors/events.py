@@ -29,6 +29,13 @@ class Events:
         """[rows, 1 + half-lives]: the plain sum, then the decayed ones. Undated events count in the first only."""
         return _sums(self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), np.array(times), now)
 
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest of `before` from `start` to `end`. Between events, a sum only decays."""
+        ends = [self.before(rows, np.full(len(rows), time), end) for time in (start, end)]
+        lowest, highest = np.minimum(*ends), np.maximum(*ends)
+        _widen(self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), (start, end), lowest, highest)
+        return lowest, highest
+
 
 def cached_array(kind: str, key: Any, compute: Callable[[], np.ndarray]) -> np.ndarray:
     """A snapshot's result, mapped from disk: a long history has too many to hold."""
@@ -74,3 +81,26 @@ def _sums(
                 for kind in range(1, len(rates)):
                     sums[entry, kind] = totals[start + dated - 1, kind] * np.exp(-rates[kind] * age)
     return sums
+
+
+@numba.njit(cache=True)
+def _widen(
+    starts: np.ndarray,
+    times: np.ndarray,
+    totals: np.ndarray,
+    rates: np.ndarray,
+    rows: np.ndarray,
+    window: tuple[float, float],
+    lowest: np.ndarray,
+    highest: np.ndarray,
+) -> None:
+    """By the sums just before and just after each event of the window."""
+    for entry, row in enumerate(rows):
+        start, own = starts[row], times[starts[row] : starts[row + 1]]
+        for event in range(start + np.searchsorted(own, window[0]), start + np.searchsorted(own, window[1])):
+            for kind, rate in enumerate(rates):
+                before = 0.0
+                if event > start:
+                    before = totals[event - 1, kind] * np.exp(-rate * (times[event] - times[event - 1]))
+                lowest[entry, kind] = min(lowest[entry, kind], before, totals[event, kind])
+                highest[entry, kind] = max(highest[entry, kind], before, totals[event, kind])

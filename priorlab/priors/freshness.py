@@ -7,7 +7,7 @@ from torch import Tensor
 
 from priorlab.core.context import Context, duration
 from priorlab.core.errors import PriorlabError
-from priorlab.priors.base import Prior, as_tensor
+from priorlab.priors.base import Extremes, Prior, as_tensor
 from priorlab.priors.parts import Curve
 
 AGE_SHIFT = 3600.0  # seconds added to an age before its log is taken
@@ -45,6 +45,17 @@ class Freshness(Prior):
 
     def penalty(self) -> Tensor:
         return self.curve.penalty()
+
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+        first, last = (self.evidence.ages(rows, np.array([time])) for time in (start, end))
+        ends = self.at(first), self.at(last)
+        lowest, highest = np.minimum(*ends), np.maximum(*ends)
+        for log_age, height in zip(*self.curve.corners(), strict=True):
+            age = np.exp(log_age) - AGE_SHIFT
+            passing = np.flatnonzero((first <= age) & (age <= last))
+            lowest[passing] = np.minimum(lowest[passing], height)
+            highest[passing] = np.maximum(highest[passing], height)
+        return lowest, highest
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return np.isnan(self.corpus.dates[rows]), "have no date, and share one learned value"

@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from priorlab.core.context import DAY, Context
 from priorlab.core.errors import SettingError, some
 from priorlab.data.collection import Evidence
-from priorlab.priors.base import Prior
+from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import Events
 
 
@@ -48,11 +48,18 @@ class Group(Prior):
             )
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
+        return self._inside(rows, context.times, context.times)
+
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+        early, late = np.full(len(rows), start), np.full(len(rows), end)
+        return self._inside(rows, aged_at=late, counted_at=early), self._inside(rows, aged_at=early, counted_at=late)
+
+    def _inside(self, rows: np.ndarray, aged_at: np.ndarray, counted_at: np.ndarray) -> np.ndarray:
         inside = self._listed[rows]
         if self.days:
-            inside &= self.evidence.ages(rows, context.times) < self.days * DAY
+            inside &= self.evidence.ages(rows, aged_at) < self.days * DAY
         if self.popular_from:
-            inside &= self._events.before(rows, context.times, self.evidence.now)[:, 0] >= self.popular_from
+            inside &= self._events.before(rows, counted_at, self.evidence.now)[:, 0] >= self.popular_from
         return inside.astype(float)
 
     def describe(self, weight: float) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from priorlab.core.context import snapshot_times
+from priorlab.core.context import DAY, snapshot_times
 from priorlab.priors.events import cached_array
 from priorlab.storage.digest import digest
 
@@ -39,6 +39,17 @@ class PageRankSnapshots:
         for links in np.unique(known[known > 0]).tolist():
             ranks[known == links] = self._of_first(links)[rows[known == links]]
         return ranks
+
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
+        first, last = snapshot_times(np.array([start, end]), self.every_days)
+        known = np.searchsorted(self.times, [first, last])
+        # A snapshot in between differs from the one before it only if a link is dated just before it.
+        between = snapshot_times(self.times[known[0] : known[1]], self.every_days) + 1.5 * self.every_days * DAY
+        lowest = highest = self.at(rows, np.full(len(rows), start))
+        for time in np.unique(between):
+            ranks = self.at(rows, np.full(len(rows), time))
+            lowest, highest = np.minimum(lowest, ranks), np.maximum(highest, ranks)
+        return lowest, highest
 
     def _of_first(self, links: int) -> np.ndarray:
         source, target = self.source[:links], self.target[:links]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.arrays import by_chunks
-from priorlab.core.component import suggestion
+from priorlab.core.component import built_in_name, suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Evidence
@@ -54,6 +54,20 @@ class PriorSet:
     def corpus_scores(self, name: str, context: Context) -> np.ndarray:
         """For every document, in a single context."""
         return self.scores(name, np.arange(len(self.evidence.corpus))[None], context)[0]
+
+    def ceiling(self, name: str, factor: float, start: float, end: float) -> np.ndarray | None:
+        """For every document, a bound on `factor` times its score from `start` to `end`; None if none is known."""
+        prior = self[name]
+        if not prior.uses_time:
+            return factor * self.corpus_scores(name, Context.single())
+        if built_in_name(prior) is None and "extremes" not in vars(type(prior)):
+            return None  # a subclass may have changed the scores that its parent's bounds are of
+        extremes = prior.extremes(np.arange(len(self.evidence.corpus)), start, end)
+        if extremes is None:
+            return None
+        lowest, highest = extremes
+        rounding = 1e-5 * max(np.abs(lowest).max(), np.abs(highest).max())  # of float32, with room to spare
+        return np.maximum(factor * lowest, factor * highest) + abs(factor) * rounding
 
     def _flat_scores(self, name: str, rows: np.ndarray, context: Context, valid: np.ndarray) -> np.ndarray:
         prior = self[name]

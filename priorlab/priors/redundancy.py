@@ -11,7 +11,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import some
 from priorlab.core.table import Table
 from priorlab.data.collection import Evidence
-from priorlab.priors.base import Prior
+from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import cached_array
 from priorlab.priors.near_copies import clusters_of
 
@@ -42,6 +42,9 @@ class Redundancy(Prior):
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return np.where(self.outdone_from[rows] < context.times, -1.0, 0.0)
+
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+        return self.features(rows, Context.single(end)), self.features(rows, Context.single(start))
 
     def describe(self, weight: float) -> str:
         clusters = self.copies["cluster"].n_unique()

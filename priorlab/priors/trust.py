@@ -10,7 +10,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
 from priorlab.data.layouts import plain_name
-from priorlab.priors.base import Prior
+from priorlab.priors.base import Extremes, Prior, as_tensor
 from priorlab.priors.events import Events
 from priorlab.priors.pagerank import PageRankSnapshots
 from priorlab.priors.parts import Categories
@@ -68,9 +68,19 @@ class Trust(Prior):
             notice(f"{self._undated:,} links and interactions have no time, so trust leaves them out at a stated time")
             self._undated = 0  # once is enough
         sums = np.hstack([events.before(rows, context.times, self.evidence.now) for events in self._events])
-        logs = np.sign(sums) * np.log1p(np.abs(sums))
-        signals = np.column_stack([logs, np.log(self._pagerank.at(rows, context.times)), sums[:, 0] > 0])
+        signals = _signals(sums, self._pagerank.at(rows, context.times))
         return signals, *(reputation.place(rows) for reputation in self.categories)
+
+    @torch.no_grad()
+    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+        least_sums, most_sums = zip(*(events.extremes(rows, start, end) for events in self._events), strict=True)
+        least_rank, most_rank = self._pagerank.extremes(rows, start, end)
+        least, most = _signals(np.hstack(least_sums), least_rank), _signals(np.hstack(most_sums), most_rank)
+        helps = self.weights.numpy(force=True) > 0
+        slots = [as_tensor(reputation.place(rows)) for reputation in self.categories]
+        lowest = self(as_tensor(np.where(helps, least, most)), *slots)
+        highest = self(as_tensor(np.where(helps, most, least)), *slots)
+        return lowest.numpy().astype(float), highest.numpy().astype(float)
 
     def forward(self, *features: Tensor) -> Tensor:
         signals, *slots = features
@@ -94,3 +104,9 @@ class Trust(Prior):
             if len(reputation.offsets.keys):
                 clauses.append(f"{len(reputation.offsets.keys):,} {reputation.field} reputations")
         return "; ".join(clauses) + "."
+
+
+def _signals(sums: np.ndarray, pagerank: np.ndarray) -> np.ndarray:
+    """Each rises with its input."""
+    logs = np.sign(sums) * np.log1p(np.abs(sums))
+    return np.column_stack([logs, np.log(pagerank), sums[:, 0] > 0])
