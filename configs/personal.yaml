@@ -3,5 +3,7 @@
 likelihood: {type: bm25, k1: 0.9, b: 0.4, match_all: true}
 stages:
   retrieve: {depth: 10000, exclude_seen: true, whole_corpus: true}
+training:
+  pool: 1000
 evaluation:
   unit: user

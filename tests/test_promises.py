@@ -31,7 +31,7 @@ FUNCTIONS = {
     "load_prior": "folder trust_code",
     "check_prior": "prior data",
     "CandidateDataModule": """data likelihood labels depth curve exclude_self exclude_seen unjudged batch_size sample
-        queries_per_epoch fold seed settings""",
+        pool queries_per_epoch fold seed settings""",
     "PriorModule": "priors loss focus residual learning_rate decay metric",
     "WeightModule": "priors fixed signed carry metric",
 }

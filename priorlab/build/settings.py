@@ -44,6 +44,7 @@ class Training(Settings):
     learning_rate: PositiveFloat | None = None  # by default each prior's own
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # of the learning rate, each epoch
     sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
+    pool: Annotated[int, Field(ge=2)] | None = None  # candidates a query that stand for the rest; see fit/pool.py
     queries_per_epoch: PositiveInt | None = None
     teacher: Spec | None = None  # short for `labels: {type: teacher, likelihood: ...}`
     teacher_depth: PositiveInt = 30

@@ -1,6 +1,8 @@
 """The `priorlab` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -43,6 +45,8 @@ class _ToStandardError(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """A user's mistake is one message and exit status 2."""
+    if arguments is None:
+        _collect_garbage_rarely()
     handler, level = _ToStandardError(logging.INFO), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -67,6 +71,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.setLevel(level)
         log.propagate = True
     return 0
+
+
+def _collect_garbage_rarely() -> None:
+    """torch and Lightning make a million lasting objects. Python would walk them many times, and again at exit."""
+    gc.set_threshold(200_000, 10, 1000)
+    atexit.register(gc.freeze)
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

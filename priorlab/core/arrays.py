@@ -2,13 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-CELLS_PER_CHUNK = 1_000_000
+T = TypeVar("T")
+CELLS_PER_CHUNK = 200_000
 SPILL_BYTES = 128 * 2**20
 
 
@@ -29,6 +32,16 @@ def in_threads(count: int, work: Callable[[slice], object], size: int = 32) -> N
         return
     with ThreadPoolExecutor(int(os.environ.get("PRIORLAB_THREADS") or os.cpu_count() or 1)) as pool:
         list(pool.map(work, parts))
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Each item is made in another thread while the one before it is used. No item may be None."""
+    context = copy_context()  # so that its notices are collected
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(context.run, lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = pool.submit(context.run, lambda: next(items, None))
+            yield item
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -5,20 +5,48 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from priorlab.core.arrays import by_chunks
+from priorlab.core.arrays import by_chunks, query_chunks
 from priorlab.core.errors import PriorlabError
 
 PADDING = -1
 MAX_CELLS = 2**30
 
 
-def order(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Each query's columns by score down, then id down, as trec_eval ranks.
+def order(scores: np.ndarray, rows: np.ndarray, depth: int | None = None) -> np.ndarray:
+    """Each query's columns by score down, then id down, as trec_eval ranks; with `depth`, only so many.
 
     Documents are numbered in the byte order of their ids, so rows compare as ids do.
     """
-    # Complex numbers sort by real part, then imaginary. Unlike lexsort, that is quick on lists already in order.
-    return by_chunks(scores.shape, lambda c: np.argsort(-(scores[c] + 1j * rows[c]), kind="stable").astype(np.int32))
+    if depth is not None and 4 * depth < scores.shape[1]:
+        return by_chunks(scores.shape, lambda chunk: _first_columns(scores[chunk], rows[chunk], depth))
+    return by_chunks(scores.shape, lambda chunk: _all_columns(scores[chunk], rows[chunk]))[:, :depth]
+
+
+def _is_in_order(scores: np.ndarray, rows: np.ndarray) -> bool:
+    def holds(chunk: slice) -> bool:
+        above, below = scores[chunk, :-1], scores[chunk, 1:]
+        return bool(np.all((above > below) | ((above == below) & (rows[chunk, :-1] >= rows[chunk, 1:]))))
+
+    return all(map(holds, query_chunks(scores.shape)))
+
+
+def _all_columns(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """NumPy's unstable sorts use SIMD, and two of them are quicker than one lexsort."""
+    by_score = np.argsort(-scores).astype(np.int32)
+    scores, rows = np.take_along_axis(scores, by_score, 1), np.take_along_axis(rows, by_score, 1)
+    if _is_in_order(scores, rows):
+        return by_score
+    score_ranks = np.pad((scores[:, :-1] != scores[:, 1:]).cumsum(1), ((0, 0), (1, 0)))
+    return np.take_along_axis(by_score, np.argsort((score_ranks << 32) - rows), 1)
+
+
+def _first_columns(scores: np.ndarray, rows: np.ndarray, depth: int) -> np.ndarray:
+    best = np.argpartition(-scores, depth - 1)[:, :depth].astype(np.int32)
+    kept = np.take_along_axis(scores, best, 1)
+    columns = np.take_along_axis(best, _all_columns(kept, np.take_along_axis(rows, best, 1)), 1)
+    cut_in_a_tie = np.flatnonzero((scores >= kept[:, -1:]).sum(1) != depth)
+    columns[cut_in_a_tie] = _all_columns(scores[cut_in_a_tie], rows[cut_in_a_tie])[:, :depth]
+    return columns
 
 
 @dataclass(frozen=True)
@@ -61,8 +89,10 @@ class Candidates:
     def valid(self) -> np.ndarray:
         return self.rows != PADDING
 
-    def ranked(self) -> "Candidates":
-        return self.take(order(self.scores, self.rows))
+    def ranked(self, depth: int | None = None) -> "Candidates":
+        if depth is None and _is_in_order(self.scores, self.rows):
+            return self
+        return self.take(order(self.scores, self.rows, depth))
 
     def take(self, columns: np.ndarray) -> "Candidates":
         def gather(values: np.ndarray) -> np.ndarray:
@@ -82,11 +112,14 @@ class Candidates:
 
     def keep(self, wanted: np.ndarray) -> "Candidates":
         """Drop the unwanted candidates and close the gaps."""
-        rows, scores = np.where(wanted, self.rows, PADDING), np.where(wanted, self.scores, -np.inf)
-        return Candidates(rows, scores, self.terms, self.extras).ranked()
+        closed = by_chunks(wanted.shape, lambda chunk: np.argsort(~wanted[chunk], kind="stable").astype(np.int32))
+        kept = self.take(closed)
+        is_gap = np.arange(self.depth) >= wanted.sum(1, keepdims=True)
+        kept.rows[is_gap], kept.scores[is_gap] = PADDING, -np.inf
+        return kept.ranked()
 
-    def rescored(self, scores: np.ndarray, terms: Mapping[str, np.ndarray]) -> "Candidates":
-        return Candidates(self.rows, np.where(self.valid, scores, -np.inf), terms, self.extras).ranked()
+    def rescored(self, scores: np.ndarray, terms: Mapping[str, np.ndarray], depth: int | None = None) -> "Candidates":
+        return Candidates(self.rows, np.where(self.valid, scores, -np.inf), terms, self.extras).ranked(depth)
 
     def noting(self, **extras: np.ndarray) -> "Candidates":
         return Candidates(self.rows, self.scores, self.terms, {**self.extras, **extras})

@@ -20,7 +20,8 @@ def refuse(frame: pl.DataFrame, wrong: pl.Expr | pl.Series, origin: str, complai
 
 def require_cells(frame: pl.DataFrame, origin: str, *columns: str) -> None:
     for column in columns:
-        refuse(frame, pl.col(column).is_null(), origin, f"the {column} is missing")
+        if frame[column].has_nulls():
+            refuse(frame, pl.col(column).is_null(), origin, f"the {column} is missing")
 
 
 def require_unique(frame: pl.DataFrame, origin: str, columns: list[str], complaint: str) -> None:
@@ -36,8 +37,8 @@ def require_unique(frame: pl.DataFrame, origin: str, columns: list[str], complai
 def numbers(frame: pl.DataFrame, column: str, origin: str) -> pl.Series:
     """The column as finite floats; empty cells stay null."""
     values = frame[column].cast(pl.Float64, strict=False)
-    wrong = frame[column].is_not_null() & ~values.is_finite().fill_null(False)
-    if wrong.any():
+    if values.is_finite().sum() < frame[column].count():
+        wrong = frame[column].is_not_null() & ~values.is_finite().fill_null(False)
         hint = comma_hint(frame[column].filter(wrong)[0])
         refuse(frame, wrong, origin, f"the {column} '{{{column}}}' is not a finite number{hint}")
     return values

@@ -60,16 +60,18 @@ class Evidence:
 
     def history(self, user: str, time: float, liked: bool = False) -> np.ndarray:
         """The rows that a user touched before a time; with `liked`, only those given a positive value."""
-        users = self._by_user["user"]
-        first, last = (users.search_sorted(user, side) for side in ("left", "right"))
-        own = self._by_user[first:last]
+        spans, rows, times, values = self._by_user
+        own = spans.get(user, slice(0))
         floor = 0 if liked else -np.inf
-        wanted = (own["time"].to_numpy() < time) & (own["value"].to_numpy() > floor)
-        return np.unique(own["doc"].to_numpy()[wanted])
+        return np.unique(rows[own][(times[own] < time) & (values[own] > floor)])
 
     @cached_property
-    def _by_user(self) -> pl.DataFrame:
-        return self.interactions.drop_nulls("user").sort("user")
+    def _by_user(self) -> tuple[dict[str, slice], np.ndarray, np.ndarray, np.ndarray]:
+        """Each user's span of the interactions' rows, times and values."""
+        table = self.interactions.drop_nulls("user").sort("user")
+        users = table["user"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())
+        spans = {user: slice(end - count, end) for count, user, end in users.iter_rows()}
+        return spans, table["doc"].to_numpy(), table["time"].to_numpy(), table["value"].to_numpy()
 
     def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
         # An undated event is later than every time but +inf, so only requests without a time see it.

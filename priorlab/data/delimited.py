@@ -37,7 +37,7 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
 def as_frames(rows: Iterable[Row], names: Sequence[str], path: Path) -> Iterator[pl.DataFrame]:
     if len(names) > MAX_COLUMNS:
         raise PriorlabError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns")
-    filled = (row for row in rows if any(map(str.strip, row[1])))
+    filled = (row for row in rows if "".join(row[1]).strip())
     while batch := list(islice(filled, BATCH_ROWS)):
         yield _frame(batch, names, path)
         last_line, last_cells = batch[-1]
@@ -123,7 +123,7 @@ def _likeliest_header(head: list[str], layout: Layout) -> Row:
 def _frame(rows: list[Row], names: Sequence[str], path: Path) -> pl.DataFrame:
     named_width = max(place for place, name in enumerate(names, 1) if name.strip())
     for number, cells in rows:
-        if len(cells) < named_width or any(map(str.strip, cells[named_width:])):
+        if len(cells) != named_width and (len(cells) < named_width or "".join(cells[named_width:]).strip()):
             raise PriorlabError(f"{path}, line {number}: expected {named_width} columns, found {len(cells)}")
     wanted = [(place, name) for place, name in enumerate(names) if name.strip()]
     if len({name for _, name in wanted} - {LINE}) < len(wanted):

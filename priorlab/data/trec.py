@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from priorlab.core.arrays import query_chunks
+from priorlab.core.arrays import one_ahead, query_chunks
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data import tables
@@ -16,10 +16,9 @@ from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.formats import TREC_RUN
 from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
 from priorlab.data.layouts import DISTANCES, RUN, plain_name
-from priorlab.data.lines import LINE, MAX_LINE, open_text
+from priorlab.data.lines import LINE
 from priorlab.data.source import Source
 from priorlab.data.tables import TableReader
-from priorlab.data.trec_lines import BLOCK
 from priorlab.storage.atomic import atomic_file
 
 FITTED_TAG = "posterior-fitted"  # of the lines of a query that fitted the model
@@ -27,21 +26,31 @@ FITTED_TAG = "posterior-fitted"  # of the lines of a query that fitted the model
 
 def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
     """Columns query, doc and score, in which higher is better: ranks and distances are negated."""
-    reader = tables.reader(run, RUN, source or Source())
+    return read_tagged_run_file(run, source or Source())[0]
+
+
+def read_tagged_run_file(run: Any, source: Source) -> tuple[pl.DataFrame, set[str]]:
+    """Also the queries whose lines priorlab has tagged, since they fitted the model that ranked them."""
+    reader = tables.reader(run, RUN, source)
     batches = []
+    fitted: set[str] = set()
     ordering = None
-    for batch in _batches(reader):
+    for batch in one_ahead(_batches(reader)):
         ordering = ordering or _ordering(reader, batch)
         role, is_negated = ordering
         require_cells(batch, reader.origin, "query", "doc", role)
         score = numbers(batch, role, reader.origin).alias("score")
         if is_negated:
             score = -score
-        batches.append(batch.select(pl.col(LINE).cast(pl.UInt32), pl.col("query").cast(pl.Categorical), "doc", score))
+        if reader.format is TREC_RUN and (batch["tag"].str.len_bytes() == len(FITTED_TAG)).any():
+            fitted.update(batch["query"].filter(batch["tag"] == FITTED_TAG).unique())
+        batches.append(
+            pl.DataFrame([batch[LINE].cast(pl.UInt32), batch["query"].cast(pl.Categorical), batch["doc"], score])
+        )
     frame = reader.join([batch for batch in batches if len(batch)])
     complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
     require_unique(frame, reader.origin, ["query", "doc"], complaint)
-    return frame.drop(LINE)
+    return frame.drop(LINE), fitted
 
 
 def is_negated(run: Any, source: Source) -> bool:
@@ -60,19 +69,6 @@ def scores_rise_with_rank(run: Any, source: Source) -> bool:
     lines = first.select("query", pl.col("rank", "score").cast(pl.Float64, strict=False)).drop_nulls()
     steps = lines.sort("query", "rank").select(pl.col("rank", "score").diff().over("query")).filter(pl.col("rank") > 0)
     return int((steps["score"] > 0).sum()) > 9 * int((steps["score"] < 0).sum())
-
-
-def fitted_queries_in(run: Any, source: Source) -> set[str]:
-    """Those whose lines priorlab has tagged, since they fitted the model that ranked them."""
-    reader = tables.reader(run, RUN, source)
-    if reader.format is not TREC_RUN:
-        return set()
-    found = set()
-    with open_text(Path(run), reader.reading.encoding_of("run")) as file:
-        while block := file.read(BLOCK) + file.readline(MAX_LINE):
-            if FITTED_TAG in block:
-                found |= {line.split()[0] for line in block.splitlines() if line.rstrip().endswith(FITTED_TAG)}
-    return found
 
 
 def _batches(reader: TableReader) -> Iterator[pl.DataFrame]:

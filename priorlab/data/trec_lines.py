@@ -9,7 +9,7 @@ from priorlab.data.checks import refuse
 from priorlab.data.lines import LINE, MAX_LINE, open_text, too_long
 
 BLOCK = 2**22  # characters
-_PLACES = {"query": 0, "doc": 2, "rank": 3, "score": 4}
+_PLACES = {"query": 0, "doc": 2, "rank": 3, "score": 4, "tag": 5}
 
 
 def read_trec_run(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
@@ -21,9 +21,32 @@ def read_trec_run(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
             if len(ending) == MAX_LINE:
                 raise too_long(path, start + block.count("\n"))
             text = (block + ending).replace("\t", " ").removesuffix("\n")
+            regular = _regular_columns(text, start)
+            if regular is not None:
+                start += len(regular)
+                yield regular
+                continue
             lines = pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, start)
             start += len(lines)
             yield _columns(lines, path)
+
+
+def _regular_columns(text: str, start: int) -> pl.DataFrame | None:
+    """Several times as fast as `_columns`; None unless each line is six cells with one space between them."""
+    if "#" in text and (text.startswith("#") or "\n#" in text):
+        return None
+    if text.startswith("\ufeff") or text.endswith(("\n", " ")):  # which the CSV reader would drop
+        return None
+    names = ["query", "iteration", "doc", "rank", "score", "tag"]
+    try:
+        cells = pl.read_csv(
+            text.encode(), has_header=False, separator=" ", quote_char=None, schema=dict.fromkeys(names, pl.String)
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    if any(column.has_nulls() for column in cells.get_columns()):
+        return None
+    return cells.select(*_PLACES).with_row_index(LINE, start)
 
 
 def _columns(lines: pl.DataFrame, path: Path) -> pl.DataFrame:

@@ -53,6 +53,7 @@ class CandidateDataModule(LightningDataModule):
         unjudged: `skip` leaves unjudged candidates out of every loss.
         batch_size: In queries; by default 32, fewer for a small split, and more past 12,800 queries.
         sample: Candidates a query in training, up to half of them relevant; by default all.
+        pool: Candidates a query, drawn once, that stand for the rest in training with the listwise loss.
         queries_per_epoch: By default all.
         fold: For a collection with a single split, the fold to hold out as test, from 1.
         seed: Of the shuffles, which a saved run records; by default `seed_everything`'s, or 0.
@@ -72,6 +73,7 @@ class CandidateDataModule(LightningDataModule):
         unjudged: Literal["irrelevant", "skip"] = "irrelevant",
         batch_size: int | None = None,
         sample: int | None = None,
+        pool: int | None = None,
         queries_per_epoch: int | None = None,
         fold: int | None = None,
         seed: int | None = None,
@@ -84,7 +86,7 @@ class CandidateDataModule(LightningDataModule):
             seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
         retrieve = {"depth": depth, "exclude_self": exclude_self, "exclude_seen": exclude_seen}
         batching = {"unjudged": unjudged, "batch_size": batch_size, "sample": sample}
-        batching["queries_per_epoch"] = queries_per_epoch
+        batching |= {"pool": pool, "queries_per_epoch": queries_per_epoch}
         named = {"data": data, "likelihood": likelihood, "labels": labels, "seed": seed, **settings}
         self.config: Config = resolve(
             [
@@ -240,9 +242,14 @@ class CandidateDataModule(LightningDataModule):
         if role not in self._examples:
             spreads = [] if role == "train" else self._examples_of("train", features).lists.spreads
             with self._keeping_notices():
-                self._examples[role] = Examples.of(
-                    self._curved(role).counted(), features.trained, features.frozen, spreads
-                )
+                labelled, size = self._curved(role).counted(), self.config.training.pool
+                if role == "train" and size and features.may_be_pooled:
+                    self._examples[role] = Examples.pooled(
+                        labelled, features.trained, features.frozen, size, self.config.seed
+                    )
+                    del self._labelled[role]  # its whole lists are the largest arrays by far
+                else:
+                    self._examples[role] = Examples.of(labelled, features.trained, features.frozen, spreads)
         return self._examples[role]
 
     @contextmanager

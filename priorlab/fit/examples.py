@@ -1,7 +1,7 @@
 """A role's queries as arrays, and the batches that a `PriorModule` is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from priorlab.build.labelled import Labelled
 from priorlab.core.arrays import allocate, query_chunks
 from priorlab.core.context import Context
 from priorlab.fit.lists import Lists
+from priorlab.fit.pool import Pool
 from priorlab.priors.base import Prior, as_tensor
 
 
@@ -24,6 +25,7 @@ class Batch:
     targets: Tensor
     weights: Tensor | None  # None is 1 for all
     valid: Tensor  # the candidates that a loss counts
+    counts: Tensor | None = None  # in a pool, how many candidates each stands for
     weighs_exposure: bool = False  # whether each weight is the inverse of how often its result was looked at
     size: int = 0  # in training, the queries of this step in all processes together
     training_queries: int = 0  # in training, how many there are in all
@@ -48,11 +50,22 @@ class Examples:
         features = {name: candidate_features(request.priors[name], rows, request.context) for name in trained}
         return cls(labelled, Lists.of(columns, rows, labelled.targets, spreads), features)
 
+    @classmethod
+    def pooled(cls, whole: Labelled, trained: Sequence[str], frozen: Sequence[str], size: int, seed: int) -> "Examples":
+        """Of a `Pool` of each query's candidates."""
+        grades = whole.targets.values.grades_of(whole.ranking.rows)
+        valid = np.isfinite(grades) if whole.targets.skips_unlabelled else whole.ranking.valid
+        pool = Pool.draw(grades > 0, valid, size, seed)
+        examples = cls.of(
+            Labelled(whole.request, whole.ranking.take(pool.columns), whole.targets, whole.curve), trained, frozen
+        )
+        return replace(examples, lists=replace(examples.lists, counts=pool.counts))
+
     def batch(self, queries: np.ndarray, columns: np.ndarray | None = None) -> Batch:
         cells = queries if columns is None else (queries[:, None], columns)
         lists, present = self.lists, self.labelled.ranking.rows[cells] >= 0
-        query, column = np.nonzero(present)
-        flat = queries[query] * lists.valid.shape[1] + (column if columns is None else columns[query, column])
+        places = np.arange(present.shape[1]) if columns is None else columns
+        flat = (queries[:, None] * lists.valid.shape[1] + places)[present]
         features = {name: [_taken(array, flat) for array in arrays] for name, arrays in self.features.items()}
         return Batch(
             columns=as_tensor(lists.columns[cells]),
@@ -61,6 +74,7 @@ class Examples:
             targets=as_tensor(lists.targets[cells]),
             weights=None if lists.weights is None else as_tensor(lists.weights[cells]),
             valid=as_tensor(lists.valid[cells]),
+            counts=None if lists.counts is None else as_tensor(lists.counts[cells]),
             weighs_exposure=self.labelled.targets.is_partial,
         )
 

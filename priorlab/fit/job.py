@@ -1,5 +1,6 @@
 """The steps of `train`: the priors of each partition, then their stages, then the run's files."""
 
+import gc
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,8 @@ from priorlab.priors.conformance import check_own_priors
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.tracking import CURVES, Tracker, tracking
 
+_MANY_CANDIDATES = 5_000_000
+
 
 def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices: list[str]) -> None:
     """`notices` goes on filling while this works."""
@@ -32,6 +35,8 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
             for message in notices:
                 log.debug(message)
             fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
+            if len(experiment.collection.queries) * experiment.pipeline.retrieve.depth > _MANY_CANDIDATES:
+                gc.collect()  # a Trainer's reference cycles still hold their features
             log.info("Fitting the stages on dev.")
             folds = [_fit_model(experiment, number, draft, []) for number in range(1, len(experiment.partitions))]
             models = [_fit_model(experiment, 0, draft, folds), *folds]

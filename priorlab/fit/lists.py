@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorlab.core.arrays import by_chunks, centred, spread
+from priorlab.fit.pool import Pool
 from priorlab.labels.base import Targets
 
 
@@ -16,6 +17,7 @@ class Lists:
     weights: np.ndarray | None  # [queries, depth] float32; None is 1 for all
     valid: np.ndarray  # [queries, depth]: which candidates a loss counts
     spreads: list[float]
+    counts: np.ndarray | None = None  # [queries, depth]: how many candidates each stands for; None is 1 for all
 
     @classmethod
     def of(
@@ -36,6 +38,13 @@ class Lists:
         if targets.skips_unlabelled:
             valid = by_chunks(rows.shape, lambda chunk: np.isfinite(grades[chunk]))
         return cls(by_chunks(rows.shape, standardised), values, targets.weights_of(rows), valid, spreads)
+
+    def pooled(self, queries: np.ndarray, size: int, seed: int) -> "Lists":
+        """A `Pool` of each of these queries."""
+        pool = Pool.draw((self.targets > 0)[queries], self.valid[queries], size, seed)
+        cells = queries[:, None], pool.columns
+        weights = None if self.weights is None else self.weights[cells]
+        return Lists(self.columns[cells], self.targets[cells], weights, self.valid[cells], self.spreads, pool.counts)
 
     def informative(self) -> np.ndarray:
         """The queries that have a relevant candidate, and something to rank it against."""

@@ -13,13 +13,13 @@ from priorlab.core.arrays import query_chunks
 from priorlab.fit.lists import Lists
 from priorlab.losses import FOCUS, LOG_TYPICAL_PROBABILITY
 
-_KEPT_CELLS = 10_000_000  # past this, chunks are read from the lists again on each call
+_KEPT_CELLS = 2_000_000  # past this, chunks are read from the lists again on each call
 
 
 @dataclass(frozen=True)
 class _Chunk:
     columns: np.ndarray  # [terms, queries · depth]
-    barrier: np.ndarray  # [queries, depth]: 0, or -inf for a candidate that does not count
+    barrier: np.ndarray  # [queries, depth]: the log of how many candidates each counts for
     query: np.ndarray  # of each positive
     cell: np.ndarray  # its place in the flat lists
     worth: np.ndarray  # its weight, times its share of its query's targets
@@ -33,15 +33,17 @@ class _Chunk:
         if lists.weights is not None:
             worth *= lists.weights[queries].ravel()[cell]
         columns = np.ascontiguousarray(lists.columns[queries].reshape(targets.size, -1).T)
-        return cls(columns, np.where(lists.valid[queries], np.float32(0), np.float32("-inf")), query, cell, worth)
+        log_counts = np.float32(0) if lists.counts is None else np.log(lists.counts[queries])
+        return cls(columns, np.where(lists.valid[queries], log_counts, np.float32("-inf")), query, cell, worth)
 
     def losses_and_gradient(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each query's loss, and the gradient of their sum."""
         logits = ((coefficients / (1 - FOCUS)).astype(np.float32) @ self.columns).reshape(self.barrier.shape)
         logits += self.barrier
         logits -= logits.max(1, keepdims=True)
-        odds = np.exp(np.maximum(logits, -60))  # smaller ones are subnormal, which is slow
-        totals = odds.sum(1, dtype=float)
+        odds = np.maximum(logits, np.float32(-60))  # smaller ones are subnormal, which is slow
+        np.exp(odds, out=odds)
+        totals = odds.sum(1).astype(float)
         log_probabilities = logits.ravel()[self.cell] - np.log(totals)[self.query]
         focus = np.exp(FOCUS * (log_probabilities - LOG_TYPICAL_PROBABILITY))
         losses = -np.bincount(self.query, self.worth * (focus - 1) / FOCUS, len(totals))

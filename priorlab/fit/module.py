@@ -31,6 +31,7 @@ class Features:
     trained: list[str]  # the priors whose features it needs
     frozen: list[str]  # those whose scores it needs
     with_negative_queries: bool  # whether it also learns from a query that has no relevant candidate
+    may_be_pooled: bool = False  # whether its loss heeds `Batch.counts`
 
 
 class RankingModule(LightningModule):
@@ -50,8 +51,8 @@ class RankingModule(LightningModule):
         """None if its batches are the labelled candidates themselves."""
         return None
 
-    def rank(self, batch: Any) -> tuple[Labelled, Candidates]:
-        """A batch's queries, and their candidates in this module's order."""
+    def rank(self, batch: Any, depth: int | None = None) -> tuple[Labelled, Candidates]:
+        """A batch's queries, and their candidates in this module's order; with `depth`, only so many."""
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
@@ -121,7 +122,7 @@ class RankingModule(LightningModule):
         return loss + 0 * torch.stack([p.sum().to(loss) for p in self.parameters() if p.requires_grad]).sum()
 
     def _measure(self, batch: Any, prefix: str) -> None:
-        labelled, ranking = self.rank(batch)
+        labelled, ranking = self.rank(batch, self.metric.measure.cutoff)
         gains = labelled.targets.gains
         arrays = (ranking.scores, ranking.rows, gains.grades_of(ranking.rows), gains.by_query())
         self.metric.update(*map(torch.tensor, arrays))

@@ -71,7 +71,8 @@ class PriorModule(RankingModule):
     def features(self) -> Features:
         trained = [name for name, prior in self.priors.items() if prior.is_trainable]
         frozen = [name for name in self.priors if name not in trained]
-        return Features(trained, frozen if self.settings.residual else [], self.settings.loss == "pointwise")
+        offsets, loss = frozen if self.settings.residual else [], self.settings.loss
+        return Features(trained, offsets, with_negative_queries=loss == "pointwise", may_be_pooled=loss == "listwise")
 
     def forward(self, batch: Batch) -> Tensor:
         """[queries, depth] log-odds."""
@@ -97,9 +98,10 @@ class PriorModule(RankingModule):
         penalty = sum(self.priors[name].penalty() for name in batch.features)
         return self.with_every_parameter(mean + penalty / batch.training_queries)
 
-    def rank(self, batch: Batch) -> tuple[Labelled, Candidates]:
+    def rank(self, batch: Batch, depth: int | None = None) -> tuple[Labelled, Candidates]:
         assert batch.labelled is not None
-        return batch.labelled, batch.labelled.ranking.rescored(self(batch).detach().double().cpu().numpy(), {})
+        scores = self(batch).detach().double().cpu().numpy()
+        return batch.labelled, batch.labelled.ranking.rescored(scores, {}, depth)
 
     def configure_optimizers(self) -> Any:
         """Adam, with a group for each prior. Parameters that a subclass or the loss adds go with the offsets."""
@@ -141,6 +143,8 @@ class PriorModule(RankingModule):
     def _losses(self, logits: Tensor, batch: Batch) -> Tensor:
         if not len(logits):  # this process has no query of the batch
             return logits.sum(1)
+        if batch.counts is not None:
+            logits = logits + (1 - self.settings.focus) * batch.counts.log()  # which the loss divides by 1 - focus
         if batch.weights is None:
             found = self.loss(logits, batch.targets, batch.valid)
         elif batch.weighs_exposure and self.settings.loss == "listwise":

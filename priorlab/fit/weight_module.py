@@ -111,11 +111,11 @@ class WeightModule(RankingModule):
         # It has nothing left to do. Manual optimisation would refuse a Trainer that clips or accumulates.
         return torch.optim.SGD(self.composer.parameters(), lr=0)
 
-    def rank(self, batch: Labelled) -> tuple[Labelled, Candidates]:
+    def rank(self, batch: Labelled, depth: int | None = None) -> tuple[Labelled, Candidates]:
         if self.verdict is None and self.trainer.sanity_checking:
-            return batch, batch.ranking
+            return batch, batch.ranking.top(depth)
         with torch.autocast(self.device.type, enabled=False):
-            return batch, self.fuse.apply(batch.ranking, batch.request)
+            return batch, self.fuse.apply(batch.ranking, batch.request).top(depth)
 
     def save_run(
         self, out: str | Path, data: CandidateDataModule | None = None, *, overwrite: bool = False

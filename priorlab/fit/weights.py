@@ -19,6 +19,7 @@ _FEWEST_QUERIES = 3
 _SIGNIFICANCE = 0.05
 _PENALTIES = (3.0, 2.0, 1.0, 0.5, 0.1)  # over √queries: a λ must clear about this many standard errors
 _SEARCH_CELLS, _SEARCH_QUERIES = 1_000_000, 1_000  # cross-validation samples the larger of the two
+_SEARCH_DEPTH = 1_000  # and so many irrelevant candidates of a list that has over twice as many
 
 
 def learn_weights(
@@ -34,7 +35,7 @@ def learn_weights(
             verdict = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
         return FittedFusion(solver.composer, lists.spreads[0], verdict)
 
-    penalty = _best_penalty(_Solver(lists, names, fixed, signed), queries, seed) if free else None
+    penalty = _best_penalty(_Solver(_search_sample(lists, seed), names, fixed, signed)) if free else None
     solver.solve(ListwiseObjective(lists, queries), penalty)
     if free and not any(solver.composer.weights[name] for name in free):
         failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
@@ -82,11 +83,19 @@ class _Solver:
         return 0, _LARGEST
 
 
-def _best_penalty(solver: _Solver, queries: np.ndarray, seed: int) -> float | None:
+def _search_sample(lists: Lists, seed: int) -> Lists:
+    """Informative queries, shuffled."""
+    depth = lists.targets.shape[1]
+    queries = np.random.default_rng(seed).permutation(lists.informative())[
+        : max(_SEARCH_QUERIES, _SEARCH_CELLS // depth)
+    ]
+    return lists.pooled(queries, _SEARCH_DEPTH if depth > 2 * _SEARCH_DEPTH else depth, seed)
+
+
+def _best_penalty(solver: _Solver) -> float | None:
     """None unless its held-out loss beats that of λ = 0 in a one-sided test: the best of several often wins by luck."""
     lists, penalties = solver.lists, (None, *_PENALTIES)
-    sample_size = max(_SEARCH_QUERIES, _SEARCH_CELLS // lists.targets.shape[1])
-    sample = np.random.default_rng(seed).permutation(queries)[:sample_size]
+    sample = np.arange(len(lists.targets))
     losses = np.zeros((len(penalties), len(sample)))
     for fold in range(min(_FOLDS, len(sample))):
         held_out = ListwiseObjective(lists, sample[fold::_FOLDS])

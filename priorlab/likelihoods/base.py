@@ -40,7 +40,7 @@ class Boost:
     def select(self, candidates: Candidates, depth: int) -> Candidates:
         """The best by score plus boost. They keep their own scores."""
         total = candidates.scores + self.values[candidates.rows]
-        best = order(total, candidates.rows)[:, :depth]
+        best = order(total, candidates.rows, depth)
         return candidates.take(best).keep(np.take_along_axis(total, best, 1) > -np.inf)
 
 
@@ -118,6 +118,6 @@ class Flat(Likelihood):
         values = boost.values if boost else np.zeros(len(self.corpus))
         for query, time in enumerate(queries.context.times):
             rows = np.flatnonzero((self.corpus.visible_from < time) & (values > -np.inf))
-            best = rows[order(values[rows][None], rows[None])[0, :depth]]
+            best = rows[order(values[rows][None], rows[None], depth)[0]]
             found.rows[query, : len(best)], found.scores[query, : len(best)] = best, 0
         return found.ranked()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from priorlab.core.arrays import in_threads
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
@@ -66,20 +67,31 @@ def _evaluate(lines: pl.DataFrame, judged: pl.DataFrame, count: int, measures: l
     query = lines["query"].to_numpy()
     by_query = np.argsort(query, kind="stable")
     starts = np.searchsorted(query, np.arange(count + 1), sorter=by_query)
-    step = max(1, _LINES_PER_CHUNK // int(np.diff(starts).max()))
-    for first in range(0, count, step):
-        last = min(first + step, count)
+
+    def evaluate_some(part: slice) -> None:
+        first, last = part.start, part.stop
         own = lines[by_query[starts[first] : starts[last]]]
-        # Ties are broken within a query, so a document's place among that query's ids serves as its row.
-        own = own.with_columns(row=pl.col("doc").rank("ordinal").over("query").cast(pl.Int32))
         known = judged.filter(pl.col("query").is_between(first, last, "left"))
-        met = own.filter(pl.col("doc").is_in(known["doc"].implode()))  # far cheaper than joining them all
-        known = known.join(met, ["query", "doc"], how="left").with_columns(pl.col("row").fill_null(-1))
+        own, known = _with_rows(own, known)
         ranking = Candidates.from_pairs(last - first, *_arrays(own, first, "score"))
         judgments = Judgments(last - first, *_arrays(known, first, "grade"))
+        grades = judgments.grades_of(ranking.rows)
         for measure in measures:
-            values[measure.name][first:last] = judgments.evaluate(ranking, measure)
+            values[measure.name][first:last] = measure.values(grades, judgments.best(measure))
+
+    in_threads(count, evaluate_some, max(1, _LINES_PER_CHUNK // int(np.diff(starts).max())))
     return values
+
+
+def _with_rows(lines: pl.DataFrame, judged: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Rows that compare as the ids do, where it matters. Unjudged documents that tie with no judged one share row 0."""
+    judged_scores = lines["score"].filter(lines["doc"].is_in(judged["doc"].implode()))
+    rivals = lines.with_row_index("line").filter(lines["score"].is_in(judged_scores.implode()))
+    rivals = rivals.with_columns(row=pl.col("doc").rank("ordinal").cast(pl.Int32))
+    rows = np.zeros(len(lines), np.int32)
+    rows[rivals["line"].to_numpy()] = rivals["row"].to_numpy()
+    judged = judged.join(rivals, ["query", "doc"], how="left").with_columns(pl.col("row").fill_null(-1))
+    return lines.with_columns(row=rows), judged
 
 
 def _arrays(frame: pl.DataFrame, first: int, column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtr, stdtrit  # Student's t; scipy.stats takes a second to import
 
 from priorlab.core.arrays import query_chunks
 
@@ -49,8 +48,8 @@ def ratio_difference(gains: np.ndarray, sizes: np.ndarray, other_variance: float
     if count < 2:
         return Difference(mean, np.nan, np.nan, 1.0, wins, count - wins - losses, losses)
     error = float(np.sqrt(_standard_error((gains - mean * sizes) / sizes.mean()) ** 2 + other_variance))
-    margin = float(stdtrit(count - 1, 0.975)) * error
-    p = float(2 * stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
+    margin = _t_for_95(count - 1) * error
+    p = 2 * _t_below(count - 1, -abs(mean) / error) if error else float(mean == 0)
     return Difference(mean, mean - margin, mean + margin, p, wins, count - wins - losses, losses)
 
 
@@ -59,7 +58,7 @@ def half_width(values: np.ndarray) -> np.ndarray:
     count = values.shape[-1]
     if count < 2:
         return np.full(values.shape[:-1], np.nan)
-    return stdtrit(count - 1, 0.975) * values.std(-1, ddof=1) / np.sqrt(count)
+    return _t_for_95(count - 1) * values.std(-1, ddof=1) / np.sqrt(count)
 
 
 def equivalence(system: np.ndarray, baseline: np.ndarray, margin: float) -> float:
@@ -71,7 +70,7 @@ def equivalence(system: np.ndarray, baseline: np.ndarray, margin: float) -> floa
     error = _standard_error(differences)
     if not error:
         return 1.0 if slack <= 0 else 0.0
-    return float(stdtr(len(differences) - 1, -slack / error))
+    return _t_below(len(differences) - 1, -slack / error)
 
 
 def adjust(p_values: list[float], correction: Correction) -> list[float]:
@@ -84,6 +83,18 @@ def adjust(p_values: list[float], correction: Correction) -> list[float]:
     return p.clip(max=1).tolist()
 
 
+def _t_below(degrees: int, t: float) -> float:
+    from scipy.special import stdtr  # on use, and not scipy.stats, which takes a second to import
+
+    return float(stdtr(degrees, t))
+
+
+def _t_for_95(degrees: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))
+
+
 def _standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1) / np.sqrt(len(values)))
 
@@ -92,7 +103,7 @@ def _t_test(differences: np.ndarray) -> float:
     if len(differences) < 2 or not differences.any():
         return 1.0
     error = _standard_error(differences)
-    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / error)) if error else 0.0
+    return 2 * _t_below(len(differences) - 1, -abs(differences.mean()) / error) if error else 0.0
 
 
 def _randomisation_test(differences: np.ndarray) -> float:

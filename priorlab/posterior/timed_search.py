@@ -60,7 +60,7 @@ class TimedSearch:
         for stage in self.additive:
             boosts += sum(stage.terms(fetched.rows, request.context, request.priors).values())
         totals = fetched.scores + boosts
-        best = order(totals, fetched.rows)[:, : self.depth]
+        best = order(totals, fetched.rows, self.depth)
         last_kept = np.take_along_axis(totals, best[:, -1:], 1)[:, 0]
         best_left_out = (fetched.scores + ceiling.values[fetched.rows]).min(1)
         is_exhausted = fetched.valid.sum(1) < fetch

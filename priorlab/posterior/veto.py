@@ -34,7 +34,7 @@ class Dev:
         def top_rows(chunk: slice) -> np.ndarray:
             terms = composer.terms({name: self.columns[name][chunk] for name in composer.names})
             scores = composer.curve(self.ranking.scores[chunk]) + sum(terms.values())
-            return np.take_along_axis(rows[chunk], order(scores, rows[chunk])[:, : self.measure.cutoff], 1)
+            return np.take_along_axis(rows[chunk], order(scores, rows[chunk], self.measure.cutoff), 1)
 
         top = by_chunks(rows.shape, top_rows)
         return self.judgments.evaluate(Candidates(top, np.zeros(top.shape)), self.measure)

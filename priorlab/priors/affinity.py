@@ -1,5 +1,9 @@
 """p(d|u): how much a document resembles what this user liked before."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
+import numba
 import numpy as np
 import polars as pl
 import torch
@@ -11,8 +15,16 @@ from priorlab.core.context import Context, snapshot_times
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
 from priorlab.priors.base import Prior
-from priorlab.priors.events import cached_array
+from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest
+
+
+@dataclass(frozen=True)
+class _Factors:
+    """Of one snapshot, scaled to a mean square of 1."""
+
+    vectors: np.ndarray  # [1 + liked documents, rank]; the first is zeros
+    slots: np.ndarray  # [documents]: each one's place in `vectors`
 
 
 class Affinity(Prior):
@@ -46,17 +58,18 @@ class Affinity(Prior):
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
         likeness = np.zeros((len(rows), len(self.ranks)), np.float32)
         lengths = np.zeros(len(rows), np.float32)
-        known = np.searchsorted(self._times, snapshot_times(context.times, self.snapshot_days))
-        for request in context.stretches():
-            history = self.evidence.history(context.users[request.start], context.times[request.start], liked=True)
-            if len(history) and known[request.start]:
-                factors = self._factors(int(known[request.start]))
-                taste = factors[history].sum(0, dtype=float)
-                documents = factors[rows[request]]
-                for column, rank in enumerate(self.ranks):
-                    direction = taste[:rank] / max(float(np.linalg.norm(taste[:rank])), 1e-9)
-                    likeness[request, column] = np.arcsinh(np.einsum("dk,k->d", documents[:, :rank], direction))
-                lengths[request] = len(history)
+        requests = context.stretches()
+        times = context.times[[request.start for request in requests]]
+        known = np.searchsorted(self._times, snapshot_times(times, self.snapshot_days))
+        for count in np.unique(known[known > 0]).tolist():
+            factors = None  # computed only if some user here has a history
+            for number in np.flatnonzero(known == count):
+                request = requests[number]
+                history = self.evidence.history(context.users[request.start], times[number], liked=True)
+                if len(history):
+                    factors = factors or self._factors(count)
+                    likeness[request] = self._likeness(factors, history, rows[request])
+                    lengths[request] = len(history)
         return likeness, lengths
 
     def forward(self, *features: Tensor) -> Tensor:
@@ -72,19 +85,45 @@ class Affinity(Prior):
     def describe(self, weight: float) -> str:
         return f"At half strength after {10 * self.log_tenth_k.exp().item():.0f} interactions."
 
-    def _factors(self, count: int) -> np.ndarray:
-        """[documents, rank] from the first `count` interactions, scaled to a mean square of 1."""
+    def _likeness(self, factors: _Factors, history: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[rows, ranks]"""
+        taste = factors.vectors[factors.slots[history]].sum(0, dtype=float)
+        ranks = np.array(self.ranks)
+        norms = np.sqrt(np.cumsum(taste**2))[ranks - 1].clip(1e-9)
+        products = _leading_products(factors.vectors, factors.slots[rows], taste, ranks)
+        return np.arcsinh((products / norms).astype(np.float32))
 
-        def compute() -> np.ndarray:
+    def _factors(self, count: int) -> _Factors:
+        """From the first `count` interactions. They are mapped from disk, since a long history has too many to hold."""
+
+        def write(folder: Path) -> None:
             from sklearn.utils.extmath import randomized_svd
 
-            pairs = self._liked.head(count).select("user", "doc").unique()
+            pairs = self._liked.head(count).select("user", "doc").unique().sort("user", "doc")
             rows, column = np.unique(pairs["doc"].to_numpy(), return_inverse=True)
-            user = pairs["user"].rank("dense").to_numpy() - 1
+            user = pairs["user"].rle_id().to_numpy()
             matrix = sparse.csr_array((np.bincount(user)[user] ** -0.5, (user, column)))  # every user counts alike
             _, strengths, directions = randomized_svd(matrix, min(max(self.ranks), *matrix.shape), random_state=0)
-            factors = np.zeros((len(self.corpus), max(self.ranks)), np.float32)
-            factors[rows, : len(strengths)] = directions.T * (strengths > 1e-8) * np.sqrt(len(rows))
-            return factors
+            vectors = np.zeros((1 + len(rows), max(self.ranks)), np.float32)
+            vectors[1:, : len(strengths)] = directions.T * (strengths > 1e-8) * np.sqrt(len(rows))
+            slots = np.zeros(len(self.corpus), np.int32)
+            slots[rows] = np.arange(1, len(vectors))
+            np.save(folder / "vectors.npy", vectors)
+            np.save(folder / "slots.npy", slots)
 
-        return cached_array("affinity", [self._key, count, max(self.ranks)], compute)
+        folder = cached_folder("affinity", [self._key, count, max(self.ranks)], write)
+        return _Factors(*(np.asarray(np.load(folder / name, mmap_mode="r")) for name in ("vectors.npy", "slots.npy")))
+
+
+@numba.njit(cache=True, fastmath={"reassoc"})
+def _leading_products(vectors: np.ndarray, slots: np.ndarray, taste: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """[slots, ranks]: each vector's inner product with the taste, over so many first dimensions."""
+    products = np.zeros((len(slots), len(ranks)))
+    for entry, slot in enumerate(slots):
+        if slot:
+            for column, rank in enumerate(ranks):
+                total = 0.0
+                for dimension in range(rank):
+                    total += vectors[slot, dimension] * taste[dimension]
+                products[entry, column] = total
+    return products

@@ -27,6 +27,8 @@ class Events:
 
     def before(self, rows: np.ndarray, times: np.ndarray, now: float) -> np.ndarray:
         """[rows, 1 + half-lives]: the plain sum, then the decayed ones. Undated events count in the first only."""
+        if not len(self.times):
+            return np.zeros((len(rows), len(self.rates)), np.float32)
         return _sums(self.starts, self.times, self.totals, self.rates, rows.astype(np.int64), np.array(times), now)
 
     def extremes(self, rows: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:

@@ -34,10 +34,14 @@ class PageRankSnapshots:
         self._key = digest(count, self.source, self.target)
 
     def at(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
-        known = np.searchsorted(self.times, snapshot_times(times, self.every_days))
         ranks = np.ones(len(rows), np.float32)
-        for links in np.unique(known[known > 0]).tolist():
-            ranks[known == links] = self._of_first(links)[rows[known == links]]
+        if not len(self.times):
+            return ranks
+        known = np.searchsorted(self.times, snapshot_times(times, self.every_days))
+        for links in pl.Series(known).unique().to_list():
+            if links:
+                own = np.flatnonzero(known == links)
+                ranks[own] = self._of_first(links)[rows[own]]
         return ranks
 
     def extremes(self, rows: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:

@@ -125,9 +125,15 @@ class Categories(nn.Module):
         return self._keys[rows, 0] == 0
 
     def place(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(self._keys[rows] == 0, np.int32(-1), self.offsets.place(self._keys[rows]))
+        keys = self._keys[rows]
+        slots = np.full(keys.shape, -1, np.min_scalar_type(-2 - len(self.offsets.keys)))
+        slots[keys != 0] = self.offsets.place(keys[keys != 0])
+        return slots
 
     def forward(self, slots: Tensor) -> Tensor:
+        if slots.shape[-1] == 1:  # the usual case, in one look-up
+            table = torch.cat([self.if_missing[None], self.if_missing.new_zeros(1), self.offsets.values])
+            return look_up(table, slots[..., 0].long() + 1)
         count = (slots >= 0).sum(-1)
         return torch.where(count > 0, self.offsets(slots.clamp(min=0)).sum(-1) / count.clamp(min=1), self.if_missing)
 

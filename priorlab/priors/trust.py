@@ -48,6 +48,8 @@ class Trust(Prior):
         )
         self._undated = evidence.link_table["time"].null_count() + evidence.interaction_table["time"].null_count()
         self._pagerank = PageRankSnapshots(count, links, self.snapshot_days)
+        is_of_links = np.array(["in-link" in signal or signal == "PageRank" for signal in self.signals])
+        self._present = np.flatnonzero(np.where(is_of_links, len(links), len(votes)))  # the others are always 0
         for reputation in self.categories:
             reputation.bind(self.corpus)
 
@@ -68,15 +70,15 @@ class Trust(Prior):
             notice(f"{self._undated:,} links and interactions have no time, so trust leaves them out at a stated time")
             self._undated = 0  # once is enough
         sums = np.hstack([events.before(rows, context.times, self.evidence.now) for events in self._events])
-        signals = _signals(sums, self._pagerank.at(rows, context.times))
+        signals = self._signals(sums, self._pagerank.at(rows, context.times))
         return signals, *(reputation.place(rows) for reputation in self.categories)
 
     @torch.no_grad()
     def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         least_sums, most_sums = zip(*(events.extremes(rows, start, end) for events in self._events), strict=True)
         least_rank, most_rank = self._pagerank.extremes(rows, start, end)
-        least, most = _signals(np.hstack(least_sums), least_rank), _signals(np.hstack(most_sums), most_rank)
-        helps = self.weights.numpy(force=True) > 0
+        least, most = self._signals(np.hstack(least_sums), least_rank), self._signals(np.hstack(most_sums), most_rank)
+        helps = self.weights.numpy(force=True)[self._present] > 0
         slots = [as_tensor(reputation.place(rows)) for reputation in self.categories]
         lowest = self(as_tensor(np.where(helps, least, most)), *slots)
         highest = self(as_tensor(np.where(helps, most, least)), *slots)
@@ -86,7 +88,7 @@ class Trust(Prior):
         signals, *slots = features
         reputations = (reputation(own) for reputation, own in zip(self.categories, slots, strict=True))
         # Summed by row and not by a matrix product, whose rounding depends on the batch.
-        return sum(reputations, (signals * self.weights).sum(-1))
+        return sum(reputations, (signals * self.weights[self._present]).sum(-1))
 
     def penalty(self) -> Tensor:
         return sum((reputation.penalty() for reputation in self.categories), self.weights.square().sum() / 2)
@@ -105,8 +107,7 @@ class Trust(Prior):
                 clauses.append(f"{len(reputation.offsets.keys):,} {reputation.field} reputations")
         return "; ".join(clauses) + "."
 
-
-def _signals(sums: np.ndarray, pagerank: np.ndarray) -> np.ndarray:
-    """Each rises with its input."""
-    logs = np.sign(sums) * np.log1p(np.abs(sums))
-    return np.column_stack([logs, np.log(pagerank), sums[:, 0] > 0])
+    def _signals(self, sums: np.ndarray, pagerank: np.ndarray) -> np.ndarray:
+        """Each rises with its input."""
+        logs = np.copysign(np.log1p(np.abs(sums)), sums)
+        return np.column_stack([logs, np.log(pagerank), sums[:, 0] > 0]).take(self._present, 1)

@@ -15,7 +15,7 @@ from priorlab.data.layouts import QUERIES
 from priorlab.data.queries import Queries
 from priorlab.data.source import Source
 from priorlab.data.tables import reader
-from priorlab.data.trec import fitted_queries_in, read_run_file, scores_rise_with_rank
+from priorlab.data.trec import read_tagged_run_file, scores_rise_with_rank
 from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
@@ -134,12 +134,12 @@ class _Judge:
         return evaluate_lines(ranked.posterior, judged, self.measures, name)
 
     def _of_run_file(self, run_file: Any, name: str) -> Values:
-        lines = read_run_file(run_file, self.source)
+        lines, tagged = read_tagged_run_file(run_file, self.source)
         if len(self.queries):
             lines = lines.with_columns(self.queries.ids_for(lines["query"]))
         values = evaluate_lines(lines, self.judged, self.measures, name)
         if scores_rise_with_rank(run_file, self.source):
             notice(f"{name}: its scores rise with its rank column. As in trec_eval, the highest score comes first")
-        if fitted := fitted_queries_in(run_file, self.source).intersection(self.query_ids):
+        if fitted := tagged.intersection(self.query_ids):
             self.caveats.append(f"{name}: {fitted_caveat(len(fitted), len(self.query_ids))}")
         return values
