@@ -49,7 +49,7 @@ def bm25(folder: Path, documents: int) -> None:
         ),
         "PISA, no priors": pisa(folder, corpus, asked),
     }
-    show("BM25", fastest(works, 7), len(queries))
+    show("BM25", fastest(works, 15), len(queries))
 
 
 def pisa(folder: Path, corpus: pl.DataFrame, queries: pl.DataFrame) -> partial:
@@ -110,6 +110,9 @@ def show(title: str, seconds: dict[str, float], queries: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--documents", type=int, default=1_000_000)
-    for benchmark in (bm25, learned_sparse, dense):
+    benchmarks = {"bm25": bm25, "sparse": learned_sparse, "dense": dense}
+    parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
+    options = parser.parse_args()
+    for name in options.only:
         with scratch() as folder:
-            benchmark(folder, parser.parse_args().documents)
+            benchmarks[name](folder, options.documents)

@@ -1,6 +1,6 @@
-"""A student against its teacher: speed, agreement, and the gain that it keeps on TREC DL.
+"""Both students against their teacher: speed, agreement, and the gain that they keep on TREC DL.
 
-It is distilled on msmarco-train's passages, and measured on trec-dl's.
+They are distilled on msmarco-train's passages, and measured on trec-dl's.
 """
 
 import argparse
@@ -12,7 +12,9 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import priorlab
-from benchmarks.support import collections, fastest, report, timed
+from benchmarks.support import collections, fastest, report
+
+STUDENTS = ("student", "neural_student")
 
 
 def gain(prior: Path, folder: Path, **fuse: float) -> float:
@@ -31,17 +33,16 @@ if __name__ == "__main__":
     parser.add_argument("teacher", type=Path, help="a saved text prior: RUN/priors/NAME")
     teacher_folder = parser.parse_args().teacher.resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        student = {"student": {"teacher": {"type": "saved", "path": teacher_folder}}}
+        students = {name: {"teacher": {"type": "saved", "path": teacher_folder}} for name in STUDENTS}
         taught = priorlab.train(
-            data=collections() / "msmarco-train", likelihood="judged", priors=student, out=f"{scratch}/student"
+            data=collections() / "msmarco-train", likelihood="judged", priors=students, out=f"{scratch}/students"
         )
         corpus = priorlab.load_collection(collections() / "trec-dl").corpus
-        texts = corpus.texts(np.flatnonzero(corpus.words)[::40])
-        folders = {"teacher": teacher_folder, "student": taught.folder / "priors/student"}
+        texts = corpus.texts(np.flatnonzero(corpus.words)[::20])
+        folders = {"teacher": teacher_folder} | {name: taught.folder / "priors" / name for name in STUDENTS}
         priors = {name: priorlab.load_prior(folder) for name, folder in folders.items()}
         scores = {name: prior.score_texts(texts) for name, prior in priors.items()}
-        seconds = {"teacher": timed(partial(priors["teacher"].score_texts, texts))[0]}
-        seconds |= fastest({"student": partial(priors["student"].score_texts, texts)})
+        seconds = fastest({name: partial(prior.score_texts, texts) for name, prior in priors.items()})
         rows = [
             {
                 "prior": name,
@@ -55,4 +56,4 @@ if __name__ == "__main__":
             }
             for name, folder in folders.items()
         ]
-    report("Student and teacher", rows)
+    report("Students and teacher", rows)

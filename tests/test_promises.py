@@ -45,8 +45,8 @@ MEMBERS = {
 }
 TYPES = {
     "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",
-    "prior": """affinity embedding field freshness group intent length offset qualt5 redundancy retrievability stored
-        student trust""",
+    "prior": """affinity embedding field freshness group intent length neural_student offset qualt5 redundancy
+        retrievability stored student trust""",
     "labels": "clicks judgments teacher",
     "stage": "budget calibrate cutoff diversify exposure fuse prune rerank retrieve truncate",
     "exporter": "bundle csv opensearch parquet postgres pyterrier",

@@ -20,6 +20,7 @@ BUILT_IN = {
         "group": "priorlab.priors.group:Group",
         "intent": "priorlab.priors.intent:Intent",
         "length": "priorlab.priors.length:Length",
+        "neural_student": "priorlab.priors.neural_student:NeuralStudent",
         "offset": "priorlab.priors.offset:Offset",
         "qualt5": "priorlab.priors.qualt5:QualT5",
         "redundancy": "priorlab.priors.redundancy:Redundancy",

@@ -98,7 +98,8 @@ def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list
 
 
 def _taken(feature: np.ndarray, cells: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.asarray(feature).reshape(-1, *feature.shape[2:]).take(cells, 0))
+    queries, depth, *widths = feature.shape
+    return torch.from_numpy(np.asarray(feature).reshape(queries * depth, *widths).take(cells, 0))
 
 
 def _room_for(feature: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

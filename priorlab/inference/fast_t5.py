@@ -11,17 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Layer = Callable[[Tensor], Tensor]
+from priorlab.inference.layers import FloatLayers, Layer
 
 
 class FastT5:
-    def __init__(
-        self, model: Any, targets: list[int], dtype: torch.dtype, device: torch.device, max_tokens: int
-    ) -> None:
-        config = model.config
-        self.dtype, self.device = dtype, device
+    def __init__(self, model: Any, targets: list[int], layers: FloatLayers, max_tokens: int) -> None:
+        """`layers` make the encoder's products, which are nearly all the work."""
+        config, device = model.config, layers.device
+        self.dtype, self.device = layers.dtype, device
+        self.encoding, self.decoding = layers, FloatLayers(layers.dtype, device)
         self.heads, self.epsilon = config.num_heads, config.layer_norm_epsilon
-        self.embeddings = model.encoder.embed_tokens.weight.detach().to(device)
+        self.embeddings = layers.rotated(model.encoder.embed_tokens.weight.detach()).to(device)
         self.start = model.decoder.embed_tokens.weight[config.decoder_start_token_id].detach().to(device)
         first_attention = model.encoder.block[0].layer[0].SelfAttention
         self.bias = self._cast(first_attention.compute_bias(max_tokens, max_tokens))
@@ -56,34 +56,23 @@ class FastT5:
         factor = norm.square_().div_(states.shape[-1]).add_(self.epsilon).rsqrt_()
         return states.to(self.dtype).mul_(factor.to(self.dtype)) if self.dtype != states.dtype else states * factor
 
-    def _linear(self, weight: Tensor, relu: bool = False) -> Layer:
-        weight = self._cast(weight)
-        if self.device.type == "cpu" and self.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            # oneDNN would otherwise lay the weights out again on every call.
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-            activation = "relu" if relu else "none"
-            return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, None, activation, [], "")
-        if relu:
-            return lambda inputs: functional.linear(inputs, weight).relu_()
-        return lambda inputs: functional.linear(inputs, weight)
-
     def _attended(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
             return (q @ k.mT).add_(bias).softmax(-1) @ v  # the fused kernel is slower there, on short texts
         return functional.scaled_dot_product_attention(q, k, v, bias, scale=1.0)
 
-    def _feed_forward(self, layer: Any) -> Layer:
+    def _feed_forward(self, layer: Any, layers: FloatLayers) -> Layer:
         from transformers.activations import NewGELUActivation
 
         dense, gain = layer.DenseReluDense, layer.layer_norm.weight
-        down = self._linear(dense.wo.weight)
+        down = layers.writer(dense.wo.weight)
         if hasattr(dense, "wi"):
             is_relu = isinstance(dense.act, torch.nn.ReLU)
-            up = self._linear(dense.wi.weight * gain, is_relu)
+            up = layers.reader(dense.wi.weight * gain, is_relu)
             if is_relu:
                 return lambda inputs: down(up(inputs))
             return lambda inputs: down(dense.act(up(inputs)))
-        gate, value = self._linear(dense.wi_0.weight * gain), self._linear(dense.wi_1.weight * gain)
+        gate, value = layers.reader(dense.wi_0.weight * gain), layers.reader(dense.wi_1.weight * gain)
         is_tanh_gelu = isinstance(dense.act, NewGELUActivation)
         act = torch.nn.GELU("tanh") if is_tanh_gelu else dense.act
         return lambda inputs: down(act(gate(inputs)).mul_(value(inputs)))
@@ -91,9 +80,9 @@ class FastT5:
     def _encoder_block(self, attending: Any, feeding: Any) -> Callable[[Tensor, Tensor], None]:
         attention = attending.SelfAttention
         joined = torch.cat([attention.q.weight, attention.k.weight, attention.v.weight])
-        project = self._linear(joined * attending.layer_norm.weight)
-        merge = self._linear(attention.o.weight)
-        feed_forward = self._feed_forward(feeding)
+        project = self.encoding.reader(joined * attending.layer_norm.weight)
+        merge = self.encoding.writer(attention.o.weight)
+        feed_forward = self._feed_forward(feeding, self.encoding)
 
         def encode(states: Tensor, bias: Tensor) -> None:
             q, k, v = project(self._normed(states)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -106,11 +95,13 @@ class FastT5:
         self, passage_gain: Tensor, attending: Any, crossing: Any, feeding: Any
     ) -> Callable[[Tensor, Tensor, Tensor], None]:
         own, cross = attending.SelfAttention, crossing.EncDecAttention
-        echo = self._linear(own.o.weight @ own.v.weight * attending.layer_norm.weight)  # it attends only to itself
-        ask = self._linear(cross.q.weight * crossing.layer_norm.weight)
-        merge = self._linear(cross.o.weight)
-        keys, values = (self._cast(p.weight * passage_gain).unflatten(0, (self.heads, -1)) for p in (cross.k, cross.v))
-        feed_forward = self._feed_forward(feeding)
+        # The token attends only to itself.
+        echo = self.decoding.reader(own.o.weight @ own.v.weight * attending.layer_norm.weight)
+        ask = self.decoding.reader(cross.q.weight * crossing.layer_norm.weight)
+        merge = self.decoding.writer(cross.o.weight)
+        reading = (self.encoding.rotated(part.weight * passage_gain) for part in (cross.k, cross.v))
+        keys, values = (self._cast(weight).unflatten(0, (self.heads, -1)) for weight in reading)
+        feed_forward = self._feed_forward(feeding, self.decoding)
 
         def decode(token: Tensor, passage: Tensor, padding: Tensor) -> None:
             token += echo(self._normed(token))

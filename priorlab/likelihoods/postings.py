@@ -98,22 +98,24 @@ def _append(
 
 @numba.njit(cache=True, nogil=True)
 def _search(index: tuple, asked: tuple, limits: tuple, boosts: tuple, top: np.ndarray, scores: np.ndarray) -> None:
-    """Term at a time, block by block. `top`, `scores` and `totals` form a heap with the worst at its root."""
+    """Term at a time, block by block. `top`, `scores` and `totals` form heaps with the worst at their roots.
+
+    All the queries pass over a block before the next, so that its boosts are read from memory once.
+    """
     starts, rows, weights = index
-    pointers, all_terms, all_weights = asked
+    pointers, terms, term_weights = asked
     visible_from, times, match_all = limits
     boost, levels, ceilings = boosts
     running, is_touched = np.zeros(_BLOCK, np.float32), np.zeros(_BLOCK, np.uint8)
-    touched, totals = np.empty(_BLOCK + 1, np.uint32), np.empty(top.shape[1])
-    for query in range(len(times)):
-        terms = all_terms[pointers[query] : pointers[query + 1]]
-        cursors, ends = starts[terms], starts[terms + 1]
-        totals[:] = -np.inf
-        for first in range(0, len(visible_from), _BLOCK):
-            last, count = min(first + _BLOCK, len(visible_from)), 0
-            for term in range(len(terms)):
-                start, weight = cursors[term], all_weights[pointers[query] + term]
-                stop = start + np.searchsorted(rows[start : min(ends[term], start + _BLOCK)], last)
+    touched, totals = np.empty(_BLOCK + 1, np.uint32), np.full(top.shape, -np.inf)
+    cursors = starts[terms[pointers[0] : pointers[-1]]]
+    for first in range(0, len(visible_from), _BLOCK):
+        last = min(first + _BLOCK, len(visible_from))
+        for query in range(len(times)):
+            count = 0
+            for term in range(pointers[query], pointers[query + 1]):
+                start, end, weight = cursors[term - pointers[0]], starts[terms[term] + 1], term_weights[term]
+                stop = start + np.searchsorted(rows[start : min(end, start + _BLOCK)], last)
                 block_rows, block_weights = rows[start:stop], weights[start:stop]
                 for entry in range(len(block_rows)):
                     place = np.uint32(block_rows[entry] - first)
@@ -121,11 +123,11 @@ def _search(index: tuple, asked: tuple, limits: tuple, boosts: tuple, top: np.nd
                     touched[np.uint32(count)] = place
                     count += 1 - is_touched[place]
                     is_touched[place] = 1
-                cursors[term] = stop
+                cursors[term - pointers[0]] = stop
             if match_all:
                 count = last - first
                 touched[:count] = np.arange(count)
-            worst, block_levels = totals[0], levels[first:last]
+            worst, block_levels = totals[query, 0], levels[first:last]
             for place in touched[:count]:
                 score = np.float64(running[place])
                 running[place], is_touched[place] = 0, 0
@@ -134,8 +136,8 @@ def _search(index: tuple, asked: tuple, limits: tuple, boosts: tuple, top: np.nd
                     total = score + boost[row] if len(boost) else score
                     is_better = total > worst or (total == worst and total > -np.inf and row > top[query, 0])
                     if is_better and visible_from[row] < times[query]:
-                        _replace_worst(totals, top[query], scores[query], total, row, score)
-                        worst = totals[0]
+                        _replace_worst(totals[query], top[query], scores[query], total, row, score)
+                        worst = totals[query, 0]
 
 
 @numba.njit(cache=True, nogil=True)

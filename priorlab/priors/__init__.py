@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from priorlab.priors.group import Group
     from priorlab.priors.intent import Intent
     from priorlab.priors.length import Length
+    from priorlab.priors.neural_student import NeuralStudent
     from priorlab.priors.offset import Offset
     from priorlab.priors.qualt5 import QualT5
     from priorlab.priors.redundancy import Redundancy
@@ -34,6 +35,7 @@ __all__ = [
     "Group",
     "Intent",
     "Length",
+    "NeuralStudent",
     "Offset",
     "Prior",
     "QualT5",

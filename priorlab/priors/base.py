@@ -73,7 +73,7 @@ class Prior(nn.Module, Component):
         """The negative log prior of the parameters. It is added to the loss summed over training queries."""
         return 0.0
 
-    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes | None:
+    def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes | None:
         """If `uses_time`: bounds on each row's score from `start` to `end`, which speed up a search of the corpus."""
         return None
 

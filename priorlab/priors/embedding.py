@@ -13,6 +13,7 @@ from priorlab.inference.encoder import DEFAULT_ENCODER
 from priorlab.inference.hardware import Precision
 from priorlab.inference.hidden_states import HiddenStates
 from priorlab.priors.base import look_up
+from priorlab.priors.distillation import TokenTable
 from priorlab.priors.text import TextPrior
 
 _CACHED_AT_MOST = 200_000  # documents; past that, a corpus's vectors would fill the cache's disk
@@ -85,6 +86,13 @@ class Embedding(TextPrior):
         vectors = self.encoder.cached(texts) if is_small else self.encoder.encode(texts)
         weights = (self.gain * self.weights).detach().cpu().numpy()
         return np.einsum("dk,k->d", vectors - self.centre.cpu().numpy(), weights, dtype=float).astype(np.float32)
+
+    def teaching_tokens(self) -> TokenTable:
+        vectors = self.encoder.model.get_input_embeddings().weight
+        return TokenTable(self.encoder.tokenizer, vectors)
+
+    def teaching_states(self, texts: list[str]) -> np.ndarray:
+        return self.encoder.cached(texts)
 
     def _vectors(self, rows: np.ndarray) -> np.ndarray:
         return self.encoder.cached(self.corpus.texts(rows))

@@ -46,7 +46,7 @@ class Freshness(Prior):
     def penalty(self) -> Tensor:
         return self.curve.penalty()
 
-    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+    def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         first, last = (self.evidence.ages(rows, np.array([time])) for time in (start, end))
         ends = self.at(first), self.at(last)
         lowest, highest = np.minimum(*ends), np.maximum(*ends)

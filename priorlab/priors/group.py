@@ -50,7 +50,7 @@ class Group(Prior):
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return self._inside(rows, context.times, context.times)
 
-    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+    def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         early, late = np.full(len(rows), start), np.full(len(rows), end)
         return self._inside(rows, aged_at=late, counted_at=early), self._inside(rows, aged_at=early, counted_at=late)
 

@@ -60,9 +60,9 @@ class PriorSet:
         prior = self[name]
         if not prior.uses_time:
             return factor * self.corpus_scores(name, Context.single())
-        if built_in_name(prior) is None and "extremes" not in vars(type(prior)):
+        if built_in_name(prior) is None and "extremes_between" not in vars(type(prior)):
             return None  # a subclass may have changed the scores that its parent's bounds are of
-        extremes = prior.extremes(np.arange(len(self.evidence.corpus)), start, end)
+        extremes = prior.extremes_between(np.arange(len(self.evidence.corpus)), start, end)
         if extremes is None:
             return None
         lowest, highest = extremes

@@ -10,13 +10,16 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
+from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.data.collection import Evidence
 from priorlab.inference.batching import Batch, Tokens, clipped, map_batches
 from priorlab.inference.checkpoint import Checkpoint, quiet_transformers
 from priorlab.inference.fast_t5 import FastT5
 from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
+from priorlab.inference.layers import FloatLayers, Int8Layers, has_exact_int8
 from priorlab.inference.saving_t5 import save_t5
+from priorlab.priors.distillation import TokenTable
 from priorlab.priors.text import TextPrior
 from priorlab.storage.digest import digest
 
@@ -39,13 +42,16 @@ class QualT5(TextPrior):
         dropout: bool = False,  # in training; on a CPU it costs a third of the speed
         max_tokens: PositiveInt = 512,
         device: str = "auto",
-        precision: Precision = "auto",
+        precision: Precision | Literal["int8"] = "auto",
     ) -> None:
         super().__init__()
         self.checkpoint, self.scale, self.tune = Checkpoint(model, revision), output, tune
         self.learning_rate, self.lora_rank, self.max_tokens = learning_rate, lora_rank, max_tokens
         self.dropout, self.device = dropout, pick_device(device)
-        self.dtype = pick_dtype(precision, self.device)
+        self.is_int8 = precision == "int8" and self.device.type == "cpu" and has_exact_int8()
+        self.dtype = pick_dtype("fp32" if precision == "int8" else precision, self.device)
+        if precision == "int8" and not self.is_int8:
+            notice("precision int8 needs a CPU with VNNI or AMX as its device, so QualT5 runs in fp32")
         self.t5: Any
         self._fast: FastT5 | None = None
 
@@ -71,7 +77,7 @@ class QualT5(TextPrior):
     @property
     def fingerprint(self) -> str:
         weights = super().fingerprint if self.is_trainable else self.checkpoint.fingerprint
-        return digest(weights, self.scale, self.max_tokens, str(self.dtype))
+        return digest(weights, self.scale, self.max_tokens, "int8" if self.is_int8 else str(self.dtype))
 
     def train(self, mode: bool = True) -> "QualT5":
         self._fast = None  # it holds copies of the weights
@@ -92,6 +98,10 @@ class QualT5(TextPrior):
         logits = self._logits(texts)
         log_odds = logits[:, 0] - logits[:, 1]
         return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).cpu().numpy()
+
+    def teaching_tokens(self) -> TokenTable:
+        self._load()
+        return TokenTable(self.tokenizer, self.t5.encoder.embed_tokens.weight)
 
     def write_state(self, folder: Path) -> None:
         self._load()
@@ -148,7 +158,10 @@ class QualT5(TextPrior):
         if not texts:
             return torch.zeros(0, 2)
         device = self.device if self.t5.device.type == "cpu" else self.t5.device
-        fast = self._fast = self._fast or FastT5(self._merged(), self.targets, self.dtype, device, self.max_tokens)
+        if self._fast is None:
+            layers = Int8Layers(self.t5.config.d_model) if self.is_int8 else FloatLayers(self.dtype, device)
+            self._fast = FastT5(self._merged(), self.targets, layers, self.max_tokens)
+        fast, device = self._fast, self._fast.device
         tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
-        budget = 2 * tokens_per_batch(device)  # the decoder's step costs nearly the same for any batch
+        budget = tokens_per_batch(device) * 4 // self.dtype.itemsize  # the same bytes in any precision
         return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, budget)

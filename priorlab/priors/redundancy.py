@@ -43,7 +43,7 @@ class Redundancy(Prior):
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return np.where(self.outdone_from[rows] < context.times, -1.0, 0.0)
 
-    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+    def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         return self.features(rows, Context.single(end)), self.features(rows, Context.single(start))
 
     def describe(self, weight: float) -> str:

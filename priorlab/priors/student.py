@@ -12,6 +12,7 @@ from torch import Tensor
 
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
+from priorlab.data.collection import Evidence
 from priorlab.priors.base import open_prior
 from priorlab.priors.text import TextPrior
 
@@ -40,13 +41,7 @@ class Student(TextPrior):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         super().prepare(rows, context)
-        teacher = open_prior(self.teacher_spec)
-        if not isinstance(teacher, TextPrior) or teacher.is_trainable:
-            raise SettingError(
-                ("teacher",), "must be a trained text prior, such as {type: saved, path: RUN/priors/NAME}"
-            )
-        teacher.bind(self.evidence)
-        rows = np.sort(np.argsort(self.corpus.keys)[: self.sample])  # keys are hashes, so this is a fair sample
+        teacher, rows = teacher_and_sample(self.teacher_spec, self.evidence, self.sample)
         self.distil(self.corpus.texts(rows), teacher.scores(rows, Context.single().repeated(len(rows))))
 
     def distil(self, texts: list[str], targets: np.ndarray) -> None:
@@ -62,6 +57,15 @@ class Student(TextPrior):
         ends = np.cumsum([0, *map(len, encoded)])
         parts = _hashed(np.frombuffer(b"".join(encoded), np.uint8), ends, self.bits)
         return sparse.csr_array(parts, (len(texts), 2**self.bits))
+
+
+def teacher_and_sample(spec: Any, evidence: Evidence, size: int) -> tuple[TextPrior, np.ndarray]:
+    """The teacher, bound, and the rows that it is to score."""
+    teacher = open_prior(spec)
+    if not isinstance(teacher, TextPrior) or teacher.is_trainable:
+        raise SettingError(("teacher",), "must be a trained text prior, such as {type: saved, path: RUN/priors/NAME}")
+    teacher.bind(evidence)
+    return teacher, np.sort(np.argsort(evidence.corpus.keys)[:size])  # keys are hashes, so this is a fair sample
 
 
 @numba.njit(cache=True)

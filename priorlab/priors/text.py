@@ -5,6 +5,7 @@ import numpy as np
 from priorlab.core.arrays import slices
 from priorlab.core.context import Context
 from priorlab.priors.base import Prior
+from priorlab.priors.distillation import TokenTable
 from priorlab.priors.state import make_saved_layers
 from priorlab.storage.cache import memoised
 
@@ -17,6 +18,14 @@ class TextPrior(Prior):
     def score_texts(self, texts: list[str]) -> np.ndarray:
         """float32, without gradients, as fast as it goes."""
         raise NotImplementedError
+
+    def teaching_tokens(self) -> TokenTable | None:
+        """Its model's, for a student to start from."""
+        return None
+
+    def teaching_states(self, texts: list[str]) -> np.ndarray | None:
+        """[texts, any]: what its scores are computed from, for a student to learn as well."""
+        return None
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return rows

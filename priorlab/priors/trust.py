@@ -74,7 +74,7 @@ class Trust(Prior):
         return signals, *(reputation.place(rows) for reputation in self.categories)
 
     @torch.no_grad()
-    def extremes(self, rows: np.ndarray, start: float, end: float) -> Extremes:
+    def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         least_sums, most_sums = zip(*(events.extremes(rows, start, end) for events in self._events), strict=True)
         least_rank, most_rank = self._pagerank.extremes(rows, start, end)
         least, most = self._signals(np.hstack(least_sums), least_rank), self._signals(np.hstack(most_sums), most_rank)

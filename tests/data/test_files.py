@@ -248,3 +248,18 @@ def test_a_frame_in_place_of_a_path_names_the_function_that_takes_it():
 def test_inspect_points_at_a_date_column_under_another_name(tmp_path, cli):
     (tmp_path / "corpus.csv").write_text("id,text,went_live\na,x,2020-03-01\n")
     assert "--columns.corpus.date went_live" in " ".join(cli("inspect", "--corpus", tmp_path / "corpus.csv")[1].split())
+
+
+@pytest.mark.parametrize(
+    "odd", ["", "\n", "# 1 Q0 z 1 2\n", "1 Q0  z 3 0.5 t\n", "1 Q0 z 3 0.5 t \n", "1 Q0 z 3 0.5 t more\n"]
+)
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_one_odd_line_in_a_regular_run_file(tmp_path, odd, place):
+    lines = ['1 Q0 "a# 1 2.5 t\n', "1 Q0 null 2 1.5 t\n"]
+    lines.insert(place, odd)
+    (tmp_path / "a.run").write_text("".join(lines))
+    expected = [line.split() for line in lines if line.startswith("1")]
+    assert read_run_file(tmp_path / "a.run").rows() == [(cells[0], cells[2], float(cells[4])) for cells in expected]
+    (tmp_path / "a.run").write_text("".join(lines) + "1 Q0 y 4 0.1\n")
+    with pytest.raises(PriorlabError, match=f"line {3 + bool(odd)}: expected 6"):
+        read_run_file(tmp_path / "a.run")

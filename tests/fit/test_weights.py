@@ -9,6 +9,7 @@ from priorlab import losses
 from priorlab.core import arrays
 from priorlab.fit.lists import Lists
 from priorlab.fit.listwise_objective import ListwiseObjective
+from priorlab.runs.tracking import read_curves
 from tests.support import planted, ranking_of, raw_fields
 
 
@@ -139,3 +140,29 @@ def test_the_written_out_gradient_equals_autograds():
     )
     assert value == pytest.approx(loss.item(), abs=1e-5)
     np.testing.assert_allclose(gradient, composer.coefficients.grad, atol=1e-5)
+
+
+def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists():
+    random = np.random.default_rng(0)
+    columns = random.normal(size=(300, 3000, 2)).astype(np.float32)
+    columns[..., 0] = -np.sort(-columns[..., 0])
+    valid = np.arange(3000) < random.integers(50, 3000, (300, 1))
+    chosen = np.where(valid, columns.sum(-1) + random.gumbel(size=valid.shape), -np.inf).argmax(1)
+    lists = Lists(columns, np.eye(3000, dtype=np.float32)[chosen], None, valid, [])
+    pooled, queries, coefficients = lists.pooled(np.arange(300), 300, 0), np.arange(300), np.array([0.5, 0.3])
+    assert pooled.valid.shape[1] == 301 and (pooled.targets.sum(1) == 1).all()
+    np.testing.assert_allclose((pooled.counts * pooled.valid).sum(1), valid.sum(1), rtol=1e-4)
+    (whole, slope), (rough, rough_slope) = (ListwiseObjective(own, queries)(coefficients) for own in (lists, pooled))
+    assert rough == pytest.approx(whole, abs=0.01) and rough_slope == pytest.approx(slope, abs=0.02)
+
+
+@pytest.mark.parametrize(("loss", "is_pooled"), [("listwise", True), ("pairwise", False)])
+def test_training_on_a_pool_meets_the_loss_of_the_whole_lists(train, loss, is_pooled):
+    frames, scores = planted({"good": 1.0}, queries=400, depth=300)
+    collection, priors = priorlab.collection_from_frames(**frames), {"good": {"type": "field", "column": "good"}}
+    runs = [
+        train(collection, likelihood=scores, priors=priors, training={"pool": pool, "loss": loss})
+        for pool in (None, 60)
+    ]
+    whole, pooled = (read_curves(run.folder)[-1]["loss"] for run in runs)
+    assert pooled == pytest.approx(whole, abs=0.06) and (pooled != whole) == is_pooled

@@ -1,3 +1,9 @@
+import os
+import platform
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +12,7 @@ from scipy.stats import spearmanr
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 import priorlab
+from priorlab.inference.layers import has_exact_int8
 from priorlab.priors.qualt5 import QualT5
 from tests.support import CROSS_ENCODER, T5, TEXTS, demo_frames, tiny_t5
 
@@ -47,6 +54,23 @@ def test_qualt5_equals_plain_transformers(name, device):
     as_released = QualT5(name, output="log-probability", precision="fp32", device=device)
     np.testing.assert_allclose(as_released.score_texts(TEXTS), true[:6], atol=1e-4)
     assert np.corrcoef(QualT5(name, precision="bf16", device=device).score_texts(texts), true - false)[0, 1] > 0.99
+
+
+@pytest.mark.skipif(not has_exact_int8(), reason="the CPU has no VNNI or AMX")
+def test_qualt5_in_int8_follows_float32(small):
+    texts = TEXTS + small.corpus.texts(np.arange(20))
+    exact, rough = (QualT5(T5, precision=precision, device="cpu") for precision in ("fp32", "int8"))
+    errors = rough.score_texts(texts) - exact.score_texts(texts)
+    assert 0 < np.abs(errors).mean() < 0.15
+    assert rough.fingerprint != exact.fingerprint and np.isfinite(rough.score_texts(ODD)).all()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it limits an x86 CPU's instructions")
+def test_int8_falls_back_where_its_sums_would_overflow():
+    script = "from priorlab.priors import QualT5; assert not QualT5(precision='int8', device='cpu').is_int8"
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
+    assert "runs in fp32" in done.stderr
 
 
 def test_a_checkpoints_own_target_words(tmp_path):
@@ -96,6 +120,24 @@ def test_a_teacher_stands_in_for_judgments(train):
     run = train(priorlab.collection_from_frames(corpus, queries), config="teacher", priors=prior)
     assert run.adjusted({"embedding": 0}).search("violin")["doc"].to_list() == ["violin1", "violin0"]
     assert run.search("violin")["doc"].to_list() == ["violin0", "violin1"]
+
+
+@pytest.mark.parametrize("kind", ["qualt5", "embedding"])
+def test_a_neural_student_follows_its_teacher_and_outlives_it(train, marked, small, tmp_path, kind):
+    if kind == "qualt5":
+        QualT5(tiny_t5(tmp_path / "t5"), precision="fp32").save(tmp_path / "teacher")
+    else:
+        train(marked, priors=["embedding"]).priors["embedding"].save(tmp_path / "teacher")
+    settings = {"teacher": {"type": "saved", "path": tmp_path / "teacher"}, "epochs": 40}
+    run = train(marked, priors={"neural_student": settings})
+    texts = [f"{('Excellent.', 'Spam!')[row % 2]} {text}" for row, text in enumerate(small.corpus.texts(np.arange(60)))]
+    taught = priorlab.load_prior(tmp_path / "teacher").score_texts(texts)
+    shutil.rmtree(tmp_path / "teacher")
+    student = priorlab.load(run.folder).priors["neural_student"]
+    assert np.corrcoef(student.score_texts(texts), taught)[0, 1] > 0.6
+    assert abs(student.score_texts(texts).mean() - taught.mean()) < taught.std()
+    np.testing.assert_allclose(student.score_texts(ODD + texts)[len(ODD) :], student.score_texts(texts), atol=1e-4)
+    assert np.isfinite(student.score_texts([*ODD, "\ud800"])).all() and not len(student.score_texts([]))
 
 
 def test_a_student_follows_its_teacher_on_new_text(train, small, demo, tmp_path):
