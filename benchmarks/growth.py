@@ -2,14 +2,16 @@
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+import priorlab
 from benchmarks import synthetic
-from benchmarks.support import report, scratch, timed, whole_process
+from benchmarks.support import fastest, report, scratch, timed, whole_process
 from priorlab.core.context import DAY
 
 DOCUMENTS, QUERIES, USERS = 10_000, 200, 500  # at the smaller size
@@ -84,8 +86,6 @@ def whole_commands(scale: int, only: list[str] | None) -> dict[str, tuple[float,
 
 def parts(scale: int) -> dict[str, float]:
     """Inside one process, where the time of imports cannot hide their growth."""
-    import priorlab
-
     with scratch() as folder:
         write_collection(folder, scale)
         collection = priorlab.load_collection(folder)
@@ -97,9 +97,13 @@ def parts(scale: int) -> dict[str, float]:
         run = priorlab.train(data=collection, priors=["freshness", "trust"], stages=stages, out=folder / "run")
         posterior, request = run.adjusted(whole_corpus=True).model.posterior, run.model.request(collection.queries)
         for depth in (10, 1000):
-            figures[f"whole-corpus top {depth:,} of timed queries, seconds"] = timed(
-                lambda d=depth: posterior.rank(request, d)
-            )[0]
+            works = {
+                f"top {depth:,} of timed queries without priors, seconds": partial(
+                    posterior.likelihood.retrieve, request.queries, depth
+                ),
+                f"top {depth:,} of the whole corpus with them, seconds": partial(posterior.rank, request, depth),
+            }
+            figures |= fastest(works, 2)
     return figures
 
 

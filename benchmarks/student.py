@@ -15,6 +15,7 @@ import priorlab
 from benchmarks.support import collections, fastest, report
 
 STUDENTS = ("student", "neural_student")
+SAMPLE = 44_000  # the other passages of msmarco-train are held out
 
 
 def gain(prior: Path, folder: Path, **fuse: float) -> float:
@@ -33,7 +34,7 @@ if __name__ == "__main__":
     parser.add_argument("teacher", type=Path, help="a saved text prior: RUN/priors/NAME")
     teacher_folder = parser.parse_args().teacher.resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        students = {name: {"teacher": {"type": "saved", "path": teacher_folder}} for name in STUDENTS}
+        students = {name: {"teacher": {"type": "saved", "path": teacher_folder}, "sample": SAMPLE} for name in STUDENTS}
         taught = priorlab.train(
             data=collections() / "msmarco-train", likelihood="judged", priors=students, out=f"{scratch}/students"
         )
@@ -42,6 +43,9 @@ if __name__ == "__main__":
         folders = {"teacher": teacher_folder} | {name: taught.folder / "priors" / name for name in STUDENTS}
         priors = {name: priorlab.load_prior(folder) for name, folder in folders.items()}
         scores = {name: prior.score_texts(texts) for name, prior in priors.items()}
+        own = taught.collection.corpus
+        held_out = own.texts(np.sort(np.argsort(own.keys)[SAMPLE:]))
+        at_home = {name: prior.score_texts(held_out) for name, prior in priors.items()}
         seconds = fastest({name: partial(prior.score_texts, texts) for name, prior in priors.items()})
         rows = [
             {
@@ -49,7 +53,8 @@ if __name__ == "__main__":
                 "passages a second": len(texts) / seconds[name],
                 "speed-up": seconds["teacher"] / seconds[name],
             }
-            | {"Spearman": float(spearmanr(scores[name], scores["teacher"]).statistic)}
+            | {"Spearman, held out": float(spearmanr(at_home[name], at_home["teacher"]).statistic)}
+            | {"Spearman, trec-dl": float(spearmanr(scores[name], scores["teacher"]).statistic)}
             | {
                 "gain, learned λ": gain(folder, Path(scratch) / "run"),
                 "gain, γ = 1": gain(folder, Path(scratch) / "run", gamma=1),

@@ -80,7 +80,7 @@ def test_the_examples_run(page, engine, run_line, request):
                 open_prior(spec)
         elif language == "bash":
             for line in text.splitlines():
-                run_line(line)
+                run_line(line.removesuffix("&&"))
 
 
 def readme_commands():

@@ -11,7 +11,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.evaluate.counterfactual import Counterfactual
-from priorlab.evaluate.echoes import echo_caveats
+from priorlab.evaluate.leaked_labels import echo_caveats
 from priorlab.evaluate.repeats import is_repeat
 from priorlab.evaluate.results import Results
 from priorlab.labels.clicks import ClickLabels

@@ -16,7 +16,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.evaluate.echoes import echo_caveats
+from priorlab.evaluate.leaked_labels import echo_caveats
 from priorlab.evaluate.repeats import is_repeat, seen_and_new
 from priorlab.evaluate.results import Results
 from priorlab.metrics.comparison import Comparison, fitted_caveat

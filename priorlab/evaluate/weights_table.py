@@ -8,10 +8,11 @@ from priorlab.posterior.fuse import Fuse
 from priorlab.posterior.rerank import EARLIER
 
 
-def weights_table(model: Model) -> Table:
+def weights_table(model: Model, has_labels: bool = True) -> Table:
     fusions = model.posterior.fusions
     rows = []
-    notes = ["λ is in log-odds of relevance for one standard deviation of a prior. γ multiplies its raw value."]
+    unit = "log-odds of relevance" if has_labels else "standard deviations of the ranker's score,"
+    notes = [f"λ is in {unit} for one standard deviation of a prior. γ multiplies its raw value."]
     for stage, fuse in fusions.items():
         for name, weight in fuse.composer.weights.items():
             row: dict[str, Any] = {"stage": stage} if len(fusions) > 1 else {}

@@ -37,7 +37,7 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
             fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
             if len(experiment.collection.queries) * experiment.pipeline.retrieve.depth > _MANY_CANDIDATES:
                 gc.collect()  # a Trainer's reference cycles still hold their features
-            log.info("Fitting the stages on dev.")
+            log.info("Fitting the stages on dev." if experiment.has_labels else "Measuring the spread of the scores.")
             folds = [_fit_model(experiment, number, draft, []) for number in range(1, len(experiment.partitions))]
             models = [_fit_model(experiment, 0, draft, folds), *folds]
             check_own_priors(models[0].priors.priors, experiment.collection)
@@ -109,7 +109,7 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
     for stage, fuse in model.posterior.fusions.items():
         weights |= {f"lambda/{stage}/{name}": weight for name, weight in fuse.composer.weights.items()}
     tracker.figures(weights)
-    tracker.table("weights", weights_table(model))
+    tracker.table("weights", weights_table(model, experiment.has_labels))
     if tracker.loggers and model.partition.dev.split:
         assignments = [Assignment(model, model.partition.dev)]
         dev = evaluate_parts(assignments, experiment.collection, experiment.config.evaluation, "dev")

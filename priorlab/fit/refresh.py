@@ -18,7 +18,7 @@ from priorlab.fit.train import train_with
 from priorlab.inference.consent import trusting_all
 from priorlab.inference.hardware import for_this_machine
 from priorlab.metrics.comparison import Comparison
-from priorlab.runs.against import NEW, NothingHeldOutError
+from priorlab.runs.against_earlier import NEW, NothingHeldOutError
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.manifest import read_manifest

@@ -15,7 +15,9 @@ from priorlab.priors.word_network import HINTS, UNKNOWN, Coded, WordNetwork, spl
 
 _MOST_WORDS = 100_000  # of the sample's own in the vocabulary
 _BATCH, _RATE, _WARM_UP = 32, 4e-3, 100
+_WORDS_RATE = 1e-3  # each word's own vector, which would soon learn the sample by heart
 _HINT_WEIGHT = 3.0
+_BASIS, _MIXING_GAIN = 256, 0.5
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,11 @@ def choose_vocabulary(words: pl.DataFrame, table: TokenTable | None) -> list[str
     return chosen.unique().sort().to_list()
 
 
-def first_vectors(vocabulary: list[str], table: TokenTable | None, width: int) -> Tensor:
-    """[2 + words, width]: the main components of the teacher's, or else small and random."""
-    vectors = 0.1 * torch.randn(UNKNOWN + 1 + len(vocabulary), width)
-    if table:
-        components = _main_components(table.vectors_of(vocabulary), width)
-        vectors[UNKNOWN + 1 :, : components.shape[1]] = components
-    return vectors
+def word_basis(vocabulary: list[str], table: TokenTable | None) -> Tensor:
+    """[2 + words, components]: the main components of the teacher's vectors, of which there may be none."""
+    if table is None:
+        return torch.zeros(UNKNOWN + 1 + len(vocabulary), 0)
+    return functional.pad(_main_components(table.vectors_of(vocabulary), _BASIS), (0, 0, UNKNOWN + 1, 0))
 
 
 def hints_from(states: np.ndarray) -> Tensor:
@@ -58,26 +58,35 @@ def hints_from(states: np.ndarray) -> Tensor:
     return _main_components(centred / centred.std(0).clamp(min=1e-6), HINTS)
 
 
-def teach(network: WordNetwork, coded: Coded, scores: Tensor, hints: Tensor | None, epochs: int) -> None:
-    """`scores` are standardised."""
-    layers = [parameter for parameter in network.parameters() if parameter is not network.words]
+@torch.enable_grad()
+def teach(network: WordNetwork, coded: Coded, basis: Tensor, scores: Tensor, hints: Tensor | None, epochs: int) -> None:
+    """`scores` are standardised. A word's vector is a mixture of its basis, which all words share, and its own part."""
+    width = network.words.shape[1]
+    network.words.data = (0.0 if basis.shape[1] else 0.1) * torch.randn(len(basis), width)
+    mixing = torch.nn.Parameter(torch.eye(basis.shape[1], width))
+    layers = [parameter for parameter in network.requires_grad_(True).parameters() if parameter is not network.words]
     optimisers = [
-        torch.optim.AdamW(layers, _RATE, weight_decay=0.05, fused=True),
-        torch.optim.SparseAdam([network.words], _RATE),
+        torch.optim.AdamW([mixing, *layers], _RATE, weight_decay=0.05, fused=True),
+        torch.optim.SparseAdam([network.words], _WORDS_RATE if basis.shape[1] else _RATE),
     ]
     random = np.random.default_rng(0)
     batches = [batch for _ in range(epochs) for batch in _of_like_length(coded.lengths, random)]
     for step, texts in enumerate(progress(batches, "Distilling")):
-        outputs = network(coded.padded(texts))
+        batch = coded.padded(texts)
+        numbers, places = batch[..., 0].unique(return_inverse=True)
+        outputs = network(batch, functional.embedding(places, _MIXING_GAIN * basis[numbers] @ mixing))
         loss = functional.mse_loss(outputs[:, 0], scores[texts])
         if hints is not None:
             loss += _HINT_WEIGHT * functional.mse_loss(outputs[:, 1 : 1 + hints.shape[1]], hints[texts])
-        network.zero_grad()
         loss.backward()
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / _WARM_UP, 1 - step / len(batches))
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * min(
+                (step + 1) / _WARM_UP, 1 - step / len(batches)
+            )
             optimiser.step()
-    network.zero_grad()
+            optimiser.zero_grad()
+    network.requires_grad_(False)
+    network.words.data += _MIXING_GAIN * basis @ mixing.detach()
 
 
 def _of_like_length(lengths: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:

@@ -35,7 +35,7 @@ class NeuralStudent(TextPrior):
         layers: PositiveInt = 2,
     ) -> None:
         super().__init__()
-        self.teacher_spec, self.sample, self.epochs, self.width = teacher, sample, epochs, width
+        self.teacher_spec, self.sample, self.epochs = teacher, sample, epochs
         self.network = WordNetwork(width, layers).requires_grad_(False)
         self.register_buffer("spelling", torch.zeros(0, dtype=torch.uint8))
         self.register_buffer("moments", torch.zeros(2))
@@ -57,14 +57,10 @@ class NeuralStudent(TextPrior):
         vars(self).pop("vocabulary", None)
         mean, deviation = scores.mean(), scores.std() or 1.0
         self.moments = torch.tensor([mean, deviation], dtype=torch.float32)
-        self.network.words.data = distillation.first_vectors(vocabulary, table, self.width)
+        basis = distillation.word_basis(vocabulary, table)
         hints = None if states is None else distillation.hints_from(states)
         standardised = torch.tensor((scores - mean) / deviation, dtype=torch.float32)
-        with torch.enable_grad():
-            distillation.teach(
-                self.network.requires_grad_(True), Coded.of(words, self.vocabulary), standardised, hints, self.epochs
-            )
-        self.network.requires_grad_(False)
+        distillation.teach(self.network, Coded.of(words, self.vocabulary), basis, standardised, hints, self.epochs)
 
     @cached_property
     def vocabulary(self) -> pl.Enum:

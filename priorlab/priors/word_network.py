@@ -85,13 +85,15 @@ class WordNetwork(nn.Module):
         self.norm, self.attention = nn.LayerNorm(width), nn.Linear(width, 2)
         self.head = nn.Sequential(nn.Linear(3 * width + 1, 256), nn.ReLU(), nn.Linear(256, 1 + HINTS))
 
-    def forward(self, batch: Tensor) -> Tensor:
-        """[texts, 1 + HINTS], of what `Coded.padded` gives."""
+    def forward(self, batch: Tensor, shift: Tensor | None = None) -> Tensor:
+        """[texts, 1 + HINTS], of what `Coded.padded` gives. In training, `shift` is added to the words' vectors."""
         numbers, repeats = batch.unbind(-1)
         is_word = (numbers != _PADDING).float()[..., None]
         lengths = is_word.sum(1)
         shares = (is_word / lengths[:, None]).mT
         states = functional.embedding(numbers, self.words, sparse=True)
+        if shift is not None:
+            states = states + shift
         states = states + _GAIN * self.places[: batch.shape[1]] + functional.embedding(repeats, _GAIN * self.repeats)
         for block in self.blocks:
             states = block(states, is_word, shares)

@@ -38,10 +38,10 @@ from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
-from priorlab.runs.against import against
+from priorlab.runs.against_earlier import against
 from priorlab.runs.tracking import Tracker, tracking
 from priorlab.serve.adjust import adjust, open_data, updated, warn_if_harmful
-from priorlab.serve.rerank import known_queries, rerank
+from priorlab.serve.rerank_file import known_queries, rerank
 from priorlab.serve.search import hits, recommender, searched
 from priorlab.storage.manifest import read_manifest
 
@@ -115,7 +115,7 @@ class Run:
 
     def weights_table(self) -> Table:
         """Each λ, and what its prior learned."""
-        table = weights_table(self.model)
+        table = weights_table(self.model, self.has_labels)
         if self.is_model_labelled:
             return replace(table, title="Weights, model-labelled")
         return table if self.has_labels else replace(table, notes=[*table.notes, f"{UNMEASURED.capitalize()}."])
