@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import polars as pl
 import torch
@@ -43,13 +44,11 @@ class Coded:
         number = (pl.col("word").cast(vocabulary, strict=False).to_physical().cast(pl.Int32) + UNKNOWN + 1).fill_null(
             UNKNOWN
         )
-        words = words.with_columns(place=pl.int_range(pl.len()).over("text"), same=pl.struct("text", "word").hash())
-        count = pl.len().over("same").clip(1, 6) - 1
-        earlier = pl.int_range(pl.len()).over("same").clip(0, 2)
-        first_place = (pl.col("place").min().over("same") + 1).log(2.5).cast(pl.Int32).clip(0, 4)
-        codes = words.select(number=number, repeat=((count * 3 + earlier) * 5 + first_place).cast(pl.Int32))
         lengths = np.bincount(words["text"].to_numpy())
-        return cls(codes.to_numpy(), lengths, lengths.cumsum() - lengths)
+        repeats = _repeats(words["word"].hash().to_numpy(), lengths)
+        return cls(
+            np.column_stack([words.select(number).to_series().to_numpy(), repeats]), lengths, lengths.cumsum() - lengths
+        )
 
     def padded(self, texts: np.ndarray) -> Tensor:
         """[texts, longest, 2]"""
@@ -58,6 +57,23 @@ class Coded:
         batch = np.full((*is_word.shape, 2), _PADDING, np.int64)
         batch[is_word] = self.codes[(self.starts[texts, None] + places)[is_word]]
         return torch.from_numpy(batch)
+
+
+@numba.njit(cache=True)
+def _repeats(words: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For each word, one code of how often its text has it, how often before this place, and where first."""
+    codes, start = np.empty(len(words), np.int32), 0
+    for length in lengths:
+        text = words[start : start + length]
+        for place, word in enumerate(text):
+            count, earlier, first = 0, 0, place
+            for other in range(length):
+                if text[other] == word:
+                    count, earlier, first = count + 1, earlier + (other < place), min(first, other)
+            opening = min(int(np.log(first + 1) / np.log(2.5)), 4)
+            codes[start + place] = ((min(count, 6) - 1) * 3 + min(earlier, 2)) * 5 + opening
+        start += length
+    return codes
 
 
 class _Block(nn.Module):
