@@ -45,7 +45,7 @@ class _ToStandardError(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """A user's mistake is one message and exit status 2."""
-    if arguments is None:
+    if arguments is None:  # so the process is this command's own
         _collect_garbage_rarely()
     handler, level = _ToStandardError(logging.INFO), log.level
     log.addHandler(handler)

@@ -1,6 +1,7 @@
 """Run files, read and written, and judgments in TREC's form."""
 
 import gzip
+import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -110,23 +111,30 @@ def ranking_frame(
 def write_run_file(
     path: Path, query_ids: pl.Series, doc_ids: pl.Series, ranking: Candidates, tag: str, fitted: Collection[str] = ()
 ) -> None:
+    query_ids, doc_ids = (trec_spelling(ids.cast(pl.String)) for ids in (query_ids, doc_ids))
     frames = (ranking_frame(query_ids, doc_ids, ranking, chunk) for chunk in query_chunks(ranking.rows.shape))
-    write_frames(path, frames, tag, fitted)
+    _write_lines(path, frames, tag, fitted)
 
 
 def write_frames(path: Path, frames: Iterable[pl.DataFrame], tag: str, fitted: Collection[str] = ()) -> None:
+    spelled = (f.with_columns(trec_spelling(f[name].cast(pl.String)) for name in ("query", "doc")) for f in frames)
+    _write_lines(path, spelled, tag, fitted)
+
+
+def _write_lines(path: Path, frames: Iterator[pl.DataFrame], tag: str, fitted: Collection[str]) -> None:
     """Scores are written with every digit, so that reading them back gives the same order.
 
     The `fitted` queries get `FITTED_TAG`, by which `compare` knows them.
     """
-    is_fitted = pl.col("query").is_in(pl.Series(list(fitted), dtype=pl.String).implode())
+    is_fitted = pl.col("query").is_in(trec_spelling(pl.Series(list(fitted), dtype=pl.String)).implode())
     tags = pl.when(is_fitted).then(pl.lit(FITTED_TAG)).otherwise(pl.lit(tag)).alias("tag")
     opener = gzip.open if path.suffix == ".gz" else open
     with atomic_file(path) as draft, opener(draft, "wb") as file:
-        for frame in frames:
-            frame = frame.with_columns(trec_spelling(frame[name].cast(pl.String)) for name in ("query", "doc"))
+        for frame in one_ahead(frames):
             lines = frame.select("query", pl.lit("Q0").alias("Q0"), "doc", "rank", "score", tags)
-            file.write(lines.write_csv(separator=" ", include_header=False, quote_style="never").encode())
+            written = io.BytesIO()
+            lines.write_csv(written, separator=" ", include_header=False, quote_style="never")
+            file.write(written.getbuffer())
 
 
 def write_qrels(path: Path, qrels: pl.DataFrame) -> None:

@@ -13,7 +13,7 @@ from priorlab.core.arrays import query_chunks
 from priorlab.fit.lists import Lists
 from priorlab.losses import FOCUS, LOG_TYPICAL_PROBABILITY
 
-_KEPT_CELLS = 2_000_000  # past this, chunks are read from the lists again on each call
+_KEPT_CELLS = 10_000_000  # past this, chunks are read from the lists again on each call
 
 
 @dataclass(frozen=True)

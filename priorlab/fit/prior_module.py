@@ -85,6 +85,8 @@ class PriorModule(RankingModule):
             if own.shape != values.shape:
                 raise PriorlabError(f"the prior '{name}' must give one number a row, not shape {tuple(own.shape)}")
             values = values + own.float()
+        if len(values) == logits.numel():
+            return logits + values.view(logits.shape)
         return logits + logits.new_zeros(logits.shape).masked_scatter(batch.present, values)
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:

@@ -1,6 +1,7 @@
 """Fit an experiment's priors with a `PriorModule`, resuming where a checkpoint is found."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from priorlab.build.settings import Training
+from priorlab.core.component import built_in_name
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.callbacks import EpochBar, KeepBestEpoch, LogEpoch, SaveEachEpoch, SeedEachEpoch
@@ -80,9 +82,21 @@ def _fit(
         ]
         options = {"max_epochs": settings.epochs, "logger": list(additions.loggers) or False}
         options |= _hardware(settings, priors) | dict(additions.options)
-        with quiet_trainer(callbacks, **options) as trainer:
+        with _threads_for(priors), quiet_trainer(callbacks, **options) as trainer:
             trainer.fit(module, data, ckpt_path=checkpoint if resumes else None)
     epochs.restore_best(module)
+
+
+@contextmanager
+def _threads_for(priors: Mapping[str, Prior]) -> Iterator[None]:
+    """The built-in tabular priors gain nothing from more than one, and on a busy machine lose several times over."""
+    before = torch.get_num_threads()
+    if all(built_in_name(prior) and not isinstance(prior, TextPrior) for prior in priors.values()):
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _hardware(settings: Training, priors: Mapping[str, Prior]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ _FEWEST_QUERIES = 3
 _SIGNIFICANCE = 0.05
 _PENALTIES = (3.0, 2.0, 1.0, 0.5, 0.1)  # over √queries: a λ must clear about this many standard errors
 _SEARCH_CELLS, _SEARCH_QUERIES = 1_000_000, 1_000  # cross-validation samples the larger of the two
-_SEARCH_DEPTH = 1_000  # and so many irrelevant candidates of a list that has over twice as many
+_POOL_CELLS, _LEAST_POOL = 200_000, 300  # and takes a pool of each list, of the larger of these sizes
 
 
 def learn_weights(
@@ -89,7 +89,7 @@ def _search_sample(lists: Lists, seed: int) -> Lists:
     queries = np.random.default_rng(seed).permutation(lists.informative())[
         : max(_SEARCH_QUERIES, _SEARCH_CELLS // depth)
     ]
-    return lists.pooled(queries, _SEARCH_DEPTH if depth > 2 * _SEARCH_DEPTH else depth, seed)
+    return lists.pooled(queries, max(_LEAST_POOL, _POOL_CELLS // len(queries)), seed)
 
 
 def _best_penalty(solver: _Solver) -> float | None:

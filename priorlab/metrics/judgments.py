@@ -34,9 +34,15 @@ class Judgments:
         order = np.argsort(keys)
         keys, grades = keys[order], np.append(self.grades[known][order], UNJUDGED).astype(np.float32)
 
+        is_judged = np.zeros(self.rows.max(initial=0) + 2, bool)  # for any query; its last entry is for all past it
+        is_judged[self.rows[known]] = True
+
         def look_up(chunk: slice) -> np.ndarray:
-            wanted = np.arange(chunk.start, chunk.stop)[:, None] << 32 | rows[chunk].clip(0)
-            return np.where(rows[chunk] >= 0, grades[find(keys, wanted)], np.float32(ABSENT))
+            own = rows[chunk]
+            found = np.where(own >= 0, np.float32(UNJUDGED), np.float32(ABSENT))
+            query, column = np.nonzero(is_judged[np.minimum(own, len(is_judged) - 1)])
+            found[query, column] = grades[find(keys, (query + chunk.start) << 32 | own[query, column])]
+            return found
 
         return by_chunks(rows.shape, look_up)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from priorlab.core.context import Context, snapshot_times
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
-from priorlab.priors.base import Prior
+from priorlab.priors.base import Prior, weighted_sum
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest
 
@@ -74,7 +74,7 @@ class Affinity(Prior):
 
     def forward(self, *features: Tensor) -> Tensor:
         likeness, lengths = features
-        return (likeness * self.weights).sum(-1) * lengths / (lengths + 10 * self.log_tenth_k.exp())
+        return weighted_sum(likeness, self.weights) * lengths / (lengths + 10 * self.log_tenth_k.exp())
 
     def penalty(self) -> Tensor:
         return (self.weights.square().sum() + self.log_tenth_k.square()) / 2

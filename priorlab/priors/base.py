@@ -188,6 +188,14 @@ def as_tensor(array: np.ndarray) -> Tensor:
     return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None)
 
 
+def weighted_sum(features: Tensor, weights: Tensor) -> Tensor:
+    """Over the last axis. Only a training step takes a matrix product, whose rounding depends on the batch."""
+    if not (weights.requires_grad and torch.is_grad_enabled()):
+        return (features * weights).sum(-1)
+    with torch.autocast(features.device.type, enabled=False):
+        return features.to(weights.dtype) @ weights
+
+
 def look_up(table: Tensor, slots: Tensor) -> Tensor:
     """`table[slots]`, with a gradient that sums in a fixed order, so that a seed repeats a run."""
     return table.index_select(0, slots.reshape(-1).long()).reshape(slots.shape)

@@ -63,7 +63,8 @@ class Curve(nn.Module):
         heights = torch.cat([slopes.new_zeros(1), slopes.cumsum(0)])
         known = places.nan_to_num(0)
         segment = known.floor().clamp(max=count - 1)
-        values = look_up(heights - heights.mean(), segment) + (known - segment) * look_up(slopes, segment)
+        slots = segment.long()
+        values = look_up(heights - heights.mean(), slots) + (known - segment) * look_up(slopes, slots)
         return torch.where(places.isnan(), self.if_missing, values)
 
     def penalty(self) -> Tensor:

@@ -10,7 +10,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
 from priorlab.data.layouts import plain_name
-from priorlab.priors.base import Extremes, Prior, as_tensor
+from priorlab.priors.base import Extremes, Prior, as_tensor, weighted_sum
 from priorlab.priors.events import Events
 from priorlab.priors.pagerank import PageRankSnapshots
 from priorlab.priors.parts import Categories
@@ -87,8 +87,7 @@ class Trust(Prior):
     def forward(self, *features: Tensor) -> Tensor:
         signals, *slots = features
         reputations = (reputation(own) for reputation, own in zip(self.categories, slots, strict=True))
-        # Summed by row and not by a matrix product, whose rounding depends on the batch.
-        return sum(reputations, (signals * self.weights[self._present]).sum(-1))
+        return sum(reputations, weighted_sum(signals, self.weights[self._present]))
 
     def penalty(self) -> Tensor:
         return sum((reputation.penalty() for reputation in self.categories), self.weights.square().sum() / 2)
