@@ -41,7 +41,7 @@ MEMBERS = {
     "Run": "load priors weights adjusted against evaluate rerank search measure shares",
     "Context": "single runs repeated",
     "Prior": """bind prepare features forward penalty missing describe scores save
-        is_trainable is_loaded assume memorise audit_tables""",
+        is_trainable is_loaded assume memorise audit_tables extremes_between""",
 }
 TYPES = {
     "likelihood": "bm25 cross_encoder dense hybrid judged listwise opensearch run_file splade",
@@ -119,3 +119,9 @@ def test_a_run_and_a_bundle_of_version_2_open_whole(tmp_path):
         ranked = Reranker.load(bundle).rerank(expected["hits"], **expected["request"])
         assert list(dict(ranked)) == list(expected["ranked"])
         assert dict(ranked) == pytest.approx(expected["ranked"], abs=1e-4)
+
+
+def test_a_saved_neural_student_still_gives_its_scores():
+    expected = json.loads((ROOT / "tests/fixtures/v2/neural_student.json").read_text(encoding="utf-8"))
+    student = priorlab.load_prior(ROOT / "tests/fixtures/v2/neural_student")
+    np.testing.assert_allclose(student.score_texts(list(expected)), list(expected.values()), atol=1e-4)
