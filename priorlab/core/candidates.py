@@ -112,6 +112,7 @@ class Candidates:
 
     def keep(self, wanted: np.ndarray) -> "Candidates":
         """Drop the unwanted candidates and close the gaps."""
+        wanted = np.broadcast_to(np.asarray(wanted, bool), self.rows.shape)
         closed = by_chunks(wanted.shape, lambda chunk: np.argsort(~wanted[chunk], kind="stable").astype(np.int32))
         kept = self.take(closed)
         is_gap = np.arange(self.depth) >= wanted.sum(1, keepdims=True)
