@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from priorlab.build.labelled import Labelled
-from priorlab.core.arrays import allocate, query_chunks
+from priorlab.core.arrays import allocate, query_chunks, spread
 from priorlab.core.context import Context
 from priorlab.fit.lists import Lists
 from priorlab.fit.pool import Pool
@@ -46,7 +46,7 @@ class Examples:
     ) -> "Examples":
         """With the features of the `trained` priors, and the scores of the `frozen` ones."""
         request, rows = labelled.request, labelled.ranking.rows
-        columns = [labelled.fitting_scores(), *(request.prior(name, rows) for name in frozen)]
+        columns = _columns(labelled, frozen)
         features = {name: candidate_features(request.priors[name], rows, request.context) for name in trained}
         return cls(labelled, Lists.of(columns, rows, labelled.targets, spreads), features)
 
@@ -56,9 +56,10 @@ class Examples:
         grades = whole.targets.values.grades_of(whole.ranking.rows)
         valid = np.isfinite(grades) if whole.targets.skips_unlabelled else whole.ranking.valid
         pool = Pool.draw(grades > 0, valid, size, seed)
-        examples = cls.of(
-            Labelled(whole.request, whole.ranking.take(pool.columns), whole.targets, whole.curve), trained, frozen
-        )
+        # The whole lists' spreads, so that training starts from the same scales with a pool as without.
+        spreads = [spread(column, whole.ranking.valid) for column in _columns(whole, frozen)]
+        labelled = Labelled(whole.request, whole.ranking.take(pool.columns), whole.targets, whole.curve)
+        examples = cls.of(labelled, trained, frozen, spreads)
         return replace(examples, lists=replace(examples.lists, counts=pool.counts))
 
     def batch(self, queries: np.ndarray, columns: np.ndarray | None = None) -> Batch:
@@ -95,6 +96,10 @@ def candidate_features(prior: Prior, rows: np.ndarray, context: Context) -> list
         for whole, array in zip(stored, arrays, strict=True):
             whole[chunk][present] = array
     return stored
+
+
+def _columns(labelled: Labelled, frozen: Sequence[str]) -> list[np.ndarray]:
+    return [labelled.fitting_scores(), *(labelled.request.prior(name, labelled.ranking.rows) for name in frozen)]
 
 
 def _taken(feature: np.ndarray, cells: np.ndarray) -> Tensor:
