@@ -51,7 +51,7 @@ class CandidateDataModule(LightningDataModule):
         exclude_self: Whether to drop the document whose id is the query's.
         exclude_seen: Whether to drop the documents that the query's user has interacted with.
         unjudged: `skip` leaves unjudged candidates out of every loss.
-        batch_size: In queries; by default 32, fewer for a small split, and more past 12,800 queries.
+        batch_size: In queries; by default 32, fewer for a small split, and more for a large one.
         sample: Candidates a query in training, up to half of them relevant; by default all.
         pool: Candidates a query, drawn once, that stand for the rest in training with the listwise loss.
         queries_per_epoch: By default all.

@@ -13,6 +13,7 @@ from priorlab.fit.examples import Batch, Examples
 _CELLS_IN_ORDER = 200_000
 
 _MOST_STEPS = 400  # an epoch. Each updates every offset, so more would cost queries × documents.
+_SHALLOW = 50  # candidates a query, up to which a step's fixed cost is most of its time
 
 
 class ShuffledBatches:
@@ -25,6 +26,8 @@ class ShuffledBatches:
         self.sample, self.seed, self.trainer = settings.sample, seed, trainer
         self.per_epoch = min(settings.queries_per_epoch or len(queries), len(queries))
         usual = int(np.clip(len(queries) // 25, 4, 32))
+        if examples.lists.valid.shape[1] <= _SHALLOW and not settings.sample:
+            usual = int(np.clip(self.per_epoch // 100, usual, 128))
         batch_size = settings.batch_size or max(usual, self.per_epoch // _MOST_STEPS)
         self.steps = slices(self.per_epoch, batch_size)
 

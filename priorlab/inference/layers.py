@@ -97,7 +97,8 @@ def _quantised(inputs: Tensor, reach: float = 0.0) -> tuple[Tensor, Tensor]:
 @numba.njit(cache=True)
 def _quantise(tokens: np.ndarray, levels: np.ndarray, reaches: np.ndarray) -> None:
     """In one pass over memory, where torch would take four. The inner loops vectorise only as functions."""
-    for token, values in enumerate(tokens):
+    for token in range(len(tokens)):
+        values = tokens[token]  # by index, or numba would not know that it is contiguous
         if not reaches[token]:
             reaches[token] = max(_largest_size(values.view(np.int32)), 1e-20)
         _write_levels(values, np.float32(127) / reaches[token], levels[token])
