@@ -16,9 +16,7 @@ _DEEPEST = 128  # past this, insertion is slower than sorting
 def top_columns(base: np.ndarray, term: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
     """[weights, queries, k] columns in the one ordering; -1 past the end of a short list. `weights` rise."""
     if k > _DEEPEST:
-        ranked = np.stack(
-            [order(np.where(rows >= 0, base + weight * term, -np.inf), rows)[:, :k] for weight in weights]
-        )
+        ranked = np.stack([order(np.where(rows >= 0, base + weight * term, -np.inf), rows, k) for weight in weights])
         return np.where(np.take_along_axis(rows[None], ranked, 2) >= 0, ranked, -1)
     top = np.full((len(rows), len(weights), k), -1, np.int32)
     arrays = (

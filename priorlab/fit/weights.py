@@ -85,10 +85,8 @@ class _Solver:
 
 def _search_sample(lists: Lists, seed: int) -> Lists:
     """Informative queries, shuffled."""
-    depth = lists.targets.shape[1]
-    queries = np.random.default_rng(seed).permutation(lists.informative())[
-        : max(_SEARCH_QUERIES, _SEARCH_CELLS // depth)
-    ]
+    count = max(_SEARCH_QUERIES, _SEARCH_CELLS // lists.targets.shape[1])
+    queries = np.random.default_rng(seed).permutation(lists.informative())[:count]
     return lists.pooled(queries, max(_LEAST_POOL, _POOL_CELLS // len(queries)), seed)
 
 

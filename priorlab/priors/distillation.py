@@ -62,12 +62,16 @@ def hints_from(states: np.ndarray) -> Tensor:
 def teach(network: WordNetwork, coded: Coded, basis: Tensor, scores: Tensor, hints: Tensor | None, epochs: int) -> None:
     """`scores` are standardised. A word's vector is a mixture of its basis, which all words share, and its own part."""
     width = network.words.shape[1]
-    network.words.data = (0.0 if basis.shape[1] else 0.1) * torch.randn(len(basis), width)
+    network.words.data = 0.1 * torch.randn(len(basis), width)
+    words_rate = _RATE
+    if basis.shape[1]:  # which gives the first vectors
+        network.words.data.zero_()
+        words_rate = _WORDS_RATE
     mixing = torch.nn.Parameter(torch.eye(basis.shape[1], width))
     layers = [parameter for parameter in network.requires_grad_(True).parameters() if parameter is not network.words]
     optimisers = [
         torch.optim.AdamW([mixing, *layers], _RATE, weight_decay=0.05, fused=True),
-        torch.optim.SparseAdam([network.words], _WORDS_RATE if basis.shape[1] else _RATE),
+        torch.optim.SparseAdam([network.words], words_rate),
     ]
     random = np.random.default_rng(0)
     batches = [batch for _ in range(epochs) for batch in _of_like_length(coded.lengths, random)]
@@ -79,10 +83,9 @@ def teach(network: WordNetwork, coded: Coded, basis: Tensor, scores: Tensor, hin
         if hints is not None:
             loss += _HINT_WEIGHT * functional.mse_loss(outputs[:, 1 : 1 + hints.shape[1]], hints[texts])
         loss.backward()
+        schedule = min((step + 1) / _WARM_UP, 1 - step / len(batches))
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * min(
-                (step + 1) / _WARM_UP, 1 - step / len(batches)
-            )
+            optimiser.param_groups[0]["lr"] = schedule * optimiser.defaults["lr"]
             optimiser.step()
             optimiser.zero_grad()
     network.requires_grad_(False)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from priorlab.inference.batching import clipped
+
 MOST_WORDS = 200
 HINTS = 128  # outputs beside the score, which only training uses
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}--\p{Hiragana}--\p{Katakana}]+|[^\w\s]"
@@ -20,7 +22,7 @@ _GAIN = 3  # of the small tables, so that they learn faster than the layers
 
 def split_words(texts: list[str]) -> pl.DataFrame:
     """Columns text, its position in the list, and word. A mark of punctuation is a word too."""
-    opening = [text[: 32 * MOST_WORDS].encode(errors="replace").decode() for text in texts]
+    opening = [clipped(text, MOST_WORDS).encode(errors="replace").decode() for text in texts]
     words = pl.Series(opening, dtype=pl.String).str.to_lowercase().str.extract_all(_WORD).list.head(MOST_WORDS)
     return (
         pl.DataFrame({"word": words})
@@ -41,14 +43,11 @@ class Coded:
     @classmethod
     def of(cls, words: pl.DataFrame, vocabulary: pl.Enum) -> "Coded":
         """How a word repeats says what a text is about, which the network would otherwise need attention to see."""
-        number = (pl.col("word").cast(vocabulary, strict=False).to_physical().cast(pl.Int32) + UNKNOWN + 1).fill_null(
-            UNKNOWN
-        )
+        places = words["word"].cast(vocabulary, strict=False).to_physical().cast(pl.Int32)
+        numbers = (places + UNKNOWN + 1).fill_null(UNKNOWN).to_numpy()
         lengths = np.bincount(words["text"].to_numpy())
         repeats = _repeats(words["word"].hash().to_numpy(), lengths)
-        return cls(
-            np.column_stack([words.select(number).to_series().to_numpy(), repeats]), lengths, lengths.cumsum() - lengths
-        )
+        return cls(np.column_stack([numbers, repeats]), lengths, lengths.cumsum() - lengths)
 
     def padded(self, texts: np.ndarray) -> Tensor:
         """[texts, longest, 2]"""
