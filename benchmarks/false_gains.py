@@ -71,7 +71,10 @@ def gains(comparison: Any) -> bool:
 
 def evaluated(world: World, folder: Path, **settings: Any) -> tuple[bool, str]:
     """Whether a significant gain is reported, and what is said beside it."""
-    results = world.train(folder / "run", **settings).evaluate()
+    try:
+        results = world.train(folder / "run", **settings).evaluate()
+    except priorlab.PriorlabError as refusal:
+        return False, str(refusal)
     return gains(results.comparison), results.verdict
 
 

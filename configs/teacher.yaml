@@ -2,6 +2,7 @@
 #   priorlab train --config teacher --corpus FILE --queries FILE --out RUN
 priors:
   embedding:
-training:
-  teacher: {type: cross_encoder, model: cross-encoder/ms-marco-MiniLM-L6-v2}
-  teacher_depth: 30
+labels:
+  type: teacher
+  likelihood: {type: cross_encoder, model: cross-encoder/ms-marco-MiniLM-L6-v2}
+  depth: 30

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from priorlab.analysis.curves import ALL, add_curve, add_grid
+from priorlab.analysis.curves import ALL, add_curve, add_grid, keep_earlier_curves
 from priorlab.analysis.efficiency import add_depths, add_pruning
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import trials
-from priorlab.analysis.record import record
+from priorlab.analysis.record import findings_folder, record
 from priorlab.analysis.subsets import add_subsets
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.metrics.measures import Measure
+from priorlab.metrics.measures import Measure, fit_for
 from priorlab.runs.run import Run, opened
+from priorlab.storage.manifest import has_manifest
 
 
 def ablate(
@@ -37,7 +38,8 @@ def ablate(
     of the equivalence test, and `budget` is in re-ranker calls a query.
     """
     run = opened(run)
-    measure = Measure.parse(metric or run.config.evaluation.metrics[0])
+    asked = [Measure.parse(name) for name in ([metric] if metric else run.config.evaluation.metrics)]
+    measure = fit_for(asked, run.collection.qrels["grade"].to_numpy())[0][0]
     is_span_valid = not span or (np.isfinite(span).all() and span[0] < span[1])
     if not (2 <= points <= 10_000 and margin > 0 and is_span_valid):
         raise PriorlabError("points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH")
@@ -62,6 +64,9 @@ def ablate(
         heaviest = sorted(weights, key=lambda name: -abs(weights[name]))[:2]
         add_grid(findings, tried, grid or heaviest, measure)
     add_pruning(findings, tried, measure, split, margin)
+    folder = findings_folder(run, "ablate", split)
+    if run.is_as_saved and has_manifest(folder, "findings"):
+        keep_earlier_curves(findings, Findings.read(folder))
     record(run, "ablate", split, findings)
     return findings
 

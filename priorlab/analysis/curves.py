@@ -1,7 +1,7 @@
 """A metric along each weight, and over a grid of two."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,20 +38,20 @@ def add_curve(
     raw: bool,
 ) -> None:
     """The other weights stay as fitted. With `raw` the axis is the paper's γ."""
+    key = f"{name}-by-gamma" if raw and name != ALL else name  # so that it stands beside the curve of λ
     raw = raw or trials[0].dev.stage.gamma is not None
     axis = _axis(trials[0].dev, name, raw, span)
     dev = _joined([_sweep(trial.dev, name, measure, raw) for trial in trials])
     test = _joined([_sweep(trial.test, name, measure, raw) for trial in trials])
     title = "All priors together" if name == ALL else name
     oracle = f"{split} (oracle)"
-
     rows = _sampled_rows(dev, "dev", axis, points) + _sampled_rows(test, oracle, axis, points)
     note = (
         "The band is the 95% interval of the gain over weight 0. "
         "Choosing a weight from an oracle curve would be tuning on test."
     )
     chart = Chart("line", axis.label, measure.name, "split", axis.fitted)
-    findings.add(f"curve-{name}", Table(f"{title}: {measure.name} along {axis.label}", rows, [note]), chart)
+    findings.add(f"curve-{key}", Table(f"{title}: {measure.name} along {axis.label}", rows, [note]), chart)
     if dev.cutoff > _EXACT_CUTOFF:
         return
 
@@ -59,7 +59,7 @@ def add_curve(
     test_steps = test.exact(axis.low, axis.high)
     rows = _step_rows(dev_steps, "dev", axis, measure) + _step_rows(test_steps, oracle, axis, measure)
     chart = Chart("steps", axis.label, measure.name, "split", axis.fitted)
-    findings.add(f"exact-{name}", Table(f"{title}: the exact curve", rows), chart)
+    findings.add(f"exact-{key}", Table(f"{title}: the exact curve", rows), chart)
     _add_optimum(findings, axis, dev_steps, test_steps, test, split)
 
 
@@ -158,3 +158,14 @@ def _joined(sweeps: Sequence[Sweep]) -> Sweep:
         best,
         sweeps[0].measure,
     )
+
+
+def keep_earlier_curves(findings: Findings, earlier: Findings) -> None:
+    """Those that this ablation has not drawn again, with their optima."""
+    for name, chart in earlier.charts.items():
+        if name.startswith(("curve-", "exact-")) and name not in findings.tables:
+            findings.add(name, earlier.tables[name], chart)
+    old, new = earlier.tables.get("optima"), findings.tables.get("optima")
+    if old and new and old.title == new.title:
+        rows = {row["weight"]: row for row in (*old.rows, *new.rows)}
+        findings.add("optima", replace(new, rows=list(rows.values())))

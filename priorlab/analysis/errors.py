@@ -63,7 +63,7 @@ def add_persistent_errors(findings: Findings, fusions: Sequence[Fusion], corpus:
                     "text": corpus.snippet(row),
                 }
             )
-    findings.add("errors", Table("Documents that the likelihood keeps getting wrong", rows))
+    findings.add("errors", Table("Documents that the likelihood keeps getting wrong", rows, private=["doc", "text"]))
 
 
 def _relevance_probabilities(fusion: Fusion) -> np.ndarray:

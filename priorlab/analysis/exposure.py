@@ -14,7 +14,7 @@ from priorlab.core.context import DAY
 from priorlab.core.table import Table
 from priorlab.data.collection import Evidence
 from priorlab.data.corpus import Corpus
-from priorlab.evaluate.evaluation import Results
+from priorlab.evaluate.results import Results
 
 _AGES = {"under a day": 1, "under a month": 30, "under a year": 365, "under 3 years": 1096, "3 years or more": np.inf}
 _AGE_GROUPS = [*_AGES, "no date"]
@@ -56,7 +56,7 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
             if any(shares.values()):
                 share_rows.append({"by": by, "group": group, **shares})
 
-    findings.add("exposure", Table(f"Share of the top {TOP}", share_rows))
+    findings.add("exposure", Table(f"Share of the top {TOP}", share_rows, private=["group"]))
     note = "0 is equal exposure for all, and 1 is all of it for one."
     findings.add("gini", Table("Gini coefficient of exposure", gini_rows, [note]))
     before, after = over_documents["likelihood"], over_documents["posterior"]

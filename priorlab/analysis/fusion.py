@@ -23,6 +23,7 @@ from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import Fuse, on_curve
 from priorlab.posterior.stage import Request
 from priorlab.posterior.veto import Dev, vetoed
+from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.run import Run
 
 
@@ -63,6 +64,11 @@ class Fusion:
 
     def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Fusion":
         return replace(self, columns=dict(columns))
+
+    def with_priors(self, priors: PriorSet) -> "Fusion":
+        """In which these take the places of their namesakes."""
+        request = replace(self.request, priors=priors)
+        return self.with_columns(self.columns | {name: request.prior(name, self.ranking.rows) for name in priors.names})
 
     def refit(self, names: Sequence[str], signed: Sequence[str], config: Config) -> Composer:
         """As training would have fitted these terms alone."""

@@ -44,7 +44,7 @@ def _add_groups(
                 }
             )
     note = "These p are not corrected for the number of groups."
-    findings.add("groups", Table(f"{metric} by query group", rows, [note]))
+    findings.add("groups", Table(f"{metric} by query group", rows, [note], private=["group"]))
 
     hurt = []
     for name, difference in differences:
@@ -73,7 +73,7 @@ def _add_most_moved(findings: Findings, queries: Queries, before: np.ndarray, af
                     "text": queries.texts[query][:90],
                 }
             )
-    findings.add("queries", Table("The queries most helped and hurt", rows))
+    findings.add("queries", Table("The queries most helped and hurt", rows, private=["query", "text"]))
 
 
 def most_moved(gains: np.ndarray, count: int = 5) -> list[int]:

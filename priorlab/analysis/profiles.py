@@ -1,5 +1,6 @@
 """Audits of each prior by itself, over a fair sample of the corpus."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -43,7 +44,7 @@ def add_profiles(
     scores = {}
     for name in priors.names:
         for table in priors[name].audit_tables():
-            findings.add(f"{name}-{table.title.lower().replace(' ', '-')}", table)
+            findings.add(f"{name}-{table.title.lower().replace(' ', '-')}", replace(table, private=table.columns))
         if priors[name].uses_intent:
             findings.sentences.append(
                 f"{name} depends on the query's words, so it is audited only with the likelihood."
@@ -80,7 +81,7 @@ def add_profiles(
     if split:
         note += f" AUC is for being relevant to any query of {split}."
     findings.add("profiles", Table("Each prior by itself", summary, [note]))
-    findings.add("extremes", Table("Top and bottom documents", extremes))
+    findings.add("extremes", Table("Top and bottom documents", extremes, private=["doc", "text"]))
     _add_correlations(findings, scores)
 
 

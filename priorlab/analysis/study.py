@@ -31,7 +31,7 @@ from priorlab.fit.train import train_with
 from priorlab.labels.base import Targets
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
-from priorlab.metrics.measures import Measure
+from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.significance import paired
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.rerank import Rerank
@@ -93,6 +93,8 @@ def run_study(study: Study, out: Path) -> Findings:
     likelihoods, rerankers = (_built(study, section) for section in ("likelihoods", "rerankers"))
     collection = open_source(study).including(pl.concat([own.documents() for own in likelihoods.values()]))
     parts = [whole_split(collection, split, {}) for split in study.splits]
+    for metric in study.metrics:
+        fit_for([Measure.parse(metric)], collection.qrels["grade"].to_numpy())
     for likelihood in (*likelihoods.values(), *rerankers.values()):
         likelihood.bind(collection)
         likelihood.check(collection.queries.with_ids(pl.concat([part.queries.ids for part in parts])))

@@ -1,4 +1,4 @@
-"""Each prior alone and each left out, with λ refitted on dev, beside two controls."""
+"""Each prior alone and each left out, trained again so, beside two controls."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.fusion import Fusion, Trial
+from priorlab.analysis.refit import fitted_jointly, is_cheap, refitted
 from priorlab.core.console import progress
 from priorlab.core.table import Table
 from priorlab.evaluate.evaluation import units
@@ -50,6 +51,7 @@ class _Refits:
 
     def __init__(self, run: Run, trials: Sequence[Trial], measure: Measure, split: str) -> None:
         self.config, self.measure, self.split = run.config, measure, split
+        self.run, self.models = run, [trial.model for trial in trials]
         self.devs = [_with_controls(trial.dev, run) for trial in trials]
         self.tests = [_with_controls(trial.test, run) for trial in trials]
         self.controls = [name for name in (_SHUFFLED, _LENGTH) if name in self.devs[0].columns]
@@ -62,7 +64,10 @@ class _Refits:
         """Each test query's metric."""
         if subset not in self._values:
             parts = []
-            for dev, test in zip(self.devs, self.tests, strict=True):
+            for model, dev, test in zip(self.models, self.devs, self.tests, strict=True):
+                if self._is_partial(subset):
+                    priors = refitted(self.run, model, [name for name in subset if name in model.priors.names])
+                    dev, test = dev.with_priors(priors), test.with_priors(priors)
                 composer = dev.refit(subset, [_LENGTH], self.config)
                 parts.append(test.values(composer, self.measure))
             self._values[subset] = np.concatenate(parts)
@@ -82,12 +87,19 @@ class _Refits:
         rows = [{"priors": baseline_label, self.measure.name: float(self.values(baseline).mean())}]
         for (label, subset), difference in zip(variants.items(), differences, strict=True):
             mean = float(self.values(subset).mean())
-            rows.append({"priors": label, self.measure.name: mean, **difference_cells(difference)})
+            row = {"priors": label, self.measure.name: mean, **difference_cells(difference)}
+            kept = [name for name in fitted_jointly(self.run, subset) if not is_cheap(self.run, name)]
+            if kept and self._is_partial(subset):
+                row["not trained again"] = ", ".join(kept)
+            rows.append(row)
         note = (
-            f"On {self.split}, with λ refitted on dev. Paired {settings.test} test against the first row; correction: "
-            f"{settings.correction}."
+            f"On {self.split}, with the priors and λ fitted again for each row. Paired {settings.test} test against "
+            f"the first row; correction: {settings.correction}."
         )
         return Table(title, rows, [note]), differences
+
+    def _is_partial(self, subset: Subset) -> bool:
+        return not set(self.devs[0].stage.composer.names) <= set(subset)
 
 
 def _with_controls(fusion: Fusion, run: Run) -> Fusion:

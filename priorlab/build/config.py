@@ -36,6 +36,7 @@ class Config(Source):
     test_split: str | None = None
     folds: Annotated[int, Field(ge=2, le=100)] = 5  # for a collection with a single split
     where: dict[str, Annotated[list[str], AS_LIST]] = {}  # keep the queries whose field has one of these values
+    allow_echo: bool = False  # whether to train though the interactions or links look like the labels again
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     wandb: Wandb = Wandb()

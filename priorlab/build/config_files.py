@@ -12,6 +12,7 @@ import yaml
 from priorlab.core.component import Component, require_instance, suggestion
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.data.lines import MAX_NESTING, open_text
+from priorlab.inference.consent import enclosing_run
 
 _MAX_CHARACTERS, _MAX_VALUES = 2**20, 100_000
 _SHIPPED = Path(str(files("priorlab") / "configs"))
@@ -31,6 +32,7 @@ class Layer:
     values: dict[str, Any]
     origin: str = ""
     lines: dict[tuple[str, ...], int] = field(default_factory=dict)
+    is_saved: bool = False  # whether it comes from a run, which may be someone else's
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -49,7 +51,7 @@ def read_layer(name: str | Path) -> Layer:
     values, lines = parse_yaml(text, str(path))
     if not isinstance(values, dict | None):
         raise PriorlabError(f"{path}, line 1: a config is a mapping of `key: value` lines")
-    return Layer(values or {}, str(path), lines)
+    return Layer(values or {}, str(path), lines, is_saved=enclosing_run(path) is not None)
 
 
 def parse_yaml(text: str, origin: str) -> tuple[Any, dict[tuple[str, ...], int]]:

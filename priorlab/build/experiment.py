@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 import torch
 
@@ -14,8 +13,9 @@ from priorlab.build.click_splits import click_partition
 from priorlab.build.config import Config
 from priorlab.build.file_paths import beside_data
 from priorlab.build.labelled import Labelled, sample_of
+from priorlab.build.leaks import check_echo, check_later_candidates, check_own_documents, check_priors_times
 from priorlab.build.recipe import recipe, unused_fields
-from priorlab.build.reuse import remember_training, trained_ids, training_queries
+from priorlab.build.reuse import remember_training, trained_for, trained_ids, training_queries
 from priorlab.build.splits import Part, Partition, Role, partitions, with_untrained_dev
 from priorlab.core.component import build, require_importable
 from priorlab.core.console import log, notice
@@ -24,7 +24,6 @@ from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
 from priorlab.data.corpus import positions_in
 from priorlab.data.load import open_source
-from priorlab.data.queries import Queries
 from priorlab.data.trec import require_overlap, require_trec_ids
 from priorlab.labels.base import Labels
 from priorlab.labels.clicks import ClickLabels
@@ -33,6 +32,7 @@ from priorlab.labels.teacher import TeacherLabels
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.dense import Dense
 from priorlab.metrics.judgments import Judgments
+from priorlab.metrics.measures import Measure, fit_for
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior, is_saved, may_learn, open_prior
@@ -83,6 +83,7 @@ class Experiment:
             priors = open_priors(_from_recipe(collection, config), {}, config.seed) | priors
 
         remember_training(priors, config.priors)
+        bound = PriorSet.bound(priors, collection.evidence)
         trained = trained_ids(priors.values(), collection)
         pipeline.bind(collection)
         was_trained_here = len(trained) > 0 or any(training_queries(spec, source) for spec in config.priors.values())
@@ -96,24 +97,31 @@ class Experiment:
             parts = [unlabelled.unlabelled_partition(collection, config, pipeline)]
         else:
             parts = partitions(collection, config, trains_priors)
-        if len(parts) == 1:  # a fold takes the prior of its own fold, which has not met its dev
-            parts = [with_untrained_dev(parts[0], trained)]
-
+        if any(stage.learns_from_labels(bound) for stage in pipeline.later.values()):
+            parts = [
+                with_untrained_dev(part, trained_for(priors, config.priors, source, collection, number, part))
+                for number, part in enumerate(parts)
+            ]
         used = collection.queries.with_ids(pl.concat([part.queries.ids for part in vars(parts[0]).values()]))
         if not has_labels:
             used = parts[0].dev.queries
         pipeline.likelihood.check(used)
-        pipeline.check_stages(Request(used, PriorSet.bound(priors, collection.evidence)))
+        request = pipeline.with_as_of(Request(used, bound))
+        pipeline.check_stages(request)
+        check_priors_times(request)
         if labels:
             labels.bind(collection)
             labels.check(used)
         if isinstance(labels, TeacherLabels) and not parts[0].dev.split:
             notice("there are no judgments to choose by, so λ and every figure of training are model-labelled")
-        if not pipeline.retrieve.exclude_self and _queries_are_documents(used, collection):
-            notice(
-                "these queries are documents of the corpus too, and each will retrieve itself. BEIR drops that result, "
-                "so to match its figures on ArguAna or Quora, pass --stages.retrieve.exclude_self true"
-            )
+        known = pl.concat([collection.qrels.drop("split"), collection.clicked()])
+        check_later_candidates(pipeline, request, known.filter(pl.col("grade") > 0))
+        of_training = known.filter(pl.col("query").is_in(parts[0].train.queries.ids.implode()))
+        check_own_documents(pipeline, collection, used, Judgments.of(of_training, used, collection.corpus))
+        if not config.allow_echo:
+            for part in (parts[0].dev, parts[0].test, Part(None, used)):
+                check_echo(priors, collection, part.queries, known)
+        fit_for([Measure.parse(config.training.metric)], collection.qrels["grade"].to_numpy())
         _orient(pipeline, parts[0].train, collection)
         return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, parts, instances)
 
@@ -149,19 +157,9 @@ def _orient(pipeline: Pipeline, train: Part, collection: Collection) -> None:
     sample = Part(train.split, train.queries[sample_of(len(train.queries), pipeline.retrieve.depth)])
     judgments = sample.judgments(collection)
     if not train.split and len(collection.clicks):
-        clicks = collection.clicks.group_by("query", "doc").agg(grade=(pl.col("clicked").sum() > 0).cast(float))
-        judgments = Judgments.of(clicks, sample.queries, collection.corpus)
+        judgments = Judgments.of(collection.clicked(), sample.queries, collection.corpus)
     for likelihood in (pipeline.likelihood, *(stage.likelihood for stage in pipeline.rerankers.values())):
         likelihood.orient(sample.queries, judgments)
-
-
-def _queries_are_documents(queries: Queries, collection: Collection) -> bool:
-    """An id in common proves nothing, since both may be numbered from 1."""
-    rows = collection.corpus.rows_of(queries.ids)
-    shared = np.flatnonzero(rows >= 0)[:20]
-    pairs = zip(shared, collection.corpus.texts(rows[shared]), strict=True)
-    same = sum(bool(queries.texts[query]) and text.endswith(queries.texts[query]) for query, text in pairs)
-    return 2 * same > len(shared)
 
 
 def _with_encoder_of(likelihood: Likelihood, config: Config) -> Config:

@@ -13,6 +13,7 @@ class SplitKeywords(DataKeywords, total=False):
     test_split: str | None
     folds: int
     where: Mapping[str, Any]
+    allow_echo: bool
 
 
 class TrainKeywords(SplitKeywords, total=False):

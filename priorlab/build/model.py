@@ -17,7 +17,7 @@ from priorlab.inference.hardware import for_this_machine
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
-from priorlab.priors.base import load_checked_prior
+from priorlab.priors.base import Prior, load_checked_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.storage.manifest import read_manifest, write_manifest
 
@@ -38,6 +38,19 @@ class Model:
         """Whether it fuses, and every weight is 0."""
         gammas = [gamma for fuse in self.posterior.fusions.values() for gamma in fuse.composer.gammas.values()]
         return bool(gammas) and not any(gammas)
+
+    @property
+    def active_priors(self) -> dict[str, Prior]:
+        """Those that can change a ranking."""
+        stages = self.posterior.stages.values()
+        used = {name for stage in stages for name in stage.priors_read(self.priors)}
+        return {name: prior for name, prior in self.priors.priors.items() if name in used}
+
+    @property
+    def data_readers(self) -> list[Prior]:
+        """The active priors, and those that stages have of their own."""
+        own = [prior for stage in self.posterior.stages.values() for prior in stage.own_priors()]
+        return [*self.active_priors.values(), *own]
 
     def was_fitted_on(self, queries: Queries, qrels: pl.DataFrame) -> np.ndarray:
         """Which of these very queries fitted its priors or its λ, here or in the run that a prior came from."""

@@ -7,14 +7,17 @@ from typing import Any
 
 from priorlab.build.config import Config
 from priorlab.build.config_files import Layer, merged
+from priorlab.build.settings import if_named
 from priorlab.core.component import built_in_name, require_instance
 from priorlab.core.errors import SettingError
 from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
 from priorlab.data.source import Source
 from priorlab.data.trec import is_negated, read_run_file
+from priorlab.likelihoods.opensearch_client import server_of
 from priorlab.likelihoods.run_file import cached_run_file
 from priorlab.priors.base import Prior
+from priorlab.storage.named_places import remember
 
 _REMOVED = (False, "false")
 _DEFAULTS: dict[str, Any] = {"likelihood": {"type": "bm25"}, "stages": {"retrieve": {}, "fuse": {}}}
@@ -36,7 +39,22 @@ def resolve(layers: Sequence[Layer]) -> Config:
                 stages.pop(default, None)
     if isinstance(values.get("labels"), dict):
         values["labels"].setdefault("type", "clicks")  # so that --labels.examination needs no more
-    return Config.parse(values)
+    config = Config.parse(values)
+    users = [written for written, layer in zip(given, layers, strict=True) if not layer.is_saved]
+    own: dict[str, Any] = reduce(merged, users, {})
+    _remember_servers(own)
+    if isinstance(own.get("wandb"), Mapping) and "project" in own["wandb"]:
+        remember(config.wandb.place)
+    return config.model_copy(update={"wandb": if_named(config.wandb)})
+
+
+def _remember_servers(settings: Any) -> None:
+    if not isinstance(settings, Mapping):
+        return
+    if isinstance(settings.get("url"), str) and settings.get("type", "opensearch") == "opensearch":
+        remember(server_of(settings["url"]))
+    for inner in settings.values():
+        _remember_servers(inner)
 
 
 def likelihood_spec(value: Any) -> Any:

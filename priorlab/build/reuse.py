@@ -17,7 +17,7 @@ from priorlab.data.collection import Collection
 from priorlab.inference.consent import enclosing_run
 from priorlab.inference.hardware import for_this_machine
 from priorlab.likelihoods.base import Likelihood
-from priorlab.priors.base import Prior, is_saved
+from priorlab.priors.base import Prior, is_saved, open_prior
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.manifest import has_manifest, read_manifest
 
@@ -31,21 +31,21 @@ def inherited(run: Path, overridden: set[str]) -> Layer:
     config["priors"] = {
         name: {"type": "saved", "path": str(run.resolve() / "priors" / name)} for name in config["priors"]
     }
-    config["wandb"]["name"] = None
+    del config["wandb"]
     if "likelihood" in overridden:  # which may be another ranker's file
         config["likelihood"].pop("lower_is_better", None)
     if overridden & _NEW_COLLECTION:
         kept = ["priors", "stages", "evaluation", "seed"]
         if not build(config["likelihood"], Likelihood).is_tied_to_data:
             kept.append("likelihood")
-        return Layer({key: config[key] for key in kept})
+        return Layer({key: config[key] for key in kept}, is_saved=True)
     if overridden & _PARTS:  # the other files are read again from where they were
-        return Layer(config)
+        return Layer(config, is_saved=True)
     settings = {key: value for key, value in config.items() if key not in _NEW_COLLECTION | _PARTS}
     settings["data"] = run / "collection"
     if config["triples"]:
         settings["train_split"] = "train"
-    return Layer(settings)
+    return Layer(settings, is_saved=True)
 
 
 def training_queries(spec: dict[str, Any], source: Collection, number: int = 0) -> set[str]:
@@ -94,3 +94,20 @@ def trained_ids(priors: Iterable[Prior], collection: Collection) -> pl.Series:
 
 def _home(run: Path, number: int) -> Path:
     return model_folder(run, number if read_manifest(run, "run")["folds"] >= number else 0)
+
+
+def trained_for(
+    priors: Mapping[str, Prior],
+    specs: Mapping[str, Any],
+    source: Collection,
+    collection: Collection,
+    number: int,
+    partition: Partition,
+) -> pl.Series:
+    """The queries that trained the priors which this partition's model will have."""
+    own = dict(priors)
+    for name, spec in specs.items():
+        if (of_fold := for_partition(spec, source, number, partition)) != spec:
+            own[name] = open_prior(of_fold)
+            remember_training(own, {name: of_fold})
+    return trained_ids(own.values(), collection)

@@ -1,14 +1,17 @@
 """The `training` and `wandb` sections of a config."""
 
+import os
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from priorlab import losses
 from priorlab.core.component import as_spec
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.source import Settings
 from priorlab.metrics.measures import Measure
+from priorlab.storage.named_places import is_named
 
 
 def _known_metric(name: str) -> str:
@@ -59,6 +62,19 @@ class Wandb(Settings):
     entity: str | None = None
     name: str | None = None
     group: str | None = None
+    upload_data: bool = False  # whether to send the priors too, and tables that quote queries, documents or users
+
+    @property
+    def place(self) -> str:
+        return f"wandb:{self.entity}/{self.project}"
 
     def named_after(self, run_name: str) -> "Wandb":
         return self.model_copy(update={"name": self.name or run_name, "group": self.group or run_name})
+
+
+def if_named(wandb: Wandb) -> Wandb:
+    """Without its project, unless this user has named that: a run may be someone else's."""
+    if not wandb.project or is_named(wandb.place) or wandb.project == os.environ.get("WANDB_PROJECT"):
+        return wandb
+    notice(f"the run's W&B project was not named here, so nothing is sent; WANDB_PROJECT={wandb.project} allows it")
+    return Wandb()

@@ -101,15 +101,17 @@ def partitions(collection: Collection, config: Config, trains_priors: bool) -> l
 
 
 def with_untrained_dev(partition: Partition, trained: pl.Series) -> Partition:
-    """A prior looks too good on the queries that trained it, so they fit λ only if there are no others."""
+    """A prior looks too good on the queries that trained it, so they never fit λ."""
     dev = partition.dev
     untrained = dev.without(Part(None, dev.queries.with_ids(trained)))
     count = len(dev.queries) - len(untrained.queries)
     if not count:
         return partition
-    if len(untrained.queries) < _FEWEST_DEV:
-        notice(f"a prior was trained on {count:,} of the dev queries, so its λ may come out too large")
-        return partition
+    if len(untrained.queries) < min(_FEWEST_DEV, count):
+        raise PriorlabError(
+            f"a prior was trained on {count:,} of the {len(dev.queries):,} dev queries, where it would look too good. "
+            "Give a dev split of other queries; or set each λ by hand, with --stages.fuse.weights.NAME"
+        )
     notice(f"a prior was trained on {count:,} of the dev queries, so they are left out of dev")
     return replace(partition, dev=untrained)
 

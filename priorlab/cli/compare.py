@@ -46,7 +46,7 @@ def execute(options: argparse.Namespace) -> None:
     from priorlab.data.source import Source
     from priorlab.report.terminal import show
     from priorlab.runs.compare import compare
-    from priorlab.storage.atomic import atomic_file, check_replaceable
+    from priorlab.storage.atomic import atomic_file, check_replaceable, claimed
 
     wandb = _wandb_settings(options.settings.pop("wandb", None))
     source = Source.parse(options.settings)
@@ -55,7 +55,7 @@ def execute(options: argparse.Namespace) -> None:
     asked = given(options, "metrics", "test", "correction", "split", "baseline", "queries")
     comparison = compare(options.qrels, options.runs, **asked, columns=source.columns, reading=source.reading)
     if options.latex:
-        with atomic_file(Path(options.latex)) as draft:
+        with claimed(Path(options.latex), options.overwrite), atomic_file(Path(options.latex)) as draft:
             draft.write_text(comparison.to_latex(), encoding="utf-8")
     if wandb:
         _log(comparison, wandb, options.runs)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from priorlab.cli.options import add_out, add_serving, served, takes_settings
+from priorlab.cli.options import add_out, add_serving, add_skip_stages, served, takes_settings
 from priorlab.core.errors import PriorlabError
 from priorlab.core.registry import BUILT_IN
 
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--to", required=True, metavar="NAME", help=f"{', '.join(BUILT_IN['exporter'])}, or your own MODULE:CLASS"
     )
     add_out(parser, "PATH", "a folder, or for csv and parquet a file; default: under RUN/export", required=False)
+    add_skip_stages(parser)
     engine = parser.add_argument_group("OpenSearch")
     parser.add_argument("--url", help="of PostgreSQL, or of OpenSearch in place of a bulk file")
     engine.add_argument("--index", help="whose _ids are the corpus's ids")
@@ -40,9 +41,7 @@ def execute(options: argparse.Namespace) -> None:
     from priorlab.storage import ownership
     from priorlab.storage.manifest import has_manifest
 
-    names = ["url", "index", "documents", "since"]
-    if options.to == "opensearch":
-        names += ["field", "text_field"]
+    names = ["url", "index", "field", "text_field", "documents", "since"]
     settings = {name: getattr(options, name) for name in names if getattr(options, name)}
     exporter = open_exporter(options.to, settings | options.settings)
     out = options.out
@@ -54,7 +53,7 @@ def execute(options: argparse.Namespace) -> None:
         source = served(options)
         if exporter.needs_out and not out:
             out = Path(options.folder) / "export" / exporter.default_name
-    done = export(source, exporter, out, overwrite=options.overwrite)
+    done = export(source, exporter, out, overwrite=options.overwrite, skip_stages=options.skip_stages == "true")
     if not options.out and out and out.is_file():
         ownership.record(Path(options.folder), [out.relative_to(options.folder)])
     moment = f", as of {done.as_of}" if done.as_of else ""

@@ -49,12 +49,18 @@ def add_serving(parser: argparse.ArgumentParser) -> None:
         "--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand"
     )
     parser.add_argument("--as-of", metavar="TIME", help="the moment at which priors stand")
+    parser.add_argument("--accept-changes", action="store_true", help="go on though the new data is not like the run's")
+
+
+def add_skip_stages(parser: argparse.ArgumentParser) -> None:
+    about = "leave out the stages that the target cannot carry"
+    parser.add_argument("--skip-stages", nargs="?", const="true", choices=("true", "false"), help=about)
 
 
 def served(options: argparse.Namespace, whole_corpus: bool | None = None) -> Any:
     from priorlab.runs.run import Run
 
-    run = Run.load(options.folder, options.data)
+    run = Run.load(options.folder, options.data, accept_changes=options.accept_changes)
     run.say_if_unmeasured()
     return run.adjusted(dict(options.weight), whole_corpus, options.as_of)
 

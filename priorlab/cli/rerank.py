@@ -16,11 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> None:
     from priorlab.data.trec import write_frames
     from priorlab.report.terminal import show
-    from priorlab.storage.atomic import check_replaceable
+    from priorlab.storage.atomic import claimed
 
-    check_replaceable(Path(options.out), options.overwrite)
-    run = served(options)
-    ranked = run.rerank(options.run, options.queries)
-    fitted = run.fitted_among(ranked["query"], options.queries)
-    write_frames(Path(options.out), ranked.iter_slices(1_000_000), "posterior", fitted)
+    with claimed(Path(options.out), options.overwrite):
+        run = served(options)
+        ranked = run.rerank(options.run, options.queries)
+        fitted = run.fitted_among(ranked["query"], options.queries)
+        write_frames(Path(options.out), ranked.iter_slices(1_000_000), "posterior", fitted)
     show(f"Wrote {len(ranked):,} lines for {ranked['query'].n_unique():,} queries to {options.out}.")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from priorlab.build.config_files import merged
-from priorlab.cli.options import add_data, add_out, all_settings, given
+from priorlab.cli.options import add_data, add_out, add_skip_stages, all_settings, given
 from priorlab.core.errors import PriorlabError
 
 
@@ -15,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     add_out(parser, "STORE", "the store's folder")
     parser.add_argument("--as-of", metavar="TIME", help="the moment at which a prior that depends on time stands")
+    add_skip_stages(parser)
+    parser.add_argument("--accept-changes", action="store_true", help="go on though the new data is not like the run's")
     parser.add_argument("--scale", help="what imported scores are, such as log-probability")
     parser.add_argument("--workers", type=int, help="score on this many Ray workers")
     parser.add_argument("--ray-address", metavar="ADDRESS", help="of your Ray cluster; default: a local one")
@@ -42,6 +44,7 @@ def execute(options: argparse.Namespace) -> None:
         prior = {"type": "qualt5", **model, **settings.pop("prior")}
     if not prior:
         raise PriorlabError("give a RUN, or --prior MODEL")
-    asked = given(options, "out", "as_of", "scale", "workers", "ray_address", "overwrite")
+    asked = given(options, "out", "as_of", "scale", "workers", "ray_address", "overwrite", "accept_changes")
+    asked["skip_stages"] = options.skip_stages == "true"
     store = score(prior, open_layers([], settings) if settings else None, **asked)
     show(f"{options.out} holds {len(store.ids):,} scores (scale: {store.scale}).")

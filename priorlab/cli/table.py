@@ -22,12 +22,12 @@ def execute(options: argparse.Namespace) -> None:
     from priorlab.analysis.study import read_study, run_study
     from priorlab.report.table_files import table_files
     from priorlab.report.terminal import show
-    from priorlab.storage.atomic import atomic_folder, check_replaceable
+    from priorlab.storage.atomic import atomic_folder, check_replaceable, claimed
 
     study, tables = (read_study(options.config, all_settings(options, "training_data")), Path(options.out) / "tables")
     check_replaceable(tables, options.overwrite, "findings.json")
     findings = run_study(study, Path(options.out))
-    with atomic_folder(tables) as draft:
+    with claimed(tables, options.overwrite, "findings.json"), atomic_folder(tables) as draft:
         findings.write(draft, config=study.model_dump(mode="json"))
         for name, table in findings.tables.items():
             for file, content in table_files(table, name).items():

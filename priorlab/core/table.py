@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,8 @@ class Table:
     title: str
     rows: list[dict[str, Any]]
     notes: list[str] = field(default_factory=list)
+    # The columns that may quote queries, documents or users. They stay on this machine unless the user says.
+    private: Sequence[str] = ()
 
     @cached_property
     def columns(self) -> list[str]:

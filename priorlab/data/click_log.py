@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from priorlab.core.console import notice, progress
+from priorlab.core.context import DAY
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.checks import numbers, refuse, require_cells
 from priorlab.data.dates import parse_dates
 from priorlab.data.events import is_click, is_clicked, is_impression
 from priorlab.data.lines import LINE
+from priorlab.data.queries import UNTIL
 from priorlab.data.tables import TableReader
 
 SCHEMA = pl.Schema(
@@ -23,7 +25,7 @@ _DEEPEST = 10_000
 @dataclass(frozen=True)
 class ClickLog:
     counts: pl.DataFrame  # `SCHEMA`
-    queries: pl.DataFrame  # id, text, and the time of its first search
+    queries: pl.DataFrame  # id, text, and the times of its first and its last search
     has_ids: bool  # if not, each query's id is its text
 
 
@@ -48,8 +50,10 @@ def read_click_log(reader: TableReader) -> ClickLog:
     rows = rows.with_columns(time=_times(rows, reader)).drop(LINE)
     rows = _one_for_each_result(rows, reader.origin)
     named = pl.concat(texts).drop_nulls("query").sort("query", "text", nulls_last=True).unique("query", keep="first")
-    first_times = rows.group_by("query").agg(pl.col("time").min()).cast({"query": pl.String})
-    queries = named.join(first_times, "query").select(id="query", text="text", time="time")
+    spans = rows.group_by("query").agg(pl.col("time").min(), last=pl.col("time").max()).cast({"query": pl.String})
+    # A time at midnight may stand for its whole day.
+    until = pl.col("last") + DAY * (pl.col("last") % DAY == 0)
+    queries = named.join(spans, "query").select(id="query", text="text", time="time", **{UNTIL: until})
     return ClickLog(_counts(rows), queries, named["has_id"].all())
 
 

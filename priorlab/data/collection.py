@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from priorlab.core.arrays import by_chunks
 from priorlab.core.console import notice
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.outliers import latest_date
 from priorlab.data import click_log
 from priorlab.data.corpus import Corpus
+from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.periods import last_moments, stored_periods
-from priorlab.data.queries import Queries
+from priorlab.data.queries import UNTIL, Queries
 from priorlab.storage.manifest import read_manifest
 
 TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks")
@@ -57,6 +59,18 @@ class Evidence:
     def ages(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         """In seconds; NaN without a date. A document from after the time counts as just published."""
         return (np.where(np.isinf(times), self.now, times) - self.corpus.dates[rows]).clip(0)
+
+    def is_later(self, rows: np.ndarray, until: np.ndarray) -> np.ndarray:
+        """Which of [queries, depth] rows are certainly later than their query. A wild date proves nothing."""
+        dates = self.corpus.dates
+        known = np.append(np.where(dates < self.now, dates, -np.inf), -np.inf)  # padding lands on the last entry
+        return by_chunks(rows.shape, lambda chunk: known[rows[chunk]] > until[chunk, None])
+
+    @property
+    def event_kinds(self) -> list[str]:
+        """Those of links and interactions that it has."""
+        tables = {"links": self.link_table, "interactions": self.interaction_table}
+        return [name for name, table in tables.items() if len(table)]
 
     def history(self, user: str, time: float, liked: bool = False) -> np.ndarray:
         """The rows that a user touched before a time; with `liked`, only those given a positive value."""
@@ -102,6 +116,8 @@ class Collection:
             clicks = pl.read_ipc(folder / "clicks.arrow") if has_clicks else pl.DataFrame(schema=click_log.SCHEMA)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
+        if manifest["version"] < 3:
+            queries = queries.with_columns(pl.col("time").alias(UNTIL))
         evidence = Evidence(corpus, links, interactions, trusts_every_date=manifest["version"] == 1)
         return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels, clicks)
 
@@ -126,12 +142,20 @@ class Collection:
         logged = self.queries.with_ids(self.clicks["query"])
         return self.clicks["query"].is_in(logged.ids.filter(logged.draws() < click_log.LATER_SHARE).implode())
 
+    def clicked(self) -> pl.DataFrame:
+        """The log as judgments: columns query, doc, and a grade of 1 if it was ever clicked."""
+        return self.clicks.group_by("query", "doc").agg(grade=(pl.col("clicked").sum() > 0).cast(float))
+
     def including(self, ids: pl.Series, quietly: bool = False) -> "Collection":
         """With an empty document for each id that the corpus lacks."""
-        corpus = self.corpus.including(ids)
+        corpus = self.corpus.including(respelled_as(ids, self.corpus.ids, RANKED_IDS))
         if corpus is self.corpus:
             return self
-        if len(self.corpus) and not quietly:
+        if not len(self.corpus):  # so these ids are the first that the labels meet
+            qrels = self.qrels.with_columns(respelled_as(self.qrels["doc"], corpus.ids, "the judged documents' ids"))
+            clicks = self.clicks.with_columns(respelled_as(self.clicks["doc"], corpus.ids, "the logged documents' ids"))
+            return replace(self, evidence=replace(self.evidence, corpus=corpus), qrels=qrels, clicks=clicks)
+        if not quietly:
             notice(
                 f"{len(corpus) - len(self.corpus):,} candidates are not in the corpus, so priors see no text, date "
                 "or field of theirs; give a corpus that has them with --corpus or --data"

@@ -19,7 +19,7 @@ from priorlab.data.records import LIST_SEPARATOR
 from priorlab.storage.digest import digest, text_keys
 
 FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours
-TEXT, _DOCUMENTS = "text.bin", "documents.arrow"
+TEXT, DOCUMENTS = "text.bin", "documents.arrow"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,8 @@ class Corpus:
 
     @classmethod
     def open(cls, folder: Path) -> "Corpus":
-        names = list(pl.read_ipc_schema(folder / _DOCUMENTS))
-        table = pl.read_ipc(folder / _DOCUMENTS, columns=[name for name in names if not name.startswith(FIELD)])
+        names = list(pl.read_ipc_schema(folder / DOCUMENTS))
+        table = pl.read_ipc(folder / DOCUMENTS, columns=[name for name in names if not name.startswith(FIELD)])
         if (folder / TEXT).stat().st_size != table["size"].cast(pl.Int64).sum():
             raise OSError(f"{TEXT} is cut short")
         return cls(table.rechunk(), folder, [name.removeprefix(FIELD) for name in names if name.startswith(FIELD)])
@@ -126,7 +126,7 @@ class Corpus:
     def field(self, name: str) -> pl.Series:
         """A user's column, as text."""
         self.require_field(name)
-        cells = pl.read_ipc(self.folder / _DOCUMENTS, columns=[FIELD + plain_name(name)]).to_series()
+        cells = pl.read_ipc(self.folder / DOCUMENTS, columns=[FIELD + plain_name(name)]).to_series()
         if len(cells) == len(self):
             return cells
         is_stored = pl.col("position") < len(cells)  # the others came from `including`

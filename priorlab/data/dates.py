@@ -1,7 +1,9 @@
 """Dates as users write them, as seconds since 1970. A date without a zone is in UTC."""
 
+import warnings
 from datetime import date
 
+import numpy as np
 import polars as pl
 
 from priorlab.core.context import DAY
@@ -10,14 +12,10 @@ from priorlab.data.checks import refuse, without_placeholders
 from priorlab.data.lines import LINE
 from priorlab.data.source import Reading
 
-_CLOCK = (
-    r"(?i)^(?<day>.+?)(?:(?:T|,? +)(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?<half>[ap]m)? ?(?:Z|UTC|GMT)? ?(?:(?<sign>[+-])(?<hours>[01]\d):?(?<minutes>[0-5]\d)?)?)?$"
-)
-_ZONE_NAME = r"([+-]\d{4}) \([^)]*\)$"  # as JavaScript adds it
-_YEAR_AFTER_CLOCK = r"^(\w{3} \w{3} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$"  # as `date` and Java write it
-_YEAR_LAST = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4})$"
-_MONTH_NAMES = ("%d %B %Y", "%B %d %Y", "%d-%B-%Y")  # chrono's %B is English, short or long, in any locale
+_JAVASCRIPT_ZONE = r" ?(?:GMT|UTC) ?([+-]\d\d:?\d\d)(?: \([^)]*\))?$"  # whose sign pandas would turn round
+_YEAR_LAST = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4})\b"
+_HAS_YEAR = r"(^|[^\d:.+]|\d\.)\d{4}(\D|$)|^(1[5-9]|20)\d{6}(T|$)"  # pandas would take a missing one from today
+_NO_MONTH = r"^\d{4}[/.-](1[3-9]|[2-9]\d)\b"  # in whose place pandas would take the day
 _EXCEL_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
 _YEAR_1, _YEAR_2500 = -62_135_596_800, 16_725_225_600
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])([0-5]\d)?$"  # or is it an epoch?
@@ -66,57 +64,48 @@ def _stated(distinct: pl.DataFrame, date_format: str | None) -> pl.Series:
 
 
 def _usual(distinct: pl.DataFrame, origin: str, reading: Reading) -> pl.Series:
-    """Epochs in seconds or milliseconds, and the common ways to write a day and a time of day."""
-    cell = pl.col("cell").str.replace(_ZONE_NAME, "${1}").str.replace(_YEAR_AFTER_CLOCK, "${1} ${3} ${2}")
-    parts = distinct.with_columns(cell.str.extract_groups(_CLOCK).struct.unnest())
-    days = _calendar_day(_day_first(parts, origin, reading)).cast(pl.Float64)
-    return parts.select(
-        pl.when(pl.col("cell").str.contains(_COMPACT))
+    """Epochs in seconds or milliseconds, and whatever pandas reads that names its year."""
+    cell, number = pl.col("cell"), pl.col("cell").cast(pl.Float64, strict=False)
+    year_first = "${3}-${2}-${1}" if _day_first(distinct, origin, reading) else "${3}-${1}-${2}"
+    written = cell.str.replace(_JAVASCRIPT_ZONE, " ${1}").str.replace(_YEAR_LAST, year_first)
+    written = written.str.replace(r"^(\d{4})\.0$", "${1}")
+    is_dated = written.str.contains(_HAS_YEAR) & (number.is_null() | written.str.contains(r"^\d{4}(\d{4})?$"))
+    is_dated &= ~written.str.contains(_NO_MONTH)
+    parsed = _parsed(distinct.select(pl.when(is_dated).then(written)).to_series())
+    return distinct.select(
+        pl.when(cell.str.contains(_COMPACT))
         .then(None)
-        .when(pl.col("cell").str.contains(r"^-?\d{9,10}(\.\d+)?$"))
-        .then(_number("cell"))
-        .when(pl.col("cell").str.contains(r"^-?\d{12,13}$"))
-        .then(_number("cell") / 1000)
-        .otherwise(days * DAY + _seconds_into_day())
+        .when(cell.str.contains(r"^-?\d{9,10}(\.\d+)?$"))
+        .then(number)
+        .when(cell.str.contains(r"^-?\d{12,13}$"))
+        .then(number / 1000)
+        .otherwise(parsed)
     ).to_series()
 
 
-def _calendar_day(day_first: bool) -> pl.Expr:
-    """The `day` group of `_CLOCK`, as a date. Formats of digits are first rewritten as year-month-day."""
-    day = (
-        pl.col("day")
-        .str.replace(_YEAR_LAST, "${3}-${2}-${1}" if day_first else "${3}-${1}-${2}")
-        .str.replace(r"^(\d{4})(?:\.0)?$", "${1}-01-01")
-        .str.replace(r"^(\d{4})[-/](\d\d)$", "${1}-${2}-01")
-        .str.replace(r"^((?:1[5-9]|20)\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3}")
-        .str.replace(r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})$", "${1}-${2}-${3}")
-    )
-    worded = day.str.replace(r"(?i)^([a-z]+,|(mon|tue|wed|thu|fri|sat|sun)[a-z]*) ", "").str.replace(",", "")
-    return pl.coalesce(
-        day.str.extract(r"^(\d{4}-\d{1,2}-\d{1,2})$").str.to_date("%Y-%m-%d", strict=False),
-        *(worded.str.extract(r"^(.*\D\d{4})$").str.to_date(form, strict=False) for form in _MONTH_NAMES),
-    )
+def _parsed(cells: pl.Series) -> pl.Series:
+    """Null where pandas cannot read a cell."""
+    seconds = np.full(len(cells), np.nan)
+    waiting = cells.is_not_null().arg_true().to_numpy()
+    for form in ("ISO8601", "mixed"):  # the second reads one cell at a time
+        if not len(waiting):
+            break
+        import pandas as pd  # which takes a third of a second
 
-
-def _seconds_into_day() -> pl.Expr:
-    """The other groups of `_CLOCK`, in UTC; null for an hour past 23."""
-    half = pl.col("half").str.to_lowercase()
-    noon = pl.when(half == "pm").then(12).otherwise(0)
-    hour = pl.when(half.is_null()).then(_number("hour")).otherwise(_number("hour") % 12 + noon)
-    offset = _number("hours") * 3600 + _number("minutes") * 60
-    zone = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
-    return pl.when(_number("hour") < 24).then(hour * 3600 + _number("minute") * 60 + _number("second") - zone)
-
-
-def _number(column: str) -> pl.Expr:
-    return pl.col(column).cast(pl.Float64, strict=False).fill_null(0)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            moments = pd.to_datetime(cells.gather(waiting).to_list(), format=form, utc=True, errors="coerce")
+        microseconds = moments.tz_localize(None).to_numpy().astype("datetime64[us]").astype(np.int64)
+        seconds[waiting] = np.where(moments.isna(), np.nan, microseconds / 1e6)
+        waiting = waiting[moments.isna()]
+    return pl.Series(seconds, nan_to_null=True)
 
 
 def _day_first(parts: pl.DataFrame, origin: str, reading: Reading) -> bool:
     """As the user says, or as a number above 12 somewhere in the column shows."""
     if reading.day_first is not None:
         return reading.day_first
-    first, second = (parts["day"].str.extract(_YEAR_LAST, n).cast(pl.Int32, strict=False) for n in (1, 2))
+    first, second = (parts["cell"].str.extract(_YEAR_LAST, n).cast(pl.Int32, strict=False) for n in (1, 2))
     day_first, month_first = (first > 12).any(), (second > 12).any()
     if day_first and month_first:
         line = parts.filter(first > 12)[LINE][0]

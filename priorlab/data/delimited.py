@@ -8,11 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
-from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.layouts import Layout, plain_name
 from priorlab.data.lines import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_LINE, read_lines, suffix
 from priorlab.data.source import Reading
+from priorlab.data.totals import without_totals
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN = 30  # lines
@@ -37,12 +37,9 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
 def as_frames(rows: Iterable[Row], names: Sequence[str], path: Path) -> Iterator[pl.DataFrame]:
     if len(names) > MAX_COLUMNS:
         raise PriorlabError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns")
-    filled = (row for row in rows if "".join(row[1]).strip())
+    filled = without_totals((row for row in rows if "".join(row[1]).strip()), path)
     while batch := list(islice(filled, BATCH_ROWS)):
         yield _frame(batch, names, path)
-        last_line, last_cells = batch[-1]
-        if plain_name(last_cells[0]) in ("total", "grand_total", "sum"):
-            notice(f"{path.name}, line {last_line} looks like a row of totals, and is read as data; delete it if it is")
 
 
 def _opens_with_data(head: list[str], layout: Layout, path: Path) -> bool:

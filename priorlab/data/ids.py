@@ -5,9 +5,14 @@ from urllib.parse import quote
 import numpy as np
 import polars as pl
 
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError, some
 from priorlab.storage.digest import text_keys
 
 BREAKS_A_LINE = r"[\s\x00\x1c-\x1f]"
+
+
+RANKED_IDS = "the run file's document ids"
 
 
 def ids_from(texts: pl.Series) -> pl.Series:
@@ -22,3 +27,32 @@ def trec_spelling(ids: pl.Series) -> pl.Series:
         return ids
     signs = spaced.str.extract_all(BREAKS_A_LINE).explode().unique().to_list()
     return ids.str.replace_many(signs, [quote(sign) for sign in signs])
+
+
+def respelled_as(ids: pl.Series, known: pl.Series, what: str) -> pl.Series:
+    """Each id as `known` has it, where a spreadsheet dropped the leading zeros of one side."""
+    if not (ids.str.starts_with("0").any() or known.str.starts_with("0").any()):
+        return ids
+    given, spellings = _by_number(ids), _by_number(known)
+    pairs = given.join(spellings, "number", suffix=" known")
+    # A file that has both 7 and 007 has kept its zeros, and means two things.
+    pairs = pairs.filter(pl.col("id").n_unique().over("number") == 1)
+    changed = pairs.filter(~(pl.col("id") == pl.col("id known")).any().over("id"))
+    if not len(changed):
+        return ids
+    ambiguous = pairs.filter(pl.len().over("id") > 1).sort("id", "id known")
+    if len(ambiguous):
+        first = ambiguous.filter(id=ambiguous["id"][0])
+        raise PriorlabError(
+            f"{what} have lost their leading zeros, and '{first['id'][0]}' could be any of "
+            f"{some(first['id known'])}; save the ids as text"
+        )
+    changed = changed.sort("id")
+    example = f"'{changed['id'][0]}' for '{changed['id known'][0]}'"
+    notice(f"{len(changed):,} of {what} differ only by leading zeros ({example}), and are joined")
+    return ids.replace(changed["id"], changed["id known"])
+
+
+def _by_number(ids: pl.Series) -> pl.DataFrame:
+    digits = ids.filter(ids.str.contains(r"^[0-9]+$")).unique()
+    return pl.DataFrame({"id": digits, "number": digits.str.strip_chars_start("0")})

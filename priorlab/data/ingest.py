@@ -14,13 +14,14 @@ from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.collection import TABLES
 from priorlab.data.corpus import FIELD, TEXT, positions_in
 from priorlab.data.dates import parse_dates
-from priorlab.data.events import is_clicked, is_impression
-from priorlab.data.ids import ids_from
+from priorlab.data.events import given_weights, is_clicked, is_impression, weighted_by_action
+from priorlab.data.ids import ids_from, respelled_as
 from priorlab.data.lines import LINE
 from priorlab.data.mismatches import describe_mismatches
 from priorlab.data.periods import period_lengths
 from priorlab.data.qrels import read_qrels
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
+from priorlab.data.queries import UNTIL
 from priorlab.data.source import Source
 from priorlab.data.tables import TableReader, reader
 from priorlab.storage.digest import digest, file_digest, text_keys
@@ -54,6 +55,7 @@ def ingest(find_parts: Callable[[], Parts], source: Source, folder: Path) -> Non
     """What is noticed in finding the parts, and in reading them, is kept with the collection."""
     with collect_notices() as notices:
         tables = _read_parts(find_parts(), source, folder)
+        _join_ids(tables)
     notices += describe_mismatches(**tables)
     tables["links"] = _dated_by_source(tables["links"], tables["documents"])
     for name in TABLES:
@@ -83,11 +85,26 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> dict[str, pl.Data
     return tables
 
 
+def _join_ids(tables: dict[str, pl.DataFrame]) -> None:
+    """Spell every file's ids as the corpus and the queries do."""
+    documents, queries = tables["documents"]["id"], tables["queries"]["id"]
+    for name, column, known, what in (
+        ("qrels", "doc", documents, "the judged documents' ids"),
+        ("qrels", "query", queries, "the judged queries' ids"),
+        ("clicks", "doc", documents, "the logged documents' ids"),
+        ("links", "source", documents, "the links' sources"),
+        ("links", "target", documents, "the links' targets"),
+        ("interactions", "doc", documents, "the interactions' documents"),
+    ):
+        tables[name] = tables[name].with_columns(respelled_as(tables[name][column], known, what))
+
+
 def read_queries(table: TableReader) -> pl.DataFrame:
     frame = table.read()
     require_cells(frame, table.origin, "id")
     require_unique(frame, table.origin, ["id"], "query id '{id}' is already on line {first}")
-    frame = frame.with_columns(time=parse_dates(frame, "time", table.origin, table.reading))
+    time = parse_dates(frame, "time", table.origin, table.reading)
+    frame = frame.with_columns(time=time, **{UNTIL: time + period_lengths(frame["time"], time)})
     return _with_fields(frame, list(QUERY_SCHEMA)).sort("id")
 
 
@@ -160,7 +177,11 @@ def _join_log(log: click_log.ClickLog, queries: pl.DataFrame) -> tuple[pl.DataFr
         # A column named `query` may hold ids after all.
         ids = ids.fill_null(made if texts.str.contains(r"\s").any() else texts)
         counts, logged = counts.with_columns(pl.col("query").replace(texts, ids)), logged.with_columns(id=ids)
+    else:
+        ids = respelled_as(logged["id"], queries["id"], "the logged queries' ids")
+        counts, logged = counts.with_columns(pl.col("query").replace(logged["id"], ids)), logged.with_columns(id=ids)
     joined = queries.join(logged, "id", how="full", coalesce=True, suffix=" logged")
+    joined = joined.with_columns(pl.max_horizontal(UNTIL, f"{UNTIL} logged"))
     joined = joined.with_columns(pl.coalesce(name, f"{name} logged") for name in ("text", "time"))
     return counts.sort(counts.columns), joined.select(queries.columns).sort("id")
 
@@ -173,18 +194,21 @@ def _read_links(table: TableReader) -> pl.DataFrame:
 
 
 def _read_interactions(table: TableReader) -> pl.DataFrame:
-    frame = _without_impressions(table.read(), table.origin)
+    frame = _without_impressions(table.read(), table)
     if not frame["value"].count():  # a log of clicks or views
         frame = frame.with_columns(value=pl.lit("1"))
     require_cells(frame, table.origin, "doc", "value")
     time = parse_dates(frame, "time", table.origin, table.reading)
-    values, periods = numbers(frame, "value", table.origin), period_lengths(frame["time"], time)
-    return frame.select("doc", values, "user", time=time, period=periods).sort(pl.all())
+    values = weighted_by_action(numbers(frame, "value", table.origin), frame, table.reading.actions, table.origin)
+    periods = period_lengths(frame["time"], time)
+    return frame.select("doc", values.alias("value"), "user", time=time, period=periods).sort(pl.all())
 
 
-def _without_impressions(frame: pl.DataFrame, origin: str) -> pl.DataFrame:
+def _without_impressions(frame: pl.DataFrame, table: TableReader) -> pl.DataFrame:
     """A result that was only shown is no interaction; nor is an action on no document, such as a search."""
-    is_idle = is_impression(frame["action"]) | (frame["action"].is_not_null() & frame["doc"].is_null())
+    origin, weights = table.origin, given_weights(frame["action"], table.reading.actions)
+    is_idle = (weights == 0).fill_null(is_impression(frame["action"]))
+    is_idle |= frame["action"].is_not_null() & frame["doc"].is_null()
     if frame["clicked"].count():
         is_idle |= ~is_clicked(frame, origin)
     if is_idle.all():

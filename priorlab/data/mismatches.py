@@ -29,11 +29,7 @@ def describe_mismatches(
         if len(lacking) == len(ids):
             require_overlap(ids, known, f"the {what}", where)
         examples = some(lacking.unique(maintain_order=True))
-        message = f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}"
-        stripped = lacking.str.strip_chars_start("0").implode()  # the side that is hashed, so the smaller one
-        if known.str.strip_chars_start("0").is_in(stripped).any():
-            message += ". Some differ only by leading zeros, which spreadsheets drop"
-        notices.append(message)
+        notices.append(f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}")
 
     def count(number: int, message: str) -> None:
         if number:

@@ -5,6 +5,8 @@ import polars as pl
 
 from priorlab.core.context import DAY
 
+_MONTH = r"^(\d{4}[-/., ]+(\d\d?|\p{L}+\.?)|(\d\d?|\p{L}+)[-/., ]+\d{4})$"
+_QUARTER = r"(?i)^(\d{4}-?Q\d|\dQ-?\d{4})$"
 _FEWEST_DATES = 3  # distinct ones, before all being the first of a month says anything
 _FEWEST_TIMES = 20  # likewise, for all being on the hour
 
@@ -22,7 +24,9 @@ def period_lengths(cells: pl.Series, starts: pl.Series) -> pl.Series:
     length = (
         pl.when(cell.str.contains(r"^\d{4}(\.0)?$") | (months == 12))
         .then(length_of("1y"))
-        .when(cell.str.contains(r"^\d{4}[-/]\d\d$") | (months == 1))
+        .when(cell.str.contains(_QUARTER))
+        .then(length_of("3mo"))
+        .when(cell.str.contains(_MONTH) | (months == 1))
         .then(length_of("1mo"))
         .when(~cell.str.contains(":", literal=True) & (start % DAY == 0))
         .then(DAY)

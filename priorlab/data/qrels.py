@@ -27,7 +27,7 @@ def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
     grades = numbers(frame, "grade", origin)
     refuse(frame, grades.abs() > 1e6, origin, "the grade '{grade}' is past the limit of a million")
     if (grades != grades.round()).any():
-        notice(f"{origin} has fractional grades. Each is its own gain in nDCG; AP, RR, P and R count those from 1")
+        notice(f"{origin} has fractional grades. Each is its gain in nDCG; AP and the like count those from 1, or rel=")
     frame = frame.with_columns(grade=grades, split=pl.col("split").str.to_lowercase())
     frame = frame.unique(["split", "query", "doc", "grade"], keep="first", maintain_order=True)
     complaint = "query '{query}' and document '{doc}' have another grade on line {first}"

@@ -15,7 +15,8 @@ from priorlab.data.corpus import FIELD, positions_in
 from priorlab.data.layouts import plain_name
 from priorlab.storage.digest import digest, text_keys
 
-SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "time": pl.Float64, "user": pl.String})
+UNTIL = "asked until"  # the end of a query's period, or its last search in a log. No user's column has this name.
+SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "time": pl.Float64, "user": pl.String, UNTIL: pl.Float64})
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,10 @@ class Queries:
     def typed(cls, texts: list[str], time: float | None = None, user: str | None = None) -> "Queries":
         ids = [f"{number:09d}" for number in range(len(texts))]
         count = len(texts)
-        return cls(pl.DataFrame({"id": ids, "text": texts, "time": [time] * count, "user": [user] * count}, SCHEMA))
+        times = [time] * count
+        return cls(
+            pl.DataFrame({"id": ids, "text": texts, "time": times, "user": [user] * count, UNTIL: times}, SCHEMA)
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -58,6 +62,11 @@ class Queries:
     @cached_property
     def context(self) -> Context:
         return Context(self.table["time"].fill_null(np.inf).to_numpy(), self.table["user"].fill_null("").to_numpy())
+
+    @cached_property
+    def asked_until(self) -> np.ndarray:
+        """The latest moment at which each may have been asked; +inf without a time."""
+        return self.table[UNTIL].fill_null(np.inf).to_numpy()
 
     @cached_property
     def intents(self) -> np.ndarray:

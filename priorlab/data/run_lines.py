@@ -9,6 +9,7 @@ import polars as pl
 from priorlab.data.corpus import positions_in
 from priorlab.data.source import Source
 from priorlab.data.trec import read_run_file
+from priorlab.storage.arrays import save_array
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import file_digest
 
@@ -48,7 +49,7 @@ class RunLines:
         for name in _IDS:
             getattr(self, name).to_frame().write_ipc(folder / f"{name}.arrow")
         for name in _ARRAYS:
-            np.save(folder / f"{name}.npy", getattr(self, name))
+            save_array(folder / f"{name}.npy", getattr(self, name))
 
 
 def _numbered(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:

@@ -50,6 +50,7 @@ class Reading(Settings):
     decimal_comma: bool | None = None  # for numbers such as 1.234,5
     sheet: str | None = None  # of a workbook that has several
     grades: dict[str, float] = {}  # for grades that are words
+    actions: dict[str, float] = {}  # the weight of each action of a log; negative for one against the document
     chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the longest chunk of a folder's files
     quoted: bool = True  # whether " encloses cells in a table that has a header
 

@@ -31,12 +31,17 @@ class Listing:
     others: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
     loops: list[str] = field(default_factory=list)
+    outside: list[str] = field(default_factory=list)  # links that lead out of the folder
 
     @classmethod
     def of(cls, folder: Path) -> "Listing":
         listing, walked = cls(), set[Path]()
         for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
             home = Path(parent)
+            if _leads_outside(home, folder):
+                listing.outside.append(home.relative_to(folder).as_posix())
+                folders.clear()
+                continue
             if home.resolve() in walked:
                 listing.loops.append(home.relative_to(folder).as_posix())
                 folders.clear()
@@ -47,14 +52,17 @@ class Listing:
                 (name for name in folders if name[0] != "."), key=lambda n: ((home / n).is_symlink(), n)
             )
             for name in sorted(files):
-                listing._add(home / name, (home / name).relative_to(folder).as_posix())
+                listing._add(home / name, folder)
         return listing
 
-    def _add(self, path: Path, name: str) -> None:
+    def _add(self, path: Path, folder: Path) -> None:
+        name = path.relative_to(folder).as_posix()
         if path.name.startswith("."):
             self.hidden.append(name)
         elif path.suffix.lower() not in MARKDOWN + PLAIN:
             self.others.append(name)
+        elif _leads_outside(path, folder):
+            self.outside.append(name)
         elif not path.is_file():
             raise PriorlabError(f"{path} is a broken or looping link, or no regular file; mend or remove it")
         elif path.stat().st_size > MAX_FILE:
@@ -68,13 +76,20 @@ def folder_digest(folder: Path) -> Any:
     return [vars(listing), [file_digest(folder / name) for name in listing.texts]]
 
 
+def _leads_outside(path: Path, folder: Path) -> bool:
+    return path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
 def read_folder(folder: Path, reading: Reading) -> Iterator[pl.DataFrame]:
     listing = Listing.of(folder)
     if not listing.texts:
         found = some(listing.others) if listing.others else "no file"
+        if listing.outside:
+            found = f"links that lead out of it, which are not followed: {some(listing.outside)}"
         raise PriorlabError(f"{folder} has no Markdown or text file ({', '.join(MARKDOWN + PLAIN)}); found {found}")
     _count(listing.others, "files are neither Markdown nor text")
     _count(listing.hidden, "files and folders are hidden")
+    _count(listing.outside, "links lead out of the folder")
     _count(listing.loops, "links lead back to a folder that is read already")
     return from_records(enumerate(_records(folder, listing.texts, reading), 1), str(folder))
 

@@ -15,7 +15,7 @@ from priorlab.core.errors import PriorlabError, some
 from priorlab.data import tables
 from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.formats import TREC_RUN
-from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
+from priorlab.data.ids import BREAKS_A_LINE, respelled_as, trec_spelling
 from priorlab.data.layouts import DISTANCES, RUN, plain_name
 from priorlab.data.lines import LINE
 from priorlab.data.source import Source
@@ -158,6 +158,8 @@ def require_overlap(
 ) -> None:
     ours, theirs = pl.Series(ours, dtype=pl.String), theirs.cast(pl.String)
     if theirs.is_in(ours.implode()).any() or theirs.is_in(trec_spelling(ours).implode()).any():
+        return
+    if respelled_as(theirs.unique(), ours, their_name).is_in(ours.implode()).any():
         return
     examples = " against ".join(some(ids.unique(maintain_order=True)) for ids in (ours, theirs))
     message = f"{our_name} and {their_name} have no id in common: {examples}"

@@ -10,8 +10,8 @@ from priorlab.build.model import Model
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
+from priorlab.evaluate.assumptions import assumptions
 from priorlab.evaluate.counterfactual import Counterfactual
-from priorlab.evaluate.leaked_labels import echo_caveats
 from priorlab.evaluate.repeats import is_repeat
 from priorlab.evaluate.results import Results
 from priorlab.labels.clicks import ClickLabels
@@ -61,9 +61,10 @@ def evaluate_clicks(model: Model, labels: ClickLabels, split: str) -> Results:
         caveats.append(
             f"{is_seen.sum():,} of the {len(queries):,} queries were seen in fitting, which priors can remember."
         )
-    if not model.is_idle:
-        clicked = labels.held_out.filter(labels.held_out["clicked"] > 0).select("query", "doc", grade="clicked")
-        caveats += echo_caveats(collection, queries, clicked.unique(["query", "doc"]))
+    clicked = labels.held_out.filter(labels.held_out["clicked"] > 0).select("query", "doc", grade="clicked")
+    caveats += assumptions([model], collection, queries, clicked.unique(["query", "doc"]), rankings["likelihood"])
+    if labels.examination.is_a_guess:
+        caveats.append("It assumes that rank k is looked at with chance 1/k, which the log cannot confirm.")
     note = (
         f"A counterfactual estimate from {estimate.searches.sum():,.0f} held-out searches, with weights clipped at "
         f"{labels.clip:g}. The gain is over the logged ranking, and its interval is by query. A result that was never "

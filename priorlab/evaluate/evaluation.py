@@ -16,12 +16,12 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.evaluate.leaked_labels import echo_caveats
+from priorlab.evaluate.assumptions import assumptions
 from priorlab.evaluate.repeats import is_repeat, seen_and_new
 from priorlab.evaluate.results import Results
 from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.judgments import Judgments
-from priorlab.metrics.measures import Measure
+from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.significance import paired
 
 Trace = dict[str, Candidates]  # the ranking after each stage
@@ -56,7 +56,7 @@ def evaluate_parts(
     model, first_part = assignments[0]
     queries = collection.queries.with_ids(pl.concat([part.queries.ids for _, part in assignments]))
     judgments = Part(first_part.split, queries).judgments(collection)
-    measures = [Measure.parse(name) for name in settings.metrics]
+    measures, withheld = fit_for([Measure.parse(name) for name in settings.metrics], judgments.grades)
     users = units(queries, settings)
 
     traces, notes = {}, []
@@ -81,9 +81,10 @@ def evaluate_parts(
         apart.append(table)
         if caveat:
             caveats.append(caveat)
-    if not all(own.is_idle for own, _ in assignments):
-        caveats += echo_caveats(collection, queries, qrels)
-    comparison = Comparison(queries.ids.to_list(), values, settings.test, settings.correction, users, caveats=caveats)
+    caveats += assumptions([own for own, _ in assignments], collection, queries, qrels, rankings["likelihood"])
+    comparison = Comparison(
+        queries.ids.to_list(), values, settings.test, settings.correction, users, caveats=caveats, notes=withheld
+    )
 
     title = f"Results on {split}, cross-fitted" if len(assignments) > 1 else f"Results on {split}"
     tables = [comparison.table(title), *apart]

@@ -27,7 +27,7 @@ def weights_table(model: Model, has_labels: bool = True) -> Table:
             )
         if fuse.fitted.verdict:
             notes.append(f"{stage}: {fuse.fitted.verdict}")
-    return Table("Weights", rows, notes)
+    return Table("Weights", rows, notes, private=["what it learned"])
 
 
 def _about(model: Model, fuse: Fuse, name: str) -> str:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from priorlab.core.component import Component
 from priorlab.core.errors import PriorlabError
 from priorlab.runs.composed import as_store, composed_prior
@@ -30,12 +33,39 @@ class Export:
         raise PriorlabError("only an export to opensearch has a query")
 
 
+@dataclass(frozen=True)
+class TableExport(Export):
+    is_for_distances: bool = False
+    pruned: int = 0
+
+    @classmethod
+    def of(cls, store: ScoreStore) -> "TableExport":
+        pruned = int(np.isinf(store.scores).sum())
+        return cls(len(store.ids), len(store.ids), store.as_of, is_for_distances=store.factor < 0, pruned=pruned)
+
+    def instructions(self) -> list[str]:
+        lines = []
+        if self.is_for_distances:
+            lines.append("Add each prior to your ranker's distance or rank, and put the smallest sum first.")
+        if self.pruned:
+            lines.append(f"Leave out the {self.pruned:,} documents that are marked as pruned.")
+        return lines
+
+
+def prior_table(store: ScoreStore) -> pl.DataFrame:
+    table = pl.DataFrame({"id": store.ids, "prior": np.asarray(store.scores)})
+    is_pruned = table["prior"].is_infinite()
+    return table.with_columns(pruned=is_pruned) if is_pruned.any() else table
+
+
 class Exporter(Component):
     """Implement `write_store`, which is given one number a document; or `write_run`, to use all of a run."""
 
     _seam = "exporter"
     default_name = "prior"  # of what the command writes under RUN/export when it is given no --out
     needs_out = True  # false where it can send the prior to a server instead
+    marks_pruned = False  # whether it can; a pruned document's prior is then infinite
+    skip_stages = False  # whether to leave out the stages that it cannot carry, and not refuse them
 
     @property
     def place(self) -> str:
@@ -48,10 +78,10 @@ class Exporter(Component):
 
     def write_run(self, run: Run, out: Path | None) -> Export:
         """`out` is None only if `needs_out` is false."""
-        return self.write_store(as_store(run, *composed_prior(run)), out)
+        return self.write_store(as_store(run, *composed_prior(run)).in_rankers_units(), out)
 
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
-        """`store.ids` and `store.scores` hold the prior, in the likelihood's units."""
+        """`store.ids` and `store.scores` hold the prior, to be added to the ranker's own score or distance."""
         raise PriorlabError(f"an export to {self.spec()['type']} needs a run, not a score store")
 
 

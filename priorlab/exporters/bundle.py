@@ -13,14 +13,15 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.served import Incoming
 from priorlab.posterior.fuse import Fuse
 from priorlab.priors.freshness import AGE_SHIFT, Freshness
 from priorlab.priors.intent import Intent
 from priorlab.runs.composed import refuse_personal, stated_moment
 from priorlab.runs.run import Run
+from priorlab.runs.served import Incoming
 from priorlab.serve.bundle import MANIFEST, id_keys
-from priorlab.storage.atomic import atomic_folder, check_replaceable, sole_writer
+from priorlab.storage.arrays import save_array
+from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.manifest import write_manifest
 
 
@@ -33,6 +34,7 @@ class BundleExporter(Exporter):
     """Stages that need more than ids and scores are refused, unless `skip_stages` leaves them out."""
 
     default_name = "bundle"
+    marks_pruned = True
 
     def __init__(self, skip_stages: bool = False) -> None:
         self.skip_stages = skip_stages
@@ -60,9 +62,9 @@ class BundleExporter(Exporter):
             "ages": contents.ages,
             "intents": contents.intents,
         }
-        with sole_writer(out), atomic_folder(out) as draft:
+        with atomic_folder(out) as draft:
             for name, array in arrays.items():
-                np.save(draft / f"{name}.npy", array)
+                save_array(draft / f"{name}.npy", array)
             write_manifest(draft, "bundle", about)
         return BundleExport(len(corpus), len(corpus), as_of)
 
@@ -74,12 +76,6 @@ class BundleExporter(Exporter):
         for name in pipeline.intent_priors(priors):
             if type(priors[name]) is not Intent or name not in run.weights:
                 raise PriorlabError(f"a bundle cannot carry the prior '{name}', which reads the query in its own way")
-        if left := ", ".join(name for name in pipeline.later if name not in pipeline.additive):
-            if not self.skip_stages:
-                raise PriorlabError(
-                    f"a bundle cannot carry these stages: {left}. To export the priors alone, pass --skip-stages true"
-                )
-            notice(f"these stages are left out: {left}")
 
 
 class _Contents:

@@ -2,21 +2,20 @@
 
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from priorlab.core.console import notice
-from priorlab.core.errors import some
-from priorlab.exporters.base import Export, Exporter, require_suffix
+from priorlab.core.errors import PriorlabError, some
+from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_suffix
 from priorlab.report.table_files import FORMULA
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.score_store import ScoreStore
 
 
 class CsvExporter(Exporter):
-    """An id that a spreadsheet would run as a formula gets a ' before it, unless `verbatim` is set."""
+    """An id that a spreadsheet would run as a formula is refused, unless `verbatim` is set."""
 
     default_name = "prior.csv"
+    marks_pruned = True
 
     def __init__(self, verbatim: bool = False) -> None:
         self.verbatim = verbatim
@@ -30,11 +29,10 @@ class CsvExporter(Exporter):
         ids = store.ids
         is_formula = ids.str.contains(FORMULA) & ids.cast(pl.Float64, strict=False).is_null()
         if is_formula.any() and not self.verbatim:
-            notice(
-                f"{is_formula.sum():,} ids would be formulas in a spreadsheet ({some(ids.filter(is_formula))}), so "
-                "each has a ' before it. To load the file into a database, pass --verbatim true"
+            raise PriorlabError(
+                f"{is_formula.sum():,} ids would run as formulas in a spreadsheet ({some(ids.filter(is_formula))}). "
+                "Export --to parquet; or, if no spreadsheet will open the file, pass --verbatim true"
             )
-            ids = ("'" + ids).zip_with(is_formula, ids)
         with atomic_file(out) as draft, draft.open("wb") as file:
-            pl.DataFrame({"id": ids, "prior": np.asarray(store.scores)}).write_csv(file)
-        return Export(len(ids), len(ids), store.as_of)
+            prior_table(store).write_csv(file)
+        return TableExport.of(store)

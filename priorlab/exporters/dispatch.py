@@ -1,12 +1,16 @@
 """`export`: hand a run's composed prior, or a score store, to an exporter."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from priorlab.core.component import as_spec, build
 from priorlab.core.errors import PriorlabError
 from priorlab.exporters.base import Export, Exporter
+from priorlab.runs.composed import require_whole_corpus
 from priorlab.runs.run import Moment, Run, opened
+from priorlab.runs.served import carried
+from priorlab.storage.atomic import sole_writer
 from priorlab.storage.manifest import has_manifest
 from priorlab.storage.score_store import ScoreStore
 
@@ -18,12 +22,8 @@ def export(
     *,
     as_of: Moment | None = None,
     overwrite: bool = False,
-    url: str | None = None,
-    index: str | None = None,
-    field: str = "prior",
-    text_field: str | None = None,
-    documents: bool = False,
-    since: str | Path | None = None,
+    skip_stages: bool = False,
+    **settings: Any,
 ) -> Export:
     """Write Σ λ·u where it is served.
 
@@ -33,32 +33,29 @@ def export(
         out: The file or folder to write.
         as_of: The moment at which priors stand; by default the data's latest date.
         overwrite: Whether to replace an earlier export at `out`.
-        url: The PostgreSQL database, or with `index` the OpenSearch server, to send it to.
-        index: Whose `_id`s are the corpus's ids.
-        field: The rank feature's name.
-        text_field: The field that queries match.
-        documents: Whether to send text and dates too.
-        since: An earlier export's folder; the bulk file then holds only the changes.
+        skip_stages: Whether to leave out the stages that the target cannot carry, and not refuse them.
+        **settings: The exporter's own, such as `url` and `index`.
     """
-    options = {"url": url, "index": index, "documents": documents, "since": since}
-    if to == "opensearch":
-        options |= {"field": field, "text_field": text_field}
-    exporter = open_exporter(to, {name: value for name, value in options.items() if value})
+    exporter = open_exporter(to, settings)
     path = Path(out) if out else None
-    if path:
-        exporter.check_out(path, overwrite)
-    elif exporter.needs_out:
+    if not path and exporter.needs_out:
         raise PriorlabError("give --out; or, for a server, --url")
-    if isinstance(run, Run) or not has_manifest(Path(run), "store"):
-        return exporter.write_run(opened(run).adjusted(as_of=as_of), path)
-    if as_of:
-        raise PriorlabError("a store's scores are fixed, so --as-of needs a run")
-    return exporter.write_store(ScoreStore.open(run), path)
+    with ExitStack() as stack:
+        if path:
+            stack.enter_context(sole_writer(path))  # first, so that the place is still free when it is written
+            exporter.check_out(path, overwrite)
+        if not isinstance(run, Run) and has_manifest(Path(run), "store"):
+            if as_of:
+                raise PriorlabError("a store's scores are fixed, so --as-of needs a run")
+            return exporter.write_store(ScoreStore.open(run).in_rankers_units(), path)
+        run = opened(run).adjusted(as_of=as_of)
+        require_whole_corpus(run)
+        return exporter.write_run(carried(run, exporter.marks_pruned, skip_stages or exporter.skip_stages), path)
 
 
-def open_exporter(to: str | Exporter | dict[str, Any], options: dict[str, Any]) -> Exporter:
+def open_exporter(to: str | Exporter | dict[str, Any], settings: dict[str, Any]) -> Exporter:
     if not isinstance(to, Exporter):
-        return build(as_spec(to) | options, Exporter)
-    if options:
-        raise PriorlabError(f"give {', '.join(options)} to the exporter itself")
+        return build(as_spec(to) | settings, Exporter)
+    if settings:
+        raise PriorlabError(f"give {', '.join(settings)} to the exporter itself")
     return to

@@ -96,9 +96,9 @@ def _prepare(client: Any, feature: Feature, index: str, with_documents: bool) ->
     for name, mapping in mappings.items():
         _require_whole_source(name, mapping.get("_source", {}))
     matched = client.indices.get_field_mapping(index=index, fields=feature.text_field)
-    if not feature.template and not any(own["mappings"] for own in matched.values()):
-        notice(
-            f"'{index}' has no field '{feature.text_field}', so the query finds nothing; name yours with --text-field"
+    if not feature.template and not with_documents and not any(own["mappings"] for own in matched.values()):
+        raise PriorlabError(
+            f"'{index}' has no field '{feature.text_field}', so the query would find nothing; set --text-field"
         )
     key = f"priorlab_floor_{feature.name}"
     metas = {name: mapping.get("_meta", {}) for name, mapping in mappings.items()}

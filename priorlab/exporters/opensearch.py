@@ -16,10 +16,14 @@ from priorlab.exporters.rank_feature import Feature, write_bulk, write_instructi
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.bm25 import BM25
 from priorlab.likelihoods.opensearch import OpenSearch
+from priorlab.likelihoods.opensearch_client import server_of
+from priorlab.likelihoods.run_file import RunFile
 from priorlab.runs.composed import composed_prior
 from priorlab.runs.run import Run
 from priorlab.storage.atomic import atomic_folder, check_replaceable
+from priorlab.storage.named_places import remember
 
+_REFIT = "To fit it on the engine: priorlab train --from RUN --likelihood opensearch ..."
 _ENGINE_K1 = 1.2  # OpenSearch's default
 
 
@@ -35,9 +39,12 @@ class OpenSearchExporter(Exporter):
     """`url` and `index` send it live. `out` gets a bulk file: of the changes `since` an earlier one, if that is given.
 
     `field` is the rank feature's name, and `text_field` the one that queries match. `documents` sends text and dates.
+    A bulk file only adds the documents that are missing, unless `replace_text` is set. `same_scores` vouches that the
+    engine's query scores as the run's likelihood does.
     """
 
     default_name = "opensearch"
+    marks_pruned = True
 
     def __init__(
         self,
@@ -47,10 +54,15 @@ class OpenSearchExporter(Exporter):
         text_field: str | None = None,
         documents: bool = False,
         since: Path | None = None,
+        replace_text: bool = False,
+        same_scores: bool = False,
     ) -> None:
         if bool(url) != bool(index):
             raise PriorlabError("give --url with --index")
+        if url:
+            remember(server_of(url))
         self.url, self.index = url, index
+        self.replace_text, self.same_scores = replace_text, same_scores
         self.field, self.text_field = field, text_field
         self.documents, self.since = documents, since
         self.needs_out = not url
@@ -64,10 +76,7 @@ class OpenSearchExporter(Exporter):
         with ExitStack() as stack:  # the folder takes its place only once the server has everything too
             if out:
                 folder = stack.enter_context(atomic_folder(out))
-                written, feature = write_bulk(feature, corpus, folder, self.since, self.documents)
-                notice(
-                    "a bulk update erases any field that your mapping leaves out of _source; check it before you send"
-                )
+                written, feature = write_bulk(feature, corpus, folder, self.since, self.documents, self.replace_text)
                 write_instructions(feature, folder, self.documents, as_of=as_of, floor=feature.floor, field=self.field)
             if self.url and self.index:
                 written, feature = send(feature, corpus, self.url, self.index, self.documents)
@@ -78,21 +87,28 @@ class OpenSearchExporter(Exporter):
             template = likelihood.template if likelihood.spec().get("template") and not self.text_field else None
             text_field = self.text_field or likelihood.text_field
             return Feature(self.field, values, 1.0, text_field, likelihood.date_field, template)
+        self._require_the_engines_scores(likelihood)
         boost = _engine_scale(likelihood)
         if isinstance(likelihood, BM25) and self.url and scales_bm25(self.url):
             boost *= _ENGINE_K1 + 1
         return Feature(self.field, values, boost, self.text_field or "text")
 
+    def _require_the_engines_scores(self, likelihood: Likelihood) -> None:
+        if likelihood.lower_is_better:
+            raise PriorlabError(f"λ was fitted to distances or ranks, which no OpenSearch query scores by. {_REFIT}")
+        if not isinstance(likelihood, BM25 | RunFile) and not self.same_scores:
+            raise PriorlabError(
+                f"λ was fitted to {likelihood.spec()['type']}, whose scores are not those of OpenSearch's match query. "
+                f"{_REFIT}. If your own query does give the same scores, pass --same-scores true"
+            )
+
 
 def _engine_scale(likelihood: Likelihood) -> float:
-    advice = "For an exact λ, fit it on the engine: priorlab train --from RUN --likelihood opensearch ..."
+    if isinstance(likelihood, RunFile):
+        return 1 / likelihood.multiplier
     if not isinstance(likelihood, BM25):
-        notice(
-            f"the prior is in the units of {likelihood.spec()['type']}; "
-            f"the query's match clause must score as that does. {advice}"
-        )
         return 1.0
-    notice(f"λ was fitted to priorlab's BM25, whose scores are close to OpenSearch's but not equal. {advice}")
+    notice(f"λ was fitted to priorlab's BM25, whose scores are close to OpenSearch's but not equal. {_REFIT}")
     if likelihood.scale == "terrier":
         return float(np.log(2) / (likelihood.k1 + 1))
     return 1.0

@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-
-from priorlab.exporters.base import Export, Exporter, require_suffix
+from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_suffix
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.score_store import ScoreStore
 
@@ -14,6 +11,7 @@ class ParquetExporter(Exporter):
     """The file's metadata records the scale, and the moment at which the prior stands."""
 
     default_name = "prior.parquet"
+    marks_pruned = True
 
     def check_out(self, out: Path, overwrite: bool) -> None:
         require_suffix(out, "parquet")
@@ -21,8 +19,8 @@ class ParquetExporter(Exporter):
 
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
         assert out
-        table = pl.DataFrame({"id": store.ids, "prior": np.asarray(store.scores)})
+        table = prior_table(store)
         metadata = {"priorlab.version": "1", "priorlab.scale": store.scale, "priorlab.as_of": store.as_of or ""}
         with atomic_file(out) as draft, draft.open("wb") as file:
             table.write_parquet(file, metadata=metadata)
-        return Export(len(table), len(table), store.as_of)
+        return TableExport.of(store)

@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, SettingError, require
 from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.curve_sql import curve_sql
-from priorlab.exporters.served import Incoming
+from priorlab.exporters.postgres_url import connection_string, without_password
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.dense import Dense
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.runs.composed import composed_on_curve
 from priorlab.runs.run import Run
+from priorlab.runs.served import Incoming
 
 Search = Literal["text", "cosine", "l2", "inner"]
 _OPERATORS = {"cosine": "<=>", "l2": "<->", "inner": "<#>"}  # pgvector's distances
@@ -59,9 +59,11 @@ class PostgresExporter(Exporter):
 
     The rest only shapes the printed SQL. `source` is your table, with `id_column` and `column`: a tsvector or a
     vector. `search` is text, or one of pgvector's distances; by default it is told from the run's likelihood.
+    `same_scores` vouches that your search scores as that likelihood does.
     """
 
     needs_out = False
+    marks_pruned = True
 
     def __init__(
         self,
@@ -72,11 +74,13 @@ class PostgresExporter(Exporter):
         column: str | None = None,
         search: Search | None = None,
         depth: PositiveInt | None = None,
+        same_scores: bool = False,
     ) -> None:
         if len(table.rpartition(".")[2].encode()) > _LONGEST_NAME:
             raise SettingError(("table",), f"may be at most {_LONGEST_NAME} bytes long")
         self.psycopg = require("psycopg", "postgres")
-        self.url, self.table, self.source, self.id_column = url, table, source, id_column
+        self.url, self.table, self.source, self.id_column = connection_string(url), table, source, id_column
+        self.same_scores = same_scores
         self.column, self.search, self.depth = column, search, depth
 
     @property
@@ -88,6 +92,7 @@ class PostgresExporter(Exporter):
 
     def write_run(self, run: Run, out: Path | None) -> Export:
         incoming, ids = Incoming.of(run.model.posterior), run.collection.corpus.ids
+        search = self._search(run.model.posterior.likelihood, incoming)
         try:
             with self.psycopg.connect(self.url, connect_timeout=30) as connection:  # one transaction
                 self._claim_table(connection)
@@ -95,8 +100,9 @@ class PostgresExporter(Exporter):
                 neutral = values[np.isfinite(values)].mean()  # so that a document without a row counts as 0
                 self._replace(connection, zip(ids, (values - neutral).tolist(), strict=True), incoming)
         except self.psycopg.Error as error:
-            raise PriorlabError(f"PostgreSQL keeps its earlier prior, since the export failed: {error}") from None
-        return PostgresExport(len(ids), len(ids), as_of, None, *self._search_sql(run, incoming))
+            reason = without_password(str(error), self.url)
+            raise PriorlabError(f"PostgreSQL keeps its earlier prior, since the export failed: {reason}") from None
+        return PostgresExport(len(ids), len(ids), as_of, None, *self._search_sql(run, incoming, search))
 
     def _claim_table(self, connection: Any) -> None:
         table = self._quoted(self.table)
@@ -122,9 +128,21 @@ class PostgresExporter(Exporter):
         )
         connection.execute(f"ANALYZE {table}")
 
-    def _search_sql(self, run: Run, incoming: Incoming) -> tuple[str, str]:
-        likelihood, is_distance = run.model.posterior.likelihood, incoming.factor < 0
-        search = self.search or _search_of(likelihood, is_distance)
+    def _search(self, likelihood: Likelihood, incoming: Incoming) -> Search:
+        """λ means nothing beside scores of another scale."""
+        own = _search_of(likelihood, incoming.factor < 0)
+        search = self.search or own
+        is_exact = isinstance(likelihood, RunFile) or (isinstance(likelihood, Dense) and search == own)
+        if not is_exact and not self.same_scores:
+            raise PriorlabError(
+                f"λ was fitted to {likelihood.spec()['type']}, whose scores are not those of PostgreSQL's {search} "
+                "search. Save your search's results as a table of query_id, doc and score, and fit it again: priorlab "
+                "train --from RUN --likelihood FILE. If your search does give the same scores, pass --same-scores true"
+            )
+        return search
+
+    def _search_sql(self, run: Run, incoming: Incoming, search: Search) -> tuple[str, str]:
+        is_distance = incoming.factor < 0
         depth = self.depth or _depth_of(run)
         column = self._quoted(self.column or ("tsv" if search == "text" else "embedding"))
         names = {"id": self._quoted(self.id_column), "source": self._quoted(self.source)}
@@ -135,11 +153,6 @@ class PostgresExporter(Exporter):
             similarity = f"1 - ({distance})" if search == "cosine" else f"-({distance})"
             hits = _BY_VECTOR.format(score=distance if is_distance else similarity, distance=distance, **names)
             setup = f"SET hnsw.ef_search = {min(max(depth, 40), _WIDEST_SEARCH)}"  # or HNSW gives 40 rows at most
-        if not isinstance(likelihood, RunFile) and (search == "text" or not isinstance(likelihood, Dense)):
-            notice(
-                f"λ was fitted to {likelihood.spec()['type']}, whose scores are not PostgreSQL's. Save your search's "
-                "results as a table of query_id, doc and score, and fit it again: priorlab train --likelihood FILE"
-            )
         function, table = self._quoted(f"{self.table}_score"), self._quoted(self.table)
         return _FUSED.format(function=function, hits=hits, depth=depth, table=table), setup
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.base import Export, Exporter, TableExport
 from priorlab.storage import qualcache
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.score_store import ScoreStore
@@ -20,4 +20,4 @@ class PyTerrierExporter(Exporter):
         assert out
         with atomic_folder(out) as draft:
             qualcache.write_qualcache(store, draft)
-        return Export(len(store.ids), len(store.ids), store.as_of)
+        return TableExport.of(store)

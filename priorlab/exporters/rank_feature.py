@@ -21,6 +21,12 @@ CHUNK = 1000
 OURS = "priorlab_documents"  # in the _meta of an index whose text and dates priorlab may replace
 
 
+# An update erases the fields that an index keeps out of _source, and a bulk file cannot ask about those. So its mapping
+# is one that such an index refuses, and each update has a value that is refused without that mapping.
+_WHOLE_SOURCE = {"enabled": True, "includes": [], "excludes": []}
+_GUARD, _GUARD_VALUE, _GUARD_MAPPING = "priorlab_guard", [0, {}], {"type": "object", "enabled": False}
+
+
 @dataclass(frozen=True)
 class Feature:
     """A rank feature is positive and keeps 9 significant bits, so it holds the prior's height above a floor."""
@@ -100,7 +106,7 @@ class Feature:
 
 
 def write_bulk(
-    feature: Feature, corpus: Corpus, folder: Path, since: Path | None, with_documents: bool
+    feature: Feature, corpus: Corpus, folder: Path, since: Path | None, with_documents: bool, replaces: bool
 ) -> tuple[int, Feature]:
     """The number of updates, and the feature on its floor. `since` an earlier export, only changes are written."""
     if since and read_manifest(since, "export")["field"] != feature.name:
@@ -109,7 +115,8 @@ def write_bulk(
     values = feature.values()
     rows = _changed_rows(since, corpus, values, with_documents) if since else np.arange(len(corpus))
     with (folder / "bulk.ndjson").open("w", encoding="utf-8", newline="\n") as file:
-        for doc, update in feature.updates(corpus, rows, values, with_documents):
+        for doc, update in feature.updates(corpus, rows, values, with_documents, replaces):
+            update["doc"][_GUARD] = _GUARD_VALUE
             file.write(f"{json.dumps({'update': {'_id': doc}})}\n{json.dumps(update)}\n")
     text_keys = corpus.text_keys if with_documents else np.zeros_like(corpus.text_keys)  # 0: no text was exported
     pl.DataFrame({"id": corpus.ids, "value": values, "text_key": text_keys}).write_parquet(folder / "values.parquet")
@@ -126,7 +133,9 @@ def _changed_rows(since: Path, corpus: Corpus, values: np.ndarray, with_document
 
 
 def write_instructions(feature: Feature, folder: Path, with_documents: bool, **about: Any) -> None:
-    for name, body in (("mapping", feature.mapping(with_documents)), ("query", feature.query("YOUR QUERY"))):
+    mapping = feature.mapping(with_documents) | {"_source": _WHOLE_SOURCE}
+    mapping["properties"][_GUARD] = _GUARD_MAPPING
+    for name, body in (("mapping", mapping), ("query", feature.query("YOUR QUERY"))):
         (folder / f"{name}.json").write_text(json.dumps(body, indent=2), encoding="utf-8")
     write_manifest(folder, "export", about)
 

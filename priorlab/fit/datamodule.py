@@ -19,14 +19,14 @@ from priorlab.build.resolve import resolve
 from priorlab.build.splits import Partition, Role
 from priorlab.core.arrays import query_chunks
 from priorlab.core.component import require_known_keywords
-from priorlab.core.console import collect_notices, notice
+from priorlab.core.console import collect_notices
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.fit.examples import Examples
 from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
 from priorlab.fit.module import Features, RankingModule
-from priorlab.fit.score_curves import learn_curve
+from priorlab.fit.score_curves import learn_curve, require_right_way_round
 from priorlab.fit.trainer import how_it_fits
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.prior_set import PriorSet
@@ -48,7 +48,8 @@ class CandidateDataModule(LightningDataModule):
         labels: What the priors are fitted to; by default, the judgments.
         depth: Candidates a query.
         curve: The way from the likelihood's score to log-odds: identity, log, logit, rank, or auto.
-        exclude_self: Whether to drop the document whose id is the query's.
+        exclude_self: Whether to drop the document whose id is the query's; by default, if its text shows it too.
+        keep_later: Whether to keep candidates that are dated after their query.
         exclude_seen: Whether to drop the documents that the query's user has interacted with.
         unjudged: `skip` leaves unjudged candidates out of every loss.
         batch_size: In queries; by default 32, fewer for a small split, and more for a large one.
@@ -68,8 +69,9 @@ class CandidateDataModule(LightningDataModule):
         labels: Any = None,
         depth: int = 1000,
         curve: Literal["auto"] | CurveName = "auto",
-        exclude_self: bool = False,
+        exclude_self: bool | None = None,
         exclude_seen: bool = False,
+        keep_later: bool = False,
         unjudged: Literal["irrelevant", "skip"] = "irrelevant",
         batch_size: int | None = None,
         sample: int | None = None,
@@ -84,7 +86,12 @@ class CandidateDataModule(LightningDataModule):
         require_known_keywords(settings, [*SplitKeywords.__annotations__, *own_keywords])
         if seed is None:
             seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
-        retrieve = {"depth": depth, "exclude_self": exclude_self, "exclude_seen": exclude_seen}
+        retrieve = {
+            "depth": depth,
+            "exclude_self": exclude_self,
+            "exclude_seen": exclude_seen,
+            "keep_later": keep_later,
+        }
         batching = {"unjudged": unjudged, "batch_size": batch_size, "sample": sample}
         batching |= {"pool": pool, "queries_per_epoch": queries_per_epoch}
         named = {"data": data, "likelihood": likelihood, "labels": labels, "seed": seed, **settings}
@@ -134,7 +141,7 @@ class CandidateDataModule(LightningDataModule):
         if module.features is None:
             for name, prior in module.priors.items():
                 if may_learn(prior) and not prior.is_prepared:
-                    notice(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
+                    raise PriorlabError(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
         self.attach(module.priors)
 
     def attach(self, priors: Mapping[str, Prior]) -> PriorSet:
@@ -176,6 +183,8 @@ class CandidateDataModule(LightningDataModule):
         if name is None:
             return ScoreCurve()
         with self._keeping_notices():
+            if self.experiment.pipeline.likelihood.lower_is_better is None and name == "auto":
+                require_right_way_round(self.labelled("train"))
             return learn_curve(self.labelled("train"), name)
 
     def train_dataloader(self) -> Iterable[Any]:

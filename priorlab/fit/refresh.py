@@ -4,22 +4,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+import polars as pl
+
+from priorlab.build.config import Config
 from priorlab.build.config_files import Layer, located
-from priorlab.build.file_paths import find_run_files
+from priorlab.build.file_paths import beside_data, find_run_files
 from priorlab.build.keywords import TrainKeywords
 from priorlab.build.resolve import resolve
-from priorlab.core.console import notice
+from priorlab.build.settings import if_named
+from priorlab.core.component import build
 from priorlab.core.errors import PriorlabError
-from priorlab.data.changes import changes
+from priorlab.data.changes import most_are_gone
 from priorlab.data.collection import Collection
-from priorlab.data.layouts import plain_name
 from priorlab.data.load import open_source
 from priorlab.fit.train import train_with
 from priorlab.inference.consent import trusting_all
 from priorlab.inference.hardware import for_this_machine
+from priorlab.likelihoods.base import Likelihood
+from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
 from priorlab.runs.against_earlier import NEW, NothingHeldOutError
 from priorlab.runs.run import Run, opened
+from priorlab.serve.likeness import corpus_differences, require_alike, score_differences
 from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.manifest import read_manifest
 
@@ -70,7 +76,7 @@ def refresh(
         check_replaceable(Path(out).expanduser(), overwrite, "run.json")
         layers = [_recipe(old, dict(settings)), Layer(dict(settings))]
         with located(layers):
-            _check_data(old, open_source(resolve(layers)), accept_changes)
+            require_alike(_differences(old, resolve(layers)), accept_changes)
         new = train_with(layers, out, overwrite=overwrite)
         try:
             comparison = new.against(old, "test")
@@ -81,33 +87,27 @@ def refresh(
 
 def _recipe(old: Run, settings: dict[str, Any]) -> Layer:
     config = find_run_files(for_this_machine(read_manifest(old.folder, "run")["config"]), old.folder.resolve())
-    config["wandb"]["name"] = None
+    config["wandb"] = if_named(old.config.wandb).model_dump() | {"name": None}
     config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
     if "data" in settings:
         config = {key: value for key, value in config.items() if key not in _FILES}
-    return Layer(config)
+    return Layer(config, is_saved=True)
 
 
-def _check_data(old: Run, newer: Collection, accept_changes: bool) -> None:
-    read = {"id", "text", "date"}
-    for prior in old.priors.values():
-        for value in prior.spec().values():
-            read |= {
-                plain_name(name) for name in (value if isinstance(value, list) else [value]) if isinstance(name, str)
-            }
-    found = changes(Collection.open(old.folder / "collection").corpus, newer.corpus)
-    serious = [change.message for change in found if change.field in read]
-    evidence = {"links": "link_table", "interactions": "interaction_table"}
-    for name, table in evidence.items():
-        if len(getattr(old.collection.evidence, table)) and not len(getattr(newer.evidence, table)):
-            serious.append(f"it has no {name}")
-    if serious and not accept_changes:
-        raise PriorlabError(
-            f"the new data is not like the run's: {'; '.join(serious)}. Nothing was trained. If that is as it should "
-            "be, pass --accept-changes"
-        )
-    for message in dict.fromkeys([*serious, *(change.message for change in found)]):
-        notice(f"the data is not like the baseline's: {message}")
+def _differences(old: Run, config: Config) -> list[str]:
+    newer = open_source(config)
+    saved = Collection.open(old.folder / "collection")
+    priors = [*old.priors.values(), *old.model.data_readers]  # a λ of 0 may not stay so
+    found = corpus_differences(saved.corpus, newer.corpus, priors)
+    if gone := most_are_gone(saved.corpus, newer.corpus):
+        found.append(gone)
+    found += [f"it has no {kind}" for kind in saved.evidence.event_kinds if kind not in newer.evidence.event_kinds]
+    likelihood = build(beside_data(config.likelihood, config), Likelihood)
+    if isinstance(likelihood, RunFile):
+        likelihood.bind(newer.including(likelihood.documents(), quietly=True))
+        queries = newer.queries.with_ids(pl.concat([newer.qrels["query"], newer.clicks["query"]]))
+        found += score_differences(old.model.posterior, likelihood, queries)
+    return found
 
 
 def _judged(old: Run, new: Run, comparison: Comparison, margin: float) -> Refresh:

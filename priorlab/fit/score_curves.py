@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from priorlab.build.labelled import Labelled
-from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import CURVES, CurveName, ScoreCurve
 from priorlab.fit.lists import Lists
 from priorlab.fit.weights import likelihood_losses
@@ -26,11 +26,6 @@ def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreC
         return ScoreCurve.fit(name, scores)
     sample = sample.counted()
     ranking = sample.ranking
-    if better_direction(ranking, sample.targets.gains) == "lower":
-        notice(
-            "the likelihood ranks the labelled queries far better backwards, so a gain may only undo it. "
-            "If its scores are ranks or distances, negate them"
-        )
     identity, *others = [ScoreCurve.fit(own, scores) for own in CURVES]
     losses = {}
     for curve in (identity, *others):
@@ -43,3 +38,12 @@ def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreC
     if gain.p / 2 < _SIGNIFICANCE and gain.mean > _LEAST_GAIN * (blind - losses[best]).mean() > 0:
         return best
     return identity
+
+
+def require_right_way_round(labelled: Labelled) -> None:
+    sample = labelled.sample().counted()
+    if better_direction(sample.ranking, sample.targets.gains) == "lower":
+        raise PriorlabError(
+            "the likelihood ranks the labelled queries far better backwards, so a gain would only undo it. Negate its "
+            "scores if they are ranks or distances; to take them as they are, pass --stages.fuse.curve identity"
+        )

@@ -9,6 +9,7 @@ from priorlab.build.labelled import Labelled
 from priorlab.core.arrays import spread
 from priorlab.core.errors import under_key
 from priorlab.core.score_curve import ScoreCurve
+from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.loaders import OneBatch
 from priorlab.fit.score_curves import learn_curve
 from priorlab.fit.trainer import quiet_trainer
@@ -83,12 +84,12 @@ def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedF
 
 
 def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedFusion:
-    incoming_spread, dev = spread(dev.ranking.scores, dev.ranking.valid), dev.counted()
+    incoming, dev = ScoreProfile.of(dev.ranking), dev.counted()
     columns = stage.columns(dev.ranking, dev.request)
     composer = Composer(list(columns)).with_weights(dict.fromkeys(columns, gamma))
     Dev(dev.ranking, columns, dev.targets.gains, Measure.parse(metric)).warn_of_harm(composer, list(columns))
     verdict = f"Raw fusion, s + {gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
-    return FittedFusion(composer, incoming_spread if len(dev) else 0.0, verdict)
+    return FittedFusion(composer, incoming, verdict)
 
 
 def _mean_fusion(stage: Fuse, folds: list[FittedFusion], dev: Labelled) -> FittedFusion:
@@ -102,4 +103,4 @@ def _mean_fusion(stage: Fuse, folds: list[FittedFusion], dev: Labelled) -> Fitte
     composer.curve = dev.curve
     verdicts = [fold.verdict for fold in folds]
     verdict = verdicts[0] if all(verdicts) else f"Each λ is the mean of the {len(folds)} folds' own."
-    return FittedFusion(composer, spreads[0], verdict)
+    return FittedFusion(composer, ScoreProfile.of(dev.ranking), verdict)

@@ -1,6 +1,7 @@
 """The LightningModule that learns λ, and the likelihood's scale, over frozen priors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from priorlab.build.labelled import Labelled
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
+from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.lists import Lists
 from priorlab.fit.module import Priors, RankingModule
@@ -55,6 +57,7 @@ class WeightModule(RankingModule):
         self.save_hyperparameters({"priors": self.prior_specs(), **settings})
         self.composer = Composer([*self.priors, EARLIER] if carry else list(self.priors))
         self.verdict: str | None = None  # None until it is fitted; then why every λ is 0, if it is
+        self.incoming = ScoreProfile()
         self.seed = 0
         self.notices: list[str] = []
         self._data: CandidateDataModule | None = None
@@ -70,7 +73,7 @@ class WeightModule(RankingModule):
         if self.verdict is None:
             raise PriorlabError("λ is not fitted yet: call trainer.fit(module, data) first")
         composer = Composer.restore(self.composer.state())
-        self._fuse.fitted = FittedFusion(composer, composer.spreads[0], self.verdict)
+        self._fuse.fitted = FittedFusion(composer, self.incoming, self.verdict)
         return self._fuse
 
     def setup(self, stage: str) -> None:
@@ -100,8 +103,7 @@ class WeightModule(RankingModule):
         with collect_notices() as self.notices:
             trial.warn_of_harm(fitted.composer, list(fixed))
         self.composer.set_extra_state(fitted.composer.state())
-        self.verdict = fitted.verdict
-
+        self.verdict, self.incoming = fitted.verdict, ScoreProfile.of(everything.ranking)
         loss = mean_loss(lists, fitted.composer)
         figures = {"train/loss": loss} | {f"lambda/{name}": weight for name, weight in self.weights.items()}
         self.log_dict(figures, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
@@ -136,8 +138,13 @@ class WeightModule(RankingModule):
             return self._fuse.columns(dev.ranking, dev.request)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return super().get_extra_state() | {"verdict": self.verdict, "notices": self.notices}
+        return super().get_extra_state() | {
+            "verdict": self.verdict,
+            "notices": self.notices,
+            "incoming": asdict(self.incoming),
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
         self.verdict, self.notices = state["verdict"], state["notices"]
+        self.incoming = ScoreProfile(**state.get("incoming", {}))

@@ -33,14 +33,14 @@ def learn_weights(
     if len(queries) < _FEWEST_QUERIES:
         if free:
             verdict = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
-        return FittedFusion(solver.composer, lists.spreads[0], verdict)
+        return FittedFusion(solver.composer, verdict=verdict)
 
     penalty = _best_penalty(_Solver(_search_sample(lists, seed), names, fixed, signed)) if free else None
     solver.solve(ListwiseObjective(lists, queries), penalty)
     if free and not any(solver.composer.weights[name] for name in free):
         failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
         verdict = f"{failure} in cross-validation on dev: λ is 0."
-    return FittedFusion(solver.composer, lists.spreads[0], verdict)
+    return FittedFusion(solver.composer, verdict=verdict)
 
 
 def likelihood_losses(lists: Lists) -> np.ndarray:

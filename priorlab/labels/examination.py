@@ -20,6 +20,7 @@ class Examination:
     slopes: np.ndarray
     covariance: np.ndarray  # of the slopes; 0 where the curve was not learned
     origin: str  # in words
+    is_a_guess: bool = False
 
     @classmethod
     def given(cls, probabilities: list[float], depth: int) -> "Examination":
@@ -31,7 +32,7 @@ class Examination:
 
     @classmethod
     def default(cls, depth: int) -> "Examination":
-        return replace(cls.given([1.0], depth), origin="the default, 1/rank")
+        return replace(cls.given([1.0], depth), origin="the default, 1/rank", is_a_guess=True)
 
     @property
     def probabilities(self) -> np.ndarray:

@@ -51,6 +51,9 @@ class Likelihood(Component):
     only_known_queries = ""  # why it cannot answer a new query, if it cannot
     needs_curve = True  # false where its scores are known to be like log-odds, as BM25's and logits are
     is_tied_to_data = False  # whether it means nothing on another collection
+    heeds_time = False  # whether it is known to retrieve only documents from before each query's time
+    caveat = ""  # what a verdict must say of any figure over it
+    lower_is_better: bool | None = None  # None unless the user or the labels have settled it
 
     def bind(self, collection: Collection) -> None:
         """Take the documents to work on. No model runs, and no index is built, here."""
@@ -112,6 +115,7 @@ class Flat(Likelihood):
     """No query: every document scores 0, and the priors alone rank."""
 
     needs_curve = False
+    heeds_time = True
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         found = Candidates.empty(len(queries), min(depth, len(self.corpus)))

@@ -22,6 +22,7 @@ from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.likelihoods.postings import Postings, write_postings
 from priorlab.likelihoods.tokens import PATTERNS, Tokenizer, prepared
+from priorlab.storage.arrays import save_array
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import text_keys
 
@@ -36,6 +37,7 @@ class BM25(Likelihood):
     """
 
     needs_curve = False
+    heeds_time = True
 
     def __init__(
         self,
@@ -119,7 +121,7 @@ class BM25(Likelihood):
 
         write_postings(folder, counts(), saturation)
         keys = text_keys(vocabulary)
-        np.save(folder / "terms.npy", np.stack([np.sort(keys), np.argsort(keys)]))
+        save_array(folder / "terms.npy", np.stack([np.sort(keys), np.argsort(keys)]))
 
     def _weigh(self, queries: Queries) -> sparse.csr_array:
         """[queries, terms]: all of a term's score but its saturation in the document."""

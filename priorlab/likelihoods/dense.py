@@ -24,6 +24,8 @@ EXACT = "Flat"
 class Dense(NeuralLikelihood):
     """`index` is a FAISS factory string, and `search_parameters` its settings, such as `nprobe=16`."""
 
+    heeds_time = True
+
     def __init__(
         self,
         model: str = DEFAULT_ENCODER,

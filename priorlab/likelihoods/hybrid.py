@@ -41,6 +41,7 @@ class Hybrid(Likelihood):
         self.method, self.k, self.depth = method, k, depth
         self.only_known_queries = max(part.only_known_queries for part in self.parts.values())
         self.is_tied_to_data = any(part.is_tied_to_data for part in self.parts.values())
+        self.heeds_time = all(part.heeds_time for part in self.parts.values())
         self.pin(parts=self.parts)
 
     def bind(self, collection: Collection) -> None:

@@ -26,6 +26,7 @@ class Judged(Likelihood):
         "this run's candidates come from judgments; to search, run: priorlab train --from RUN --likelihood bm25"
     )
     is_tied_to_data = True
+    caveat = "The candidates come from the judgments, so these figures do not measure retrieval."
 
     def __init__(self, scorer: Any = "bm25", mined: NonNegativeInt | None = None) -> None:
         self.scorer, self.mined = build(scorer, Likelihood), mined
@@ -45,7 +46,6 @@ class Judged(Likelihood):
 
     def check(self, queries: Queries) -> None:
         self.scorer.check(queries)
-        notice("the candidates come from the judgments, so this run's figures do not measure retrieval")
 
     def documents(self) -> pl.Series:
         return self.scorer.documents()

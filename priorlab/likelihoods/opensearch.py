@@ -1,6 +1,7 @@
 """An OpenSearch index's own scores as the likelihood, so that λ is learned on that engine's scale."""
 
 import time
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.queries import Queries
 from priorlab.data.trec import require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
-from priorlab.likelihoods.opensearch_client import connect, talking_to
+from priorlab.likelihoods.opensearch_client import connect, server_of, talking_to
 from priorlab.likelihoods.query_template import QueryTemplate
 
 _ATTEMPTS = 6
@@ -28,7 +29,7 @@ class OpenSearch(Likelihood):
     Without one, it matches `text_field`.
     """
 
-    is_tied_to_data = True
+    is_tied_to_data = heeds_time = True
     needs_curve = False  # the engine could not apply one
 
     def __init__(
@@ -40,12 +41,16 @@ class OpenSearch(Likelihood):
         template: dict[str, Any] | Path | None = None,
     ) -> None:
         self.url, self.index, self.text_field, self.date_field = url, index, text_field, date_field
-        self.client = connect(url)
+        server_of(url)  # which refuses a secret before it can be saved
         self.template = QueryTemplate.matching(text_field)
         self._needed_fields = [text_field]
         if template is not None:
             self.template, self._needed_fields = QueryTemplate.read(template), []
             self.pin(template=self.template.clause)  # so that the run does not depend on the file
+
+    @cached_property
+    def client(self) -> Any:
+        return connect(self.url)
 
     def check(self, queries: Queries) -> None:
         queries.require_text("OpenSearch")

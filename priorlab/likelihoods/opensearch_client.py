@@ -1,26 +1,37 @@
 """The connection to OpenSearch."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from priorlab.core.errors import PriorlabError, require
+from priorlab.storage.named_places import is_named
+
+
+def server_of(url: str) -> str:
+    """Its scheme, host and port. A URL is saved and shown, so one that may hold a secret is refused, and not quoted."""
+    found = re.fullmatch(r"(https?://[^/?#@\s]+)(/[^?#@\s]*)?", url)
+    if not found:
+        raise PriorlabError(
+            "give OpenSearch's URL as http(s)://HOST:PORT, with no key or password in it, and USER:PASSWORD in "
+            "PRIORLAB_OPENSEARCH_AUTH"
+        )
+    return found[1].lower()
 
 
 def connect(url: str) -> Any:
     """Credentials come from the environment, so that they never reach a saved run or W&B."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or "@" in parts.netloc:
+    server, credentials = server_of(url), os.environ.get("PRIORLAB_OPENSEARCH_AUTH")
+    own = os.environ.get("PRIORLAB_OPENSEARCH_HOST")
+    if credentials and not is_named(server) and not (own and server_of(own) == server):
         raise PriorlabError(
-            "give OpenSearch's URL as http(s)://HOST:PORT, and USER:PASSWORD in PRIORLAB_OPENSEARCH_AUTH"
+            f"this run searches {server}, which you have not named, so your credentials are not sent there. If you "
+            f"trust it, set PRIORLAB_OPENSEARCH_HOST={server}"
         )
     return require("opensearchpy", "opensearch").OpenSearch(
-        url,
-        http_auth=os.environ.get("PRIORLAB_OPENSEARCH_AUTH"),
-        ca_certs=os.environ.get("PRIORLAB_OPENSEARCH_CA"),
-        timeout=120,
+        url, http_auth=credentials, ca_certs=os.environ.get("PRIORLAB_OPENSEARCH_CA"), timeout=120
     )
 
 

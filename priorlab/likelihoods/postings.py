@@ -10,6 +10,7 @@ from scipy import sparse
 from priorlab.core.arrays import in_threads
 from priorlab.core.candidates import Candidates
 from priorlab.likelihoods.base import Boost
+from priorlab.storage.arrays import save_array
 
 _BLOCK = 16_384  # documents whose running scores stay in the CPU's cache
 
@@ -29,7 +30,7 @@ def write_postings(
         spills.append(folder / f"{number}.npz")
         sparse.save_npz(spills[-1], batch, compressed=False)
     starts = np.concatenate([[0], np.cumsum(counts)])
-    np.save(folder / "starts.npy", starts)
+    save_array(folder / "starts.npy", starts)
     rows = _reserved(folder / "rows", "i4", starts[-1])
     weights = _reserved(folder / "weights", "f4", starts[-1])
     ends = starts[:-1].copy()

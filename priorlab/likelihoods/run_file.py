@@ -11,6 +11,7 @@ from priorlab.core.arrays import find, query_chunks, spread
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.data.collection import Collection
+from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.queries import Queries
 from priorlab.data.run_lines import RunLines
 from priorlab.data.source import AbsolutePath, Source
@@ -20,6 +21,8 @@ from priorlab.metrics.direction import better_direction
 from priorlab.metrics.judgments import Judgments
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
+
+_FEWEST_STEPS = 20  # from one line to the next, before their order says anything
 
 
 def cached_run_file(lines: pl.DataFrame, was_negated: bool = False) -> Path:
@@ -52,6 +55,7 @@ class RunFile(Likelihood):
         self.path, self.source = path, Source.parse(spelling or {})
         self.multiplier, self.lower_is_better = multiplier, lower_is_better
         self._is_keyed_by_text = False
+        self._ids = self._spellings = pl.Series(dtype=pl.String)  # of the queries: the collection's, and this file's
 
     @classmethod
     def of(cls, lines: pl.DataFrame, trained_on: Likelihood, was_negated: bool = False) -> "RunFile":
@@ -76,9 +80,12 @@ class RunFile(Likelihood):
 
     def bind(self, collection: Collection) -> None:
         if getattr(self, "corpus", None) is not collection.corpus:
-            self.corpus, self._rows = collection.corpus, collection.corpus.rows_of(self.lines.doc_ids)
+            self.corpus = collection.corpus
+            self._rows = self.corpus.rows_of(respelled_as(self.lines.doc_ids, self.corpus.ids, RANKED_IDS))
         queries, keys = collection.queries.table, self.lines.query_ids.implode()
         self._is_keyed_by_text = queries["text"].is_in(keys).sum() > queries["id"].is_in(keys).sum()
+        self._ids = pl.concat([queries["id"], collection.qrels["query"]]).unique()
+        self._spellings = respelled_as(self._ids, self.lines.query_ids, "the queries' ids")
 
     def check(self, queries: Queries) -> None:
         if not len(queries):
@@ -88,15 +95,23 @@ class RunFile(Likelihood):
             notice(
                 f"{self.path.name} has no line for {missing:,} of {len(queries):,} queries; it gives them no candidate"
             )
-        later = 0
-        for chunk in query_chunks(self._shape(queries)):
-            query, rows, _ = self._pairs(self._keys(queries)[chunk])
-            later += int((self.corpus.visible_from[rows] >= queries.context.times[chunk][query]).sum())
-        if later:
-            notice(f"{self.path.name}: {later:,} candidates are not older than their query; they are kept")
 
     def count_answered(self, queries: Queries) -> int:
         return int(np.count_nonzero(self.lines.spans(self._keys(queries))[1]))
+
+    def listed_order(self) -> int:
+        """1 if each query's lines are listed best first, -1 if worst first, and else 0."""
+        starts = self.lines.starts[:1000]
+        steps = np.diff(self.lines.scores[: starts[-1]] * self._factor)
+        steps = np.delete(steps, starts[1:-1] - 1)  # from one query to the next
+        falls, rises = int((steps < 0).sum()), int((steps > 0).sum())
+        if falls + rises < _FEWEST_STEPS or min(falls, rises) > (falls + rises) / 20:
+            return 0
+        return 1 if falls > rises else -1
+
+    @property
+    def _factor(self) -> float:
+        return -self.multiplier if self.lower_is_better and not self.was_negated else self.multiplier
 
     def orient(self, queries: Queries, judgments: Judgments) -> None:
         if self.was_negated:
@@ -119,8 +134,9 @@ class RunFile(Likelihood):
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         shape = self._shape(queries)
         found = Candidates.empty(len(queries), min(depth, shape[1]))
+        keys = self._keys(queries)
         for chunk in query_chunks(shape):
-            listed = Candidates.from_pairs(chunk.stop - chunk.start, *self._pairs(self._keys(queries)[chunk]))
+            listed = Candidates.from_pairs(chunk.stop - chunk.start, *self._pairs(keys[chunk]))
             best = boost.select(listed, depth) if boost else listed.top(depth)
             found.rows[chunk, : best.depth], found.scores[chunk, : best.depth] = best.rows, best.scores
         return found
@@ -138,15 +154,16 @@ class RunFile(Likelihood):
 
     def _keys(self, queries: Queries) -> pl.Series:
         """What the file calls each query."""
-        return queries.table["text"].fill_null(queries.ids) if self._is_keyed_by_text else queries.ids
+        if self._is_keyed_by_text:
+            return queries.table["text"].fill_null(queries.ids)
+        return queries.ids.replace(self._ids, self._spellings) if len(self._ids) else queries.ids
 
     def _pairs(self, query_ids: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each of these queries' lines, as the query's place, a row and a score."""
         starts, lengths = self.lines.spans(query_ids)
         query = np.repeat(np.arange(len(query_ids)), lengths)
         line = np.arange(len(query)) + (starts + lengths - lengths.cumsum())[query]
-        factor = -self.multiplier if self.lower_is_better and not self.was_negated else self.multiplier
-        return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * factor
+        return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * self._factor
 
     def _shape(self, queries: Queries) -> tuple[int, int]:
         return len(queries), int(self.lines.spans(self._keys(queries))[1].max(initial=0))

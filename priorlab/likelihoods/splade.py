@@ -27,6 +27,8 @@ _ENTRY = np.dtype([("term", "<i4"), ("weight", "<f4")])
 class Splade(NeuralLikelihood):
     """`max_terms` keeps only the heaviest terms of each text."""
 
+    heeds_time = True
+
     def __init__(
         self,
         model: str = DEFAULT_MODEL,

@@ -22,6 +22,7 @@ class Comparison:
     # For a system whose values are means over several seeds: by metric, each seed's own mean.
     by_seed: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)  # shown beside every figure
+    notes: list[str] = field(default_factory=list)  # shown under the table
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -76,7 +77,7 @@ class Comparison:
                 if system != baseline:
                     row |= difference_cells(self.differences[system][metric])
                 rows.append(row)
-        return Table(title, rows, [self._method(), *self.caveats])
+        return Table(title, rows, [self._method(), *self.notes, *self.caveats])
 
     def to_latex(self, title: str = "Results") -> str:
         """A row for each system and a column for each metric, as `mean ± sd` over seeds. It needs booktabs."""

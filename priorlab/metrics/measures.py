@@ -17,7 +17,7 @@ class Measure:
     name: str
     kind: str
     cutoff: int | None
-    level: int  # the lowest grade that is relevant
+    level: float  # the lowest grade that is relevant
 
     @classmethod
     def parse(cls, text: str) -> "Measure":
@@ -31,11 +31,17 @@ class Measure:
         except (ValueError, NameError, AssertionError, TypeError):
             raise problem from None
         allowed = {"cutoff"} if parsed.NAME in ("nDCG", "Judged") else {"cutoff", "rel"}
-        is_valid = all(key in allowed and type(value) is int and value > 0 for key, value in parsed.params.items())
+        kinds = {"cutoff": (int,), "rel": (int, float)}
+        is_valid = all(key in allowed and type(v) in kinds[key] and v > 0 for key, v in parsed.params.items())
         lacks_cutoff = parsed.NAME in ("P", "R") and "cutoff" not in parsed.params
         if parsed.NAME not in _FORMULAS or not is_valid or lacks_cutoff:
             raise problem
         return cls(text, parsed.NAME, parsed.params.get("cutoff"), parsed.params.get("rel", 1))
+
+    def is_blind_to(self, grades: np.ndarray) -> bool:
+        """Whether it would call every document irrelevant, though some are graded above 0."""
+        has_own_level = "rel=" in self.name.replace(" ", "")
+        return self.kind not in ("nDCG", "Judged") and not has_own_level and 0 < grades.max(initial=0) < self.level
 
     def values(self, grades: np.ndarray, best: np.ndarray) -> np.ndarray:
         """Each query's value, from ranked `grades` [..., queries, depth] and `self.best` [queries]."""
@@ -55,6 +61,20 @@ class Measure:
         if self.kind == "P":
             return np.full(count, float(self.cutoff or 1))
         return np.ones(count)
+
+
+def fit_for(measures: list[Measure], grades: np.ndarray) -> tuple[list[Measure], list[str]]:
+    """The measures that can tell rankings apart under these grades, and a sentence on any others."""
+    blind = [measure for measure in measures if measure.is_blind_to(grades)]
+    if not blind:
+        return measures, []
+    highest = float(grades.max())
+    example = f"{blind[0].kind}(rel={highest / 2:.2g})" + (f"@{blind[0].cutoff}" if blind[0].cutoff else "")
+    names = ", ".join(measure.name for measure in blind)
+    reason = f"no grade is above {highest:g}; say from which a document is relevant, as in '{example}'"
+    if len(blind) == len(measures):
+        raise PriorlabError(f"{names} would be 0 for any ranking, since {reason}")
+    return [measure for measure in measures if measure not in blind], [f"{names}: withheld, since {reason}."]
 
 
 def _ranks(grades: np.ndarray) -> np.ndarray:

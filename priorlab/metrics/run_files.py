@@ -10,7 +10,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import positions_in
-from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
+from priorlab.data.ids import BREAKS_A_LINE, respelled_as, trec_spelling
 from priorlab.data.layouts import QRELS
 from priorlab.data.qrels import read_qrels
 from priorlab.data.source import Source
@@ -38,7 +38,10 @@ def evaluate_lines(
     if judged["doc"].str.contains(BREAKS_A_LINE).any():
         judged, lines = (frame.with_columns(trec_spelling(frame["doc"])) for frame in (judged, lines))
     query_ids = judged["query"].unique().sort()
-    judged = judged.with_columns(query=positions_in(query_ids, judged["query"]))
+    judged = judged.with_columns(
+        respelled_as(judged["doc"], lines["doc"], "the judged documents' ids"),
+        query=positions_in(query_ids, judged["query"]),
+    )
     values = _evaluate(_numbered(lines, query_ids, name), judged, len(query_ids), measures)
     if not any(scores.any() for scores in values.values()):
         notice(f"{name} scores 0 throughout; check that it and the judgments use the same document ids")
@@ -50,7 +53,7 @@ def _numbered(lines: pl.DataFrame, query_ids: pl.Series, name: str) -> pl.DataFr
     present = lines["query"].unique()
     advice = "If one file names them by their text, give --queries FILE"
     require_overlap(query_ids, present, "the judged queries", f"the queries of {name}", advice)
-    positions = positions_in(query_ids, present)
+    positions = positions_in(query_ids, respelled_as(present.cast(pl.String), query_ids, f"the queries of {name}"))
     if unjudged := int((positions < 0).sum()):
         notice(f"{name}: {unjudged:,} queries have no judgments and are ignored")
     if missing := len(query_ids) - int((positions >= 0).sum()):

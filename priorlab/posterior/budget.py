@@ -15,6 +15,7 @@ from priorlab.metrics.judgments import Judgments
 from priorlab.posterior.calibrate import Deciding, probabilities
 from priorlab.posterior.diversify import NOVELTY
 from priorlab.posterior.stage import Request, Stage
+from priorlab.priors.prior_set import PriorSet
 
 TOKENS = "tokens"
 WORDS = "words"
@@ -52,6 +53,9 @@ class Budget(Deciding):
 
     def without_priors(self) -> Stage:
         return self.copy_with(floors=None)
+
+    def priors_read(self, priors: PriorSet) -> list[str]:
+        return list(self.floors)
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         sizes, admitted = self._sizes(before, request), self._admitted(before, request)

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from scipy.special import expit, log_softmax
 
 from priorlab.core.arrays import centred, spread
@@ -38,7 +38,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Relevance:
-    level: int  # the lowest relevant grade
+    level: float  # the lowest relevant grade
 
 
 class Reliability(Table):
@@ -59,7 +59,7 @@ class Calibrate(Stage):
         self,
         method: Literal["platt", "isotonic"] = "platt",
         depth: PositiveInt = 100,
-        level: PositiveInt = 1,
+        level: PositiveFloat = 1,
         unjudged: Literal["irrelevant", "skip"] = "irrelevant",
     ) -> None:
         self.method, self.depth, self.level, self.unjudged = method, depth, level, unjudged
@@ -95,7 +95,7 @@ class Calibrate(Stage):
         if not counted[:, :10].any():
             return []
         policy = "count as not relevant" if self.unjudged == "irrelevant" else "are left out"
-        note = f"Relevant means grade {self.level} or more. Unjudged documents {policy}."
+        note = f"Relevant means grade {self.level:g} or more. Unjudged documents {policy}."
         tops = {
             k: (probability[:, :k][counted[:, :k]], relevant[:, :k][counted[:, :k]])
             for k in sorted({min(10, after.depth), after.depth})

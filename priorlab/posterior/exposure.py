@@ -15,6 +15,7 @@ from priorlab.data.collection import Collection
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.stage import Additive, Request
+from priorlab.priors.base import Prior
 from priorlab.priors.group import Group
 from priorlab.priors.prior_set import PriorSet
 
@@ -112,6 +113,14 @@ class Exposure(Additive):
 
     def without_priors(self) -> None:
         return None
+
+    def own_priors(self) -> list[Prior]:
+        return [self.group]
+
+    @property
+    def can_be_exported(self) -> bool:
+        """A group that changes with time would be frozen, and drift from its share."""
+        return not self.group.uses_time
 
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         measure = Measure.parse(f"nDCG@{self.k}")

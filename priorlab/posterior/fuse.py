@@ -2,16 +2,18 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
 from priorlab.core.score_curve import CurveName, ScoreCurve
+from priorlab.core.score_profile import ScoreProfile
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.rerank import EARLIER, Rerank
 from priorlab.posterior.stage import Additive, Request, Stage, added
@@ -21,7 +23,7 @@ from priorlab.priors.prior_set import PriorSet
 @dataclass(frozen=True)
 class FittedFusion:
     composer: Composer
-    incoming_spread: float  # of dev's scores, by which another ranker's can be told; 0 if unknown
+    incoming: ScoreProfile = field(default_factory=ScoreProfile)  # of the scores that λ was fitted to
     verdict: str = ""  # what the weights table says of these λ, such as why they are all 0
 
 
@@ -116,14 +118,21 @@ class Fuse(Additive):
 
     def fitted_as_json(self) -> dict[str, Any]:
         fitted = self.fitted
-        return fitted.composer.state() | {"verdict": fitted.verdict, "incoming_spread": fitted.incoming_spread}
+        return fitted.composer.state() | {"verdict": fitted.verdict, "incoming": asdict(fitted.incoming)}
 
     def restore_fitted(self, saved: dict[str, Any]) -> None:
-        self.fitted = FittedFusion(Composer.restore(saved), saved["incoming_spread"], saved["verdict"])
+        incoming = TypeAdapter(ScoreProfile).validate_python(saved["incoming"])
+        self.fitted = FittedFusion(Composer.restore(saved), incoming, saved["verdict"])
 
     def active(self) -> list[str]:
         """A prior whose λ is 0 is never run."""
         return [name for name, weight in self.composer.weights.items() if weight and name != EARLIER]
+
+    def priors_read(self, priors: PriorSet) -> list[str]:
+        return self.active()
+
+    def learns_from_labels(self, priors: PriorSet) -> bool:
+        return self.gamma is None and any(name not in self.fixed for name in self.names(priors))
 
 
 def on_curve(ranking: Candidates, curve: ScoreCurve) -> Candidates:

@@ -65,3 +65,6 @@ class Prune(Stage):
 
     def without_priors(self) -> None:
         return None
+
+    def priors_read(self, priors: PriorSet) -> list[str]:
+        return [self.name(priors)]

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from priorlab.core.candidates import Candidates
-from priorlab.core.component import Component
+from priorlab.core.component import Component, built_in_name
 from priorlab.core.context import Context
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.metrics.judgments import Judgments
+from priorlab.priors.base import Prior
 from priorlab.priors.prior_set import PriorSet
 
 LIKELIHOOD = "likelihood"  # the name of the first term of a score
@@ -74,6 +75,17 @@ class Stage(Component):
         """Its counterpart, not yet fitted, in the pipeline that the posterior is compared with."""
         return self.copy_with()
 
+    def priors_read(self, priors: PriorSet) -> list[str]:
+        """The names of those that it may read."""
+        return [] if built_in_name(self) else priors.names
+
+    def own_priors(self) -> list[Prior]:
+        """Any that it holds itself."""
+        return []
+
+    def learns_from_labels(self, priors: PriorSet) -> bool:
+        return self.needs_dev
+
     def report(self, before: Candidates, after: Candidates, request: Request, judgments: Judgments) -> list[Table]:
         """Tables for `evaluate` to show, on what this stage did to a split."""
         return []
@@ -99,6 +111,10 @@ class Additive(Stage):
     def terms(self, rows: np.ndarray, context: Context, priors: PriorSet) -> dict[str, np.ndarray]:
         """By name, for [queries, depth] rows, in the units of the incoming score."""
         raise NotImplementedError
+
+    @property
+    def can_be_exported(self) -> bool:
+        return True
 
     def depends_on(self, priors: PriorSet) -> tuple[bool, bool]:
         """Whether its terms change with the time, and with the user."""

@@ -15,6 +15,7 @@ from priorlab.core.context import Context, snapshot_times
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
 from priorlab.priors.base import Prior, weighted_sum
+from priorlab.storage.arrays import save_array
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest
 
@@ -34,6 +35,7 @@ class Affinity(Prior):
     interactions. A user without one gets 0, which leaves the other priors.
     """
 
+    inputs = ("interactions",)
     uses_time = uses_user = True
 
     def __init__(self, ranks: tuple[PositiveInt, ...] = (4, 16, 64), snapshot_days: PositiveFloat = 90) -> None:
@@ -108,8 +110,8 @@ class Affinity(Prior):
             vectors[1:, : len(strengths)] = directions.T * (strengths > 1e-8) * np.sqrt(len(rows))
             slots = np.zeros(len(self.corpus), np.int32)
             slots[rows] = np.arange(1, len(vectors))
-            np.save(folder / "vectors.npy", vectors)
-            np.save(folder / "slots.npy", slots)
+            save_array(folder / "vectors.npy", vectors)
+            save_array(folder / "slots.npy", slots)
 
         folder = cached_folder("affinity", [self._key, count, max(self.ranks)], write)
         return _Factors(*(np.asarray(np.load(folder / name, mmap_mode="r")) for name in ("vectors.npy", "slots.npy")))

@@ -1,5 +1,6 @@
 """What a prior is: a belief about a document that never sees the query."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,8 @@ class Prior(nn.Module, Component):
     trained_on = TrainedOn()
     learning_rate = 0.05
     scale = "log-odds"  # what its numbers are, as a score store records it
+    # What it reads of the data: id, text, date, links, interactions, and fields by name. None is anything.
+    inputs: Collection[str] | None = None
 
     def bind(self, evidence: Evidence) -> None:
         """Take the corpus, links and interactions that rows will refer to. They may change after training."""
@@ -53,6 +56,9 @@ class Prior(nn.Module, Component):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         """Once, before training: size tables, make layers, choose knots. Each training document comes once."""
+
+    def check_requests(self, context: Context) -> None:
+        """Raise now if it could not rank for these requests without seeing their future."""
 
     def assume(self) -> str:
         """With no labels to learn from, take the usual shape and say what it is; "" if there is none."""
@@ -88,6 +94,9 @@ class Prior(nn.Module, Component):
     def audit_tables(self) -> list[Table]:
         """What `audit` shows of this prior in particular."""
         return []
+
+    def reads(self, name: str) -> bool:
+        return self.inputs is None or name in self.inputs
 
     @property
     def is_trainable(self) -> bool:

@@ -11,7 +11,6 @@ import polars as pl
 import torch
 
 from priorlab.core.component import built_in_name
-from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
@@ -69,19 +68,28 @@ def check_trained(prior: Prior, collection: Collection) -> None:
 
 
 def check_own_priors(priors: Mapping[str, Prior], collection: Collection) -> None:
-    """Mark the run with a notice for each of the user's own priors that breaks a rule."""
+    """No figure of a run can be trusted if one of the user's own priors breaks a rule."""
     for name, prior in priors.items():
         if built_in_name(prior):
             continue
         try:
             check_trained(prior, collection)
         except PriorlabError as error:
-            notice(f"do not trust this run's figures, since the prior '{name}' breaks a rule. {error}")
+            raise PriorlabError(f"the prior '{name}' breaks a rule, so no run is saved. {error}") from None
 
 
 def _probe(collection: Collection) -> tuple[np.ndarray, Context]:
-    """Some documents, in the context of a middle query."""
-    count, asked = len(collection.corpus), collection.queries.context
-    rows = np.arange(0, count, max(1, count // 64))
-    context = asked[len(asked) // 2 :] if len(asked) else Context.single()
+    """Some documents, in the context of a middle query. Those with later events would show a look at the future."""
+    evidence, asked = collection.evidence, collection.queries.context
+    context = Context.single()
+    if len(asked):
+        timed = max(1, int(np.isfinite(asked.times).sum()))
+        context = asked[np.argsort(asked.times, kind="stable")[timed // 2 :][:1]]
+    is_later = pl.col("time") >= context.times[0]
+    touched = pl.concat([evidence.links.filter(is_later)["target"], evidence.interactions.filter(is_later)["doc"]])
+    rows = np.union1d(_some_of(np.arange(len(collection.corpus))), _some_of(np.unique(touched.to_numpy())))
     return rows, context.repeated(len(rows))
+
+
+def _some_of(rows: np.ndarray) -> np.ndarray:
+    return rows[:: max(1, len(rows) // 64)]

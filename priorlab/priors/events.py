@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from priorlab.core.context import DAY
+from priorlab.storage.arrays import save_array
 from priorlab.storage.cache import cached_folder
 
 _UNDATED = np.finfo(float).max
@@ -43,7 +44,7 @@ def cached_array(kind: str, key: Any, compute: Callable[[], np.ndarray]) -> np.n
     """A snapshot's result, mapped from disk: a long history has too many to hold."""
 
     def write(folder: Path) -> None:
-        np.save(folder / "array.npy", compute())
+        save_array(folder / "array.npy", compute())
 
     return np.load(cached_folder(kind, key, write) / "array.npy", mmap_mode="r")
 

@@ -27,6 +27,7 @@ class Field(Prior):
     ) -> None:
         super().__init__()
         self.column, self.kind = plain_name(column), kind
+        self.inputs = (self.column,)
         self.head: Curve | Categories | None = None
         if kind == "number":
             self.head = Curve(segments)

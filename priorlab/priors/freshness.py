@@ -16,6 +16,7 @@ AGE_SHIFT = 3600.0  # seconds added to an age before its log is taken
 class Freshness(Prior):
     """Piecewise linear in log age, so it may fall, rise or do both."""
 
+    inputs = ("date",)
     uses_time = True
     typical_ages: Tensor
 

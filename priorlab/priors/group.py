@@ -7,6 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from priorlab.core.context import DAY, Context
 from priorlab.core.errors import SettingError, some
 from priorlab.data.collection import Evidence
+from priorlab.data.layouts import plain_name
 from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import Events
 
@@ -34,6 +35,11 @@ class Group(Prior):
         self.days = younger_than_days
         self.popular_from = popular_from
         self.uses_time = bool(younger_than_days or popular_from)
+        self.inputs = [plain_name(column)] if column else []
+        if younger_than_days:
+            self.inputs.append("date")
+        if popular_from:
+            self.inputs += ["links", "interactions"]
 
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)

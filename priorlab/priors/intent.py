@@ -41,6 +41,7 @@ class Intent(Prior):
     inner sum. `stopwords` are dropped: a list, `english`, or null for none.
     """
 
+    inputs = ("id",)
     uses_intent = reads_labels = True
     asked: Tensor  # the training intents as UTF-8, one a line
     label_intents: Tensor

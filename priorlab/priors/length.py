@@ -12,6 +12,8 @@ from priorlab.priors.parts import Curve
 class Length(Prior):
     """Piecewise linear in the log of the number of words."""
 
+    inputs = ("text",)
+
     def __init__(self, segments: PositiveInt = 6) -> None:
         super().__init__()
         self.curve = Curve(segments)

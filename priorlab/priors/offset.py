@@ -12,6 +12,8 @@ from priorlab.priors.parts import Offsets
 class Offset(Prior):
     """`deviation` is how far, in log-odds, a document is expected to lie from 0."""
 
+    inputs = ("id",)
+
     def __init__(self, deviation: PositiveFloat = 1.0) -> None:
         super().__init__()
         self.offsets = Offsets(deviation)

@@ -25,6 +25,7 @@ class Redundancy(Prior):
     word pairs have a Jaccard similarity of `threshold` or more, and the copies of those.
     """
 
+    inputs = ("text", "date")
     scale = "unknown"
 
     def __init__(self, threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.6) -> None:

@@ -26,6 +26,7 @@ class Retrievability(Prior):
     is by default a dense likelihood's, with its other settings.
     """
 
+    inputs = ("text",)
     scale = "similarity"
     vectors: Tensor  # of the pseudo-queries
     sources: Tensor  # the key of the document that each came from

@@ -4,21 +4,26 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import polars as pl
 import torch
 from torch import Tensor
 
 from priorlab.core.arrays import find
 from priorlab.core.console import notice
-from priorlab.core.context import Context
-from priorlab.core.errors import PriorlabError, some
+from priorlab.core.context import Context, iso
+from priorlab.core.errors import PriorlabError, SettingError, some
 from priorlab.core.outliers import tamed
 from priorlab.data import tables
 from priorlab.data.checks import numbers, require_cells, require_unique
+from priorlab.data.collection import Evidence
 from priorlab.data.dates import parse_moment
+from priorlab.data.ids import respelled_as
 from priorlab.data.layouts import SCORES
+from priorlab.data.lines import suffix
 from priorlab.data.source import AbsolutePath, Source
 from priorlab.data.trec import require_overlap
 from priorlab.priors.base import Prior
+from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage import qualcache
 from priorlab.storage.digest import text_keys
 from priorlab.storage.score_store import ScoreStore
@@ -34,15 +39,21 @@ def read_scores(path: Path, source: Source | None = None) -> ScoreStore:
     require_cells(frame, reader.origin, "doc", "score")
     require_unique(frame, reader.origin, ["doc"], "document id '{doc}' is already on line {first}")
     scores = numbers(frame, "score", reader.origin).to_numpy()
-    return ScoreStore(frame["doc"], scores, np.zeros(len(frame), np.int64), {"imported": path.name}, "unknown")
+    model = {"imported": path.name}
+    if suffix(path) == ".parquet":  # priorlab's own export says when its scores stand
+        model["as_of"] = pl.read_parquet_metadata(path).get("priorlab.as_of", "")
+    return ScoreStore(frame["doc"], scores, np.zeros(len(frame), np.int64), model, "unknown")
 
 
 class Stored(Prior):
     """The scores are copied in, so a saved run does not need `path`. `missing` is for documents without one.
 
+    `as_of` is the moment at which the scores stand, by default the store's own: no earlier query may use them.
+    `trained_elsewhere` vouches for a store that does not record which queries trained it.
     `spelling` holds the `columns` and `reading` of a table; a config fills in its own.
     """
 
+    inputs = ("id",)
     keys: Tensor
     values: Tensor
 
@@ -51,31 +62,57 @@ class Stored(Prior):
         path: AbsolutePath,
         missing: Literal["mean", "lowest", "error"] | float = "mean",
         spelling: dict | None = None,
+        as_of: str | None = None,
+        trained_elsewhere: bool = False,
     ) -> None:
         super().__init__()
         self.path, self.policy, self.source = path, missing, Source.parse(spelling or {})
+        self.as_of, self.trained_elsewhere = as_of, trained_elsewhere
         self.scale = "unknown"
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("values", torch.zeros(0, dtype=torch.float64))
 
-    def prepare(self, rows: np.ndarray, context: Context) -> None:
-        store = read_scores(self.path, self.source)
-        require_overlap(self.corpus.ids, store.ids, "the corpus", str(self.path))
-        if (as_of := store.as_of) and (context.times < parse_moment(as_of)).any():
-            notice(
-                f"{self.path.name} stands at {as_of}, after some queries: it may hold their labels, "
-                "and inflate the gain"
+    def bind(self, evidence: Evidence) -> None:
+        super().bind(evidence)
+        if self.is_prepared:
+            return
+        self._store = store = read_scores(self.path, self.source)
+        if store.trained_on is None and not self.trained_elsewhere:
+            raise SettingError(
+                (),
+                f"{self.path} holds offsets, and does not record which queries trained them. Write it again with "
+                "`priorlab score`; or, if none of these queries did, set its trained_elsewhere to true",
             )
-        keys = text_keys(store.ids)
-        by_key = np.argsort(keys)
-        values, wild = tamed(store.scores[by_key].astype(float))
+        self.trained_on = TrainedOn(**store.trained_on or {})
+        self.as_of = self.as_of or store.as_of or None
+        self.pin(as_of=self.as_of)
+
+    def check_requests(self, context: Context) -> None:
+        if self.as_of and (earlier := int((context.times < parse_moment(self.as_of)).sum())):
+            raise SettingError(
+                (),
+                f"{self.path.name} stands at {self.as_of}, after {earlier:,} of the queries, so it may hold their "
+                f"labels. Write it again with `priorlab score --as-of {iso(context.times.min())}`; or, if it was as "
+                "true then, set its as_of to that",
+            )
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        store = vars(self).pop("_store", None) or read_scores(self.path, self.source)
+        ids = respelled_as(store.ids, self.corpus.ids, f"the ids of {self.path.name}")
+        require_overlap(self.corpus.ids, ids, "the corpus", str(self.path))
+        values, wild = tamed(store.scores.astype(float))
         if wild:
             notice(f"{self.path.name}: {wild:,} scores lie far beyond all the others, and count as the nearest")
-        self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(values)
-        place = find(keys[by_key], self.corpus.keys)
-        then = store.text_keys[by_key][place]
-        if stale := int(((place >= 0) & (then != 0) & (then != self.corpus.text_keys) & (self.corpus.words > 0)).sum()):
-            notice(f"{self.path.name}: the text of {stale:,} documents has changed; `priorlab score` updates them")
+        rows = self.corpus.rows_of(ids)
+        has_both_texts = (rows >= 0) & (store.text_keys != 0) & (self.corpus.words[rows] > 0)
+        is_stale = has_both_texts & (store.text_keys != self.corpus.text_keys[rows])
+        if is_stale.sum() == np.count_nonzero(rows >= 0):
+            raise PriorlabError(f"{self.path} holds the scores of other texts; `priorlab score` updates them")
+        if is_stale.any():
+            notice(f"{self.path.name}: the text of {is_stale.sum():,} documents has changed, so they have no score")
+        keys, values = text_keys(ids)[~is_stale], values[~is_stale]
+        by_key = np.argsort(keys)
+        self.keys, self.values = torch.tensor(keys[by_key]), torch.tensor(values[by_key])
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         place, values = self._places(rows), self.values.cpu().numpy()

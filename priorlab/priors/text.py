@@ -13,6 +13,7 @@ from priorlab.storage.cache import memoised
 class TextPrior(Prior):
     """Implement `score_texts`. Its scores are cached by text, and `priorlab score` can resume and use Ray."""
 
+    inputs = ("text",)
     is_costly = True  # whether its scores are worth caching by text
 
     def score_texts(self, texts: list[str]) -> np.ndarray:

@@ -35,6 +35,7 @@ class Trust(Prior):
         self.signals += ["number of interactions", "PageRank", "any in-link"]
         self.weights = nn.Parameter(torch.zeros(len(self.signals)))
         self.categories = [Categories(plain_name(field), deviation) for field in reputation]
+        self.inputs = ("links", "interactions", *map(plain_name, reputation))
         self.reputations = nn.ModuleList(self.categories)
 
     def bind(self, evidence: Evidence) -> None:

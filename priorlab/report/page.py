@@ -18,6 +18,7 @@ from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files
 from priorlab.storage.manifest import has_manifest, read_manifest
+from priorlab.storage.ownership import written_files
 
 _ANALYSES = {"Ablations": "ablate", "Audits": "audit"}
 
@@ -44,6 +45,9 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
             sections[title] = Findings.read(folder)
         elif job == "audit" or run.model.partition.dev.split:
             lacking.append(job)
+    earlier = _earlier_files(run.folder, split.lower())
+    # A format that an earlier report had is drawn again, so that no two files of one chart differ.
+    plots = sorted({*plots, *(file.suffix[1:] for file in earlier if file.parts[0] == "plots")})
     images: dict[str, str] = {}
     files: dict[Path, bytes] = {}
     for findings in sections.values():
@@ -73,7 +77,14 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         version=version("priorlab"),
     )
     write_own_files(run.folder, files | {Path("report.html"): page.encode()})
+    for stale in earlier - files.keys():
+        (run.folder / stale).unlink()
     return run.folder / "report.html"
+
+
+def _earlier_files(run: Path, split: str) -> set[Path]:
+    homes = (Path("tables", split), Path("plots", split))
+    return {file for file in written_files(run) if file.parent in homes and (run / file).is_file()}
 
 
 def _add_files(files: dict[Path, bytes], findings: Findings, split: str, formats: Sequence[str]) -> dict[str, str]:

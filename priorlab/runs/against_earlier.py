@@ -1,6 +1,6 @@
 """One run against an earlier one, on the newer run's data and on queries that fitted neither."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +13,6 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.component import build
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.changes import changes
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.evaluate.clicks import compare_by_clicks
@@ -23,7 +22,8 @@ from priorlab.evaluate.repeats import is_repeat
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
-from priorlab.metrics.measures import Measure
+from priorlab.metrics.measures import Measure, fit_for
+from priorlab.serve.likeness import corpus_differences
 
 if TYPE_CHECKING:
     from priorlab.runs.run import Run
@@ -49,13 +49,19 @@ class _Side:
 
 def against(new: "Run", old: "Run", split: str, settings: Evaluation) -> Comparison:
     """By the split's judgments, or without any by the held-out clicks."""
-    for change in changes(old.collection.corpus, new.collection.corpus):
-        notice(f"the data is not like the baseline's: {change.message}")
+    differences = corpus_differences(old.collection.corpus, new.collection.corpus, old.model.data_readers)
+    comparison = _compared(new, old, split, settings)
+    misled = [f"The baseline is misled by the new data: {message}." for message in differences]
+    return replace(comparison, caveats=[*comparison.caveats, *misled])
+
+
+def _compared(new: "Run", old: "Run", split: str, settings: Evaluation) -> Comparison:
     if new.click_labels and split.lower() == "test" and not new.model.partition.test.split:
         return _by_clicks(new, old)
     assignments = new.assignments(split)
     rival = _rival(new, old, new.collection.queries.with_ids(pl.concat([p.queries.ids for _, p in assignments])))
-    measures = [Measure.parse(name) for name in settings.metrics]
+    asked = [Measure.parse(name) for name in settings.metrics]
+    measures, withheld = fit_for(asked, new.collection.qrels["grade"].to_numpy())
     tables, count = [], 0
     for model, part in assignments:
         count += len(part.queries)
@@ -72,7 +78,9 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation) -> Compari
     table = pl.concat(tables).sort("id")
     values = {system: {m.name: table[f"{system} {m.name}"].to_numpy() for m in measures} for system in (OLD, NEW)}
     users = units(new.collection.queries.with_ids(table["id"]), settings)
-    return Comparison(table["id"].to_list(), values, settings.test, settings.correction, users, caveats=caveats)
+    return Comparison(
+        table["id"].to_list(), values, settings.test, settings.correction, users, caveats=caveats, notes=withheld
+    )
 
 
 def _by_clicks(new: "Run", old: "Run") -> Comparison:

@@ -17,7 +17,7 @@ from priorlab.data.source import Source
 from priorlab.data.tables import reader
 from priorlab.data.trec import read_tagged_run_file, scores_rise_with_rank
 from priorlab.metrics.comparison import Comparison, fitted_caveat
-from priorlab.metrics.measures import Measure
+from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
 from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems
@@ -81,6 +81,10 @@ def compare(
     if baseline is not None:
         seeds = {baseline: seeds[baseline]} | seeds
 
+    measures, withheld = fit_for(measures, judge.judged["grade"].to_numpy())
+    for sentence in withheld:
+        notice(sentence)
+    metrics = [measure.name for measure in measures]
     values = {name: {m: np.mean([seed[m] for seed in own], 0) for m in metrics} for name, own in seeds.items()}
     by_seed = {
         name: {m: [float(seed[m].mean()) for seed in own] for m in metrics}
@@ -139,7 +143,7 @@ class _Judge:
             lines = lines.with_columns(self.queries.ids_for(lines["query"]))
         values = evaluate_lines(lines, self.judged, self.measures, name)
         if scores_rise_with_rank(run_file, self.source):
-            notice(f"{name}: its scores rise with its rank column. As in trec_eval, the highest score comes first")
+            self.caveats.append(f"{name}: its scores rise with its rank column; as in trec_eval, the highest is first.")
         if fitted := tagged.intersection(self.query_ids):
             self.caveats.append(f"{name}: {fitted_caveat(len(fitted), len(self.query_ids))}")
         return values

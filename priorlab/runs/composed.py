@@ -5,7 +5,12 @@ import numpy as np
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
+from priorlab.data.changes import most_are_gone
+from priorlab.data.corpus import Corpus
+from priorlab.priors.trained_on import TrainedOn
 from priorlab.runs.run import Run
+from priorlab.runs.served import Incoming
+from priorlab.serve.likeness import require_alike
 from priorlab.storage.score_store import ScoreStore
 
 
@@ -26,8 +31,6 @@ def composed_on_curve(run: Run) -> tuple[np.ndarray, str | None]:
             f"{by_intent[0]} depends on the query's words, so it is not one number a document. Export it --to bundle, "
             f"or leave it out with --weight {by_intent[0]}=0"
         )
-    if left := [name for name in pipeline.later if name not in pipeline.additive]:
-        notice(f"these stages need the query, and are left out: {', '.join(left)}")
     as_of = stated_moment(run)
     values = pipeline.composed_prior(Context.single(pipeline.retrieve.as_of), priors)
     if not np.isfinite(values).any():
@@ -62,9 +65,19 @@ def stated_moment(run: Run) -> str | None:
 
 
 def as_store(run: Run, values: np.ndarray, as_of: str | None) -> ScoreStore:
-    corpus = run.collection.corpus
-    rows = corpus.file_order[np.isfinite(values[corpus.file_order])]
-    if len(rows) < len(corpus):
-        notice(f"{len(corpus) - len(rows):,} pruned documents are left out")
-    model = {"composed": run.weights, "as_of": as_of}
-    return ScoreStore(corpus.ids.gather(rows), values[rows], corpus.text_keys[rows], model, "the likelihood's")
+    """Higher is better in it, and its `factor` turns it into the ranker's own units."""
+    corpus, rows = run.collection.corpus, run.collection.corpus.file_order
+    model = {"composed": run.weights, "as_of": as_of, "factor": Incoming.of(run.model.posterior).factor}
+    trained_on = TrainedOn()
+    for prior in run.model.active_priors.values():
+        trained_on |= prior.trained_on
+    ids, keys = corpus.ids.gather(rows), corpus.text_keys[rows]
+    return ScoreStore(ids, values[rows], keys, model, "the likelihood's", vars(trained_on))
+
+
+def require_whole_corpus(run: Run) -> None:
+    """An export replaces the last one, so it must not be of the newest documents alone."""
+    if run.collection.folder == run.folder / "collection":
+        return
+    gone = most_are_gone(Corpus.open(run.folder / "collection"), Corpus.open(run.collection.folder))
+    require_alike([f"{gone}, and would lose their priors"] if gone else [], run.accepts_changes)

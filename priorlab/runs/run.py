@@ -14,6 +14,7 @@ import polars as pl
 from priorlab.build.config import Config, Evaluation
 from priorlab.build.file_paths import find_run_files
 from priorlab.build.model import Model, model_folder
+from priorlab.build.settings import if_named
 from priorlab.build.splits import whole_split
 from priorlab.build.unlabelled import UNMEASURED
 from priorlab.core.component import build
@@ -41,6 +42,7 @@ from priorlab.priors.base import Prior
 from priorlab.runs.against_earlier import against
 from priorlab.runs.tracking import Tracker, tracking
 from priorlab.serve.adjust import adjust, open_data, updated, warn_if_harmful
+from priorlab.serve.likeness import corpus_differences, require_alike
 from priorlab.serve.rerank_file import known_queries, rerank
 from priorlab.serve.search import hits, recommender, searched
 from priorlab.storage.manifest import read_manifest
@@ -64,22 +66,25 @@ class Run:
     model: Model
     fold_count: int = 0
     is_adjusted: bool = False
+    accepts_changes: bool = False  # in new data, that would otherwise be refused
 
     @classmethod
-    def load(cls, folder: "Run | str | Path", data: Any = None, *, trust_code: bool = False) -> "Run":
+    def load(
+        cls, folder: "Run | str | Path", data: Any = None, *, trust_code: bool = False, accept_changes: bool = False
+    ) -> "Run":
         folder = Path(folder).expanduser()
         manifest = read_manifest(folder, "run")
         check_code(folder, trust_code)
         settings = find_run_files(for_this_machine(manifest["config"]), folder.resolve())
         config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
         likelihood = build(config.likelihood, Likelihood)
-        collection = Collection.open(folder / "collection")
+        saved = Collection.open(folder / "collection")
+        newer = updated(saved, open_data(data, config)) if data else saved
+        collection = newer.including(likelihood.documents(), quietly=True)
+        model = Model.load(folder, folder.resolve(), likelihood, collection)
         if data:
-            collection = updated(collection, open_data(data, config))
-        collection = collection.including(likelihood.documents(), quietly=True)
-        return cls(
-            folder, config, collection, Model.load(folder, folder.resolve(), likelihood, collection), manifest["folds"]
-        )
+            require_alike(corpus_differences(saved.corpus, newer.corpus, model.data_readers), accept_changes)
+        return cls(folder, config, collection, model, manifest["folds"], accepts_changes=accept_changes)
 
     def __fspath__(self) -> str:
         if not self.is_as_saved:
@@ -167,12 +172,15 @@ class Run:
         """This run against an earlier one, both on this run's data, and on the queries that fitted neither."""
         return against(self, opened(baseline), split, self._evaluation(metrics, settings))
 
-    def rerank(self, run: Any, queries: Any = None) -> pl.DataFrame:
+    def rerank(self, run: Any, queries: Any = None, *, accept_changes: bool = False) -> pl.DataFrame:
         """Apply the posterior to a run file or DataFrame from the same ranker. Columns: query, doc, rank, score.
 
         `queries`, a file or DataFrame, gives their times, users and text; by default they are the collection's.
+        `accept_changes` goes on though the scores do not look like that ranker's.
         """
-        return rerank(self.folder, self.model, self.collection, self.config, run, queries)
+        return rerank(
+            self.folder, self.model, self.collection, self.config, run, queries, accept_changes or self.accepts_changes
+        )
 
     def search(
         self,
@@ -255,7 +263,7 @@ class Run:
 
     def tracking(self, job: str) -> AbstractContextManager[Tracker]:
         wandb = self.config.wandb.model_copy(update={"name": f"{self.config.wandb.name}-{job}"})
-        return tracking(self.folder, wandb, job, self.config.model_dump(mode="json"), self.folder.parent)
+        return tracking(self.folder, if_named(wandb), job, self.config.model_dump(mode="json"), self.folder.parent)
 
     def _evaluation(self, metrics: Sequence[str] | None, settings: Statistics) -> Evaluation:
         asked = self.config.evaluation.model_dump() | dict(settings)
@@ -295,12 +303,13 @@ class Run:
         return recommender(self.model.posterior, self.collection)
 
 
-def load(folder: Run | str | Path, data: Any = None, *, trust_code: bool = False) -> Run:
+def load(folder: Run | str | Path, data: Any = None, *, trust_code: bool = False, accept_changes: bool = False) -> Run:
     """Open a saved run. With `data`, a newer state of the collection takes the place of the one that it keeps.
 
     `trust_code` lets code inside the run's folder run, and a model's own code be downloaded.
+    `accept_changes` takes `data` though it differs from the run's in a way that would mislead the priors.
     """
-    return Run.load(folder, data, trust_code=trust_code or isinstance(folder, Run))
+    return Run.load(folder, data, trust_code=trust_code or isinstance(folder, Run), accept_changes=accept_changes)
 
 
 def opened(run: Run | str | Path) -> Run:

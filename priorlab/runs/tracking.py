@@ -24,10 +24,12 @@ CURVES = "curves.jsonl"
 
 
 class Tracker:
-    """Every logger gets the figures. Only `wandb` gets tables and files, which may quote the user's data."""
+    """Every logger gets the figures. `wandb` gets tables too, and with `uploads_data` what quotes the user's data."""
 
-    def __init__(self, folder: Path, loggers: Sequence[Logger], wandb: WandbLogger | None) -> None:
-        self.folder, self.loggers, self.wandb = folder, loggers, wandb
+    def __init__(
+        self, folder: Path, loggers: Sequence[Logger], wandb: WandbLogger | None, uploads_data: bool = False
+    ) -> None:
+        self.folder, self.loggers, self.wandb, self.uploads_data = folder, loggers, wandb, uploads_data
 
     def epoch(self, fold: int, priors: list[str], figures: dict[str, float]) -> None:
         """`fold` is 0 for the model that is served."""
@@ -47,17 +49,20 @@ class Tracker:
     def table(self, name: str, table: Table, quietly: bool = False) -> None:
         if not quietly:
             log.debug("%s", table)
-        if self.wandb:
-            self.wandb.experiment.log({name: _wandb_table(table)})
+        columns = [column for column in table.columns if self.uploads_data or column not in table.private]
+        if self.wandb and columns:
+            self.wandb.experiment.log({name: _wandb_table(table, columns)})
 
     def curve(self, name: str, table: Table, x: str, y: str, series: str | None) -> None:
         if self.wandb:
             import wandb
 
-            self.wandb.experiment.log({name: wandb.plot.line(_wandb_table(table), x, y, series, title=table.title)})
+            self.wandb.experiment.log(
+                {name: wandb.plot.line(_wandb_table(table, table.columns), x, y, series, title=table.title)}
+            )
 
     def artifact(self, name: str, folder: Path) -> None:
-        if self.wandb and folder.is_dir():
+        if self.wandb and self.uploads_data and folder.is_dir():
             self.wandb.experiment.log_artifact(str(folder), name=name, type="model")
 
 
@@ -96,15 +101,15 @@ def tracker_of(
             stack.callback(logger.save)
         given = next((logger for logger in loggers if isinstance(logger, WandbLogger)), None)
         if given or not (open_run or settings.project):
-            yield Tracker(folder, loggers, given)
+            yield Tracker(folder, loggers, given, settings.upload_data)
         elif open_run:
             joined = WandbLogger(experiment=open_run)
             if settings.project:
                 joined.log_hyperparams({"priorlab": dict(config)})  # under one key, beside the caller's own
-            yield Tracker(folder, [*loggers, joined], joined if settings.project else None)
+            yield Tracker(folder, [*loggers, joined], joined if settings.project else None, settings.upload_data)
         else:
             started = stack.enter_context(_new_wandb_run(settings, job, config, home))
-            yield Tracker(folder, [*loggers, started], started)
+            yield Tracker(folder, [*loggers, started], started, settings.upload_data)
 
 
 @contextmanager
@@ -140,10 +145,9 @@ def _new_wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: P
 
     def start(mode: str | None) -> WandbLogger:
         quiet = wandb.Settings(silent=True, console="off", init_timeout=30, sagemaker_disable=True)
+        place = settings.model_dump(exclude={"upload_data"})
         options: dict[str, Any] = {"job_type": job, "config": dict(config), "mode": mode}
-        logger = WandbLogger(
-            save_dir=home, settings=quiet, reinit="create_new", resume=None, **settings.model_dump(), **options
-        )
+        logger = WandbLogger(save_dir=home, settings=quiet, reinit="create_new", resume=None, **place, **options)
         _ = logger.experiment  # which starts the run
         return logger
 
@@ -160,9 +164,8 @@ def _new_wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: P
         logger.experiment.finish(exit_code)
 
 
-def _wandb_table(table: Table) -> Any:
+def _wandb_table(table: Table, columns: list[str]) -> Any:
     import wandb
 
-    columns = table.columns
     rows = [[row.get(column) for column in columns] for row in table.rows]
     return wandb.Table(columns=columns, data=rows, allow_mixed_types=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from priorlab.core.console import log, notice, progress
 from priorlab.core.context import Context
@@ -20,10 +21,11 @@ from priorlab.priors.stored import read_scores
 from priorlab.priors.text import TextPrior
 from priorlab.runs.composed import as_store, composed_prior
 from priorlab.runs.run import Run
+from priorlab.runs.served import carried
 from priorlab.scoring.job import ScoreJob
 from priorlab.scoring.on_ray import score_on_ray
 from priorlab.storage import qualcache
-from priorlab.storage.atomic import atomic_folder, check_replaceable, remove_if_empty, sole_writer, unfinished
+from priorlab.storage.atomic import atomic_folder, check_replaceable, claimed, remove_if_empty, sole_writer, unfinished
 from priorlab.storage.manifest import has_manifest, read_manifest
 from priorlab.storage.score_store import ScoreStore
 
@@ -40,34 +42,34 @@ def score(
     workers: int | None = None,
     ray_address: str | None = None,
     overwrite: bool = False,
+    skip_stages: bool = False,
+    accept_changes: bool = False,
 ) -> ScoreStore:
     """`prior` is a run, a saved prior's folder, a QualT5 checkpoint or a spec; a QualCache or table is imported.
 
-    A run with several priors gives their weighted sum. A store of the same text prior is brought up to date.
+    A run with several priors gives their weighted sum. A store of the same text prior is brought up to date,
+    and keeps the scores of documents that `data` lacks. `skip_stages` is `export`'s, and `accept_changes` `load`'s.
     `scale` records what imported scores are. `workers` and `ray_address` run a text prior on Ray.
     """
     out = Path(out)
     if isinstance(prior, Run) and not prior.is_as_saved:
-        check_replaceable(out, overwrite, "store.json")
-        run = prior.adjusted(as_of=as_of)
-        return _written(as_store(run, *composed_prior(run)), out)
+        return _composed(prior.adjusted(as_of=as_of), out, overwrite, skip_stages)
     path = Path(prior) if isinstance(prior, Run | str | Path) else None
     if workers is not None and workers < 1:
         raise PriorlabError("workers must be 1 or more")
     check_replaceable(out, True, "store.json")
     if path and (path.is_file() or (path / qualcache.MARKER).is_file()):
-        check_replaceable(out, overwrite, "store.json")
-        return _written(replace(read_scores(path), scale=scale or "unknown"), out)
+        with claimed(out, overwrite, "store.json"):
+            return _written(replace(read_scores(path), scale=scale or "unknown"), out)
     if scale:
         raise PriorlabError("--scale describes imported scores; for QualT5, use --prior.output log-probability")
     if path and (has_manifest(path, "run") or unfinished(path).exists()):
         names = list(read_manifest(path, "run")["config"]["priors"])
         if len(names) != 1:
-            check_replaceable(out, overwrite, "store.json")
-            run = Run.load(path, data).adjusted(as_of=as_of)
-            return _written(as_store(run, *composed_prior(run)), out)
+            run = Run.load(path, data, accept_changes=accept_changes)
+            return _composed(run.adjusted(as_of=as_of), out, overwrite, skip_stages)
         prior = path / "priors" / names[0]
-        data = Run.load(path, data).collection if data else path / "collection"
+        data = Run.load(path, data, accept_changes=accept_changes).collection if data else path / "collection"
     loaded = _opened(prior)
     collection = data if isinstance(data, Collection) else load_collection(data)
     priors = PriorSet.bound({"prior": loaded}, collection.evidence)
@@ -81,6 +83,12 @@ def score(
         scores = priors.corpus_scores("prior", Context.single(moment))
         stated = collection.evidence.stated(moment) if loaded.uses_time else None
         return _written(_store(loaded, collection, scores[collection.corpus.file_order], as_of=stated), out)
+
+
+def _composed(run: Run, out: Path, overwrite: bool, skip_stages: bool) -> ScoreStore:
+    with claimed(out, overwrite, "store.json"):
+        run = carried(run, marks_pruned=False, skip_stages=skip_stages)
+        return _written(as_store(run, *composed_prior(run)), out)
 
 
 def _opened(prior: Any) -> Prior:
@@ -104,12 +112,6 @@ def _score_texts(
         raise PriorlabError(
             f"{out} holds another model's scores; pass --overwrite to replace it, or choose another --out"
         )
-    if earlier and (gone := int((collection.corpus.rows_of(earlier.ids) < 0).sum())):
-        if 2 * gone > len(earlier.ids):
-            raise PriorlabError(
-                f"most documents of {out} are not in this corpus; choose another --out, or pass --overwrite"
-            )
-        notice(f"{gone:,} documents have left the corpus, and so leave {out}")
     job = ScoreJob(prior, collection.corpus, unfinished(out) / _PARTS / fingerprint)
     job.folder.mkdir(parents=True, exist_ok=True)
 
@@ -121,7 +123,8 @@ def _score_texts(
 
     scores, new = job.complete(earlier, work)
     log.info("Scored %s documents; %s were already done.", f"{new:,}", f"{len(scores) - new:,}")
-    store = _written(_store(prior, collection, scores, fingerprint=fingerprint), out)
+    store = _store(prior, collection, scores, fingerprint=fingerprint)
+    store = _written(_keeping_others(store, earlier, collection, out) if earlier else store, out)
     for folder in job.folder.parent.glob("[0-9a-f]" * len(fingerprint)):  # another model's parts too
         shutil.rmtree(folder)
     remove_if_empty(job.folder.parent)
@@ -130,10 +133,23 @@ def _score_texts(
 
 
 def _store(prior: Prior, collection: Collection, scores: np.ndarray, **about: Any) -> ScoreStore:
-    corpus = collection.corpus
-    rows = corpus.file_order
+    corpus, rows = collection.corpus, collection.corpus.file_order
+    model = {"spec": prior.spec(), **about}
     return ScoreStore(
-        corpus.ids.gather(rows), scores, corpus.text_keys[rows], {"spec": prior.spec(), **about}, prior.scale
+        corpus.ids.gather(rows), scores, corpus.text_keys[rows], model, prior.scale, vars(prior.trained_on)
+    )
+
+
+def _keeping_others(store: ScoreStore, earlier: ScoreStore, collection: Collection, out: Path) -> ScoreStore:
+    others = np.flatnonzero(collection.corpus.rows_of(earlier.ids) < 0)
+    if not len(others):
+        return store
+    notice(f"{len(others):,} documents of {out} are not in this corpus, and keep their scores; --overwrite drops them")
+    return replace(
+        store,
+        ids=pl.concat([store.ids, earlier.ids.gather(others)]),
+        scores=np.concatenate([store.scores, earlier.scores[others]]),
+        text_keys=np.concatenate([store.text_keys, earlier.text_keys[others]]),
     )
 
 

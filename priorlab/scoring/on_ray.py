@@ -18,6 +18,7 @@ from priorlab.data.collection import Collection
 from priorlab.priors.base import load_checked_prior
 from priorlab.priors.text import TextPrior
 from priorlab.scoring.job import ScoreJob
+from priorlab.storage.arrays import save_array
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, this is what binds Ray to 127.0.0.1
@@ -45,7 +46,7 @@ class _Worker:
 def score_on_ray(job: ScoreJob, collection: Path, parts: list[np.ndarray], workers: int, address: str | None) -> None:
     """Ray restarts a worker that dies, and gives its part out again."""
     job.prior.save(job.folder / "prior")
-    np.save(job.folder / "rows.npy", np.concatenate(parts))
+    save_array(job.folder / "rows.npy", np.concatenate(parts))
     stops = np.cumsum([len(part) for part in parts]).tolist()
     spans = [{"start": stop - len(part), "stop": stop} for part, stop in zip(parts, stops, strict=True)]
     with _cluster(address, workers) as ray:

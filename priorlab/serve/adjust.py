@@ -10,7 +10,6 @@ from priorlab.build.model import Model
 from priorlab.core.component import suggestion
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.changes import changes
 from priorlab.data.collection import Collection
 from priorlab.data.load import open_source
 from priorlab.data.source import Source
@@ -31,8 +30,6 @@ def updated(kept: Collection, newer: Collection) -> Collection:
 
     So are queries.
     """
-    for change in changes(kept.corpus, newer.corpus):
-        notice(f"the new data is not like the run's: {change.message}")
     tables = {}
     for name in ("link_table", "interaction_table"):
         if len(getattr(kept.evidence, name)) and not len(getattr(newer.evidence, name)):

@@ -90,12 +90,17 @@ def unfinished(path: Path) -> Path:
 def sole_writer(path: Path, waits: bool = False) -> Iterator[None]:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.with_name(f".{path.name}.lock")
     try:
-        held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=-1 if waits else 0)
+        held = FileLock(lock).acquire(timeout=-1 if waits else 0)
     except Timeout:
         raise PriorlabError(f"another process is writing {path}") from None
     with held:
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()  # filelock tries again if the file that it has locked is gone
 
 
 def check_replaceable(path: Path, overwrite: bool, manifest: str | None = None) -> None:
@@ -108,6 +113,14 @@ def check_replaceable(path: Path, overwrite: bool, manifest: str | None = None) 
         raise PriorlabError(f"{path} exists and holds something else; choose another --out")
     if not overwrite:
         raise PriorlabError(f"{path} exists; pass --overwrite to replace it, or choose another --out")
+
+
+@contextmanager
+def claimed(path: Path, overwrite: bool, manifest: str | None = None) -> Iterator[None]:
+    """`check_replaceable`, with no other writer until the block ends, so that the answer stays true."""
+    with sole_writer(path):
+        check_replaceable(path, overwrite, manifest)
+        yield
 
 
 def copy_folder(source: Path, target: Path) -> None:

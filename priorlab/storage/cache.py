@@ -19,8 +19,8 @@ from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import flush_folder, unfinished
 from priorlab.storage.digest import digest
 
-VERSION = 4  # raise it whenever code changes what a key stands for
-_SIZES = ".sizes.json"
+VERSION = 5  # raise it whenever code changes what a key stands for
+SIZES = ".sizes.json"
 _PAGE = 4096  # bytes: SQLite's default
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ def cached_folder(kind: str, key: Any, write: Callable[[Path], None]) -> Path:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        sizes = json.loads((folder / _SIZES).read_bytes())
+        sizes = json.loads((folder / SIZES).read_bytes())
         return all((folder / name).stat().st_size == size for name, size in sizes.items())
     except (OSError, ValueError):
         return False
@@ -59,7 +59,7 @@ def _write_folder(folder: Path, write: Callable[[Path], None]) -> None:
     draft.mkdir()
     try:
         write(draft)
-        (draft / _SIZES).write_text(json.dumps({file.name: file.stat().st_size for file in draft.iterdir()}))
+        (draft / SIZES).write_text(json.dumps({file.name: file.stat().st_size for file in draft.iterdir()}))
         flush_folder(draft)
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)

@@ -1,21 +1,23 @@
 """The cache's size, and clearing it. `PRIORLAB_CACHE` may name a folder that holds a user's files too."""
 
+import json
 import re
-import shutil
 from collections import Counter
 from pathlib import Path
 
 from priorlab.core.errors import PriorlabError
-from priorlab.storage.cache import cache_home
+from priorlab.storage.atomic import remove_if_empty
+from priorlab.storage.cache import SIZES, cache_home
 
-_OURS = re.compile(r"[0-9a-f]{32}(\.[\w.-]+)?")  # an entry is named by its key's digest
+_KEY = re.compile(r"[0-9a-f]{32}")  # an entry is named by its key's digest
+_OUTPUTS_TABLE = b"CREATE TABLE outputs (key BLOB PRIMARY KEY, value BLOB)"
 
 
 def sizes() -> dict[str, int]:
     """Bytes by kind, the largest first, over all versions of the cache."""
     found = Counter[str]()
     for entry in _entries():
-        found[entry.parent.name] += _size(entry)
+        found[entry.parent.name] += sum(file.stat().st_size for file in _our_files(entry))
     return dict(found.most_common())
 
 
@@ -27,16 +29,25 @@ def clear(kinds: list[str]) -> int:
     for entry in _entries():
         if kinds and entry.parent.name not in kinds:
             continue
-        if entry.is_dir():
-            shutil.rmtree(entry)
-        else:
-            entry.unlink()
+        for file in _our_files(entry):
+            file.unlink()
+        remove_if_empty(entry)
     return sum(held.values()) - sum(sizes().values())
 
 
 def _entries() -> list[Path]:
-    return [entry for entry in cache_home().glob("v[0-9]*/*/*") if _OURS.fullmatch(entry.name)]
+    named = [entry for entry in cache_home().glob("v[0-9]*/*/*") if _KEY.fullmatch(entry.stem)]
+    return [entry for entry in named if not entry.is_symlink() and _our_files(entry)]
 
 
-def _size(entry: Path) -> int:
-    return sum(path.stat().st_size for path in (entry, *entry.rglob("*")) if path.is_file())
+def _our_files(entry: Path) -> list[Path]:
+    """A name proves nothing: an entry is priorlab's by its list of files, or by its table of outputs."""
+    if entry.is_file():
+        with entry.open("rb") as file:
+            is_outputs = entry.suffix == ".sqlite" and _OUTPUTS_TABLE in file.read(4096)
+        return [entry] if is_outputs else []
+    try:
+        listed = [*json.loads((entry / SIZES).read_bytes()), SIZES]
+    except (OSError, ValueError, TypeError):
+        return []
+    return [file for file in entry.iterdir() if file.name in listed and file.is_file()]

@@ -6,9 +6,10 @@ from typing import Any
 
 from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import atomic_file, recover, unfinished
+from priorlab.storage.migrations import migrated
 
-VERSIONS = {"run": 2, "collection": 2, "prior": 2, "pipeline": 2}
-VERSIONS |= dict.fromkeys(("store", "results", "findings", "export", "bundle", "draft"), 1)
+VERSIONS = {"run": 3, "collection": 3, "prior": 2, "pipeline": 3, "store": 2}
+VERSIONS |= dict.fromkeys(("results", "findings", "export", "bundle", "draft"), 1)
 
 
 def has_manifest(folder: Path, kind: str) -> bool:
@@ -30,19 +31,8 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
         raise PriorlabError(f"{folder} is not a priorlab {kind}: {path} does not exist")
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
-        newer = content["version"] > VERSIONS[kind]
+        if content["version"] > VERSIONS[kind]:
+            raise PriorlabError(f"{path} has format version {content['version']}; upgrade priorlab to open it")
+        return migrated(kind, content)
     except (ValueError, KeyError, TypeError) as error:
         raise PriorlabError(f"{path} is damaged: {error}") from None
-    if newer:
-        raise PriorlabError(f"{path} has format version {content['version']}; upgrade priorlab to open it")
-    if kind in ("run", "pipeline") and content["version"] == 1:
-        return _with_v1_tokenizer(content)
-    return content
-
-
-def _with_v1_tokenizer(value: Any) -> Any:
-    """Its λ were fitted to those tokens' scores."""
-    if not isinstance(value, dict):
-        return value
-    inner = {key: _with_v1_tokenizer(own) for key, own in value.items()}
-    return {"tokenizer": "v1", **inner} if value.get("type") == "bm25" else inner

@@ -35,7 +35,7 @@ def read_qualcache(folder: Path, scale: str = "unknown") -> ScoreStore:
 
 
 def write_qualcache(store: ScoreStore, folder: Path) -> None:
-    store.as_float32().tofile(folder / "quality.f4")
+    (folder / "quality.f4").write_bytes(store.as_float32().tobytes())
     Lookup.build(iter(store.ids), str(folder / "docno.npids"), return_self=False)
     meta = {**_KIND, "package_hint": "pyterrier-quality", "count": len(store.ids)}
     (folder / MARKER).write_text(json.dumps(meta), encoding="utf-8")

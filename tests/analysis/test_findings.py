@@ -24,7 +24,7 @@ def test_an_ablation_agrees_with_evaluate_and_its_control_gains_nothing(small_ru
 def test_a_gamma_curve_is_the_papers_raw_sum(train):
     frames, lines = planted({"good": 1.0}, queries=200)
     settings = {"data": priorlab.collection_from_frames(**frames), "likelihood": lines, "priors": raw_fields("good")}
-    rows = priorlab.ablate(train(**settings), gamma=True, span=(0, 3), points=2).tables["curve-good"].rows
+    rows = priorlab.ablate(train(**settings), gamma=True, span=(0, 3), points=2).tables["curve-good-by-gamma"].rows
     raw = train(**settings, stages={"fuse": {"gamma": 3}}).evaluate().means["posterior"]["nDCG@10"]
     assert (rows[-1]["γ"], rows[-1]["nDCG@10"]) == pytest.approx((3, raw))
 

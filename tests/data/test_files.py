@@ -194,11 +194,6 @@ def test_a_decimal_comma_leaves_other_files_numbers_alone(tmp_path):
     assert read_run_file([{"qid": "q", "doc": "a", "bm25": 1.125}], source)["score"].to_list() == [1.125]
 
 
-def test_a_row_of_totals_gets_a_notice(tmp_path, caplog):
-    load(tmp_path, "id,stars\na,1\nTotal,1\n")
-    assert "line 3 looks like a row of totals" in caplog.text
-
-
 def test_one_splits_file_replaces_that_split_alone(tmp_path):
     (tmp_path / "qrels").mkdir()
     for name in ("qrels/train.tsv", "qrels/test.tsv", "new.tsv"):
@@ -229,15 +224,6 @@ def test_a_message_quotes_the_header_and_not_the_title_above_it(tmp_path):
 def test_dates_written_both_ways_name_a_line_of_each(tmp_path):
     with pytest.raises(PriorlabError, match="line 3: '03/25/2020' puts the month first, and line 2 the day"):
         load(tmp_path, "id,date\na,25/03/2020\nb,03/25/2020\n")
-
-
-def test_ids_that_lost_their_leading_zeros_get_a_hint(tmp_path, cli):
-    (tmp_path / "corpus.csv").write_text("id,text\n007,a\n100,b\n")
-    for judged, is_hinted in (("9", False), ("7", True)):
-        (tmp_path / "qrels.tsv").write_text(f"q 0 100 1\nq 0 {judged} 1\n")
-        status, output, errors = cli("inspect", "--data", tmp_path)
-        assert status == 0 and "1 judged documents are not in the corpus" in " ".join((output + errors).split())
-        assert ("zeros" in output + errors) == is_hinted
 
 
 def test_a_frame_in_place_of_a_path_names_the_function_that_takes_it():

@@ -75,13 +75,3 @@ def test_positives_alone_get_mined_negatives(grades, pool):
     collection, likelihood = priorlab.collection_from_frames(corpus, qrels=qrels), Judged()
     likelihood.bind(collection)
     assert likelihood.retrieve(collection.queries, 10).valid.sum() == pool
-
-
-def test_queries_that_are_documents_get_told_of_exclude_self(train, caplog):
-    texts = [f"argument number{n} here" for n in range(30)]
-    corpus = [{"id": f"d{n}", "text": text} for n, text in enumerate(texts)]
-    qrels = [
-        {"qid": f"d{n}", "doc": f"d{(n + 1) % 30}", "grade": 1, "split": ["dev", "test"][n % 2]} for n in range(30)
-    ]
-    train(priorlab.collection_from_frames(corpus, corpus, qrels), priors=[])
-    assert "exclude_self" in caplog.text

@@ -111,8 +111,8 @@ def test_a_users_own_index_keeps_its_text_and_gains_missing_documents(server, sm
     assert added["text"] == small_run.collection.corpus.texts(small_run.collection.corpus.ids.eq("d2").arg_true())[0]
     assert "1 documents of" in caplog.text and "has no field" not in caplog.text
     assert priorlab.export(small_run, "opensearch", **where, documents=True).written == 0
-    priorlab.export(small_run, "opensearch", **where, text_field="body")
-    assert "has no field 'body'" in caplog.text
+    with pytest.raises(PriorlabError, match="has no field 'body'"):
+        priorlab.export(small_run, "opensearch", **where, text_field="body")
 
 
 def test_an_index_that_priorlab_made_follows_the_corpus(server, small_run):
@@ -216,3 +216,20 @@ def test_an_alias_over_two_routed_indexes(server, small_run):
         assert client.indices.get_mapping(index=names[1])[names[1]]["mappings"]["_meta"]["theirs"] == 1
     finally:
         client.indices.delete(index=",".join(names), ignore=404)
+
+
+def test_a_bulk_file_erases_nothing_and_keeps_the_users_text(server, small_run, tmp_path):
+    where, client = server
+    index = where["index"]
+    priorlab.export(small_run, "opensearch", tmp_path, documents=True)
+    mapping, updates = json.loads((tmp_path / "mapping.json").read_text()), (tmp_path / "bulk.ndjson").read_text()
+    for source in ({"excludes": ["secret"]}, {}):
+        client.indices.delete(index=index, ignore=404)
+        properties = {"text": {"type": "text", "analyzer": "english"}}
+        client.indices.create(index=index, body={"mappings": {"_source": source, "properties": properties}})
+        client.index(index=index, id="d1", body={"text": "my own", "secret": "kept"}, refresh=True)
+        refused = "error" in client.indices.put_mapping(index=index, body=mapping, ignore=400)
+        failed = client.bulk(body=updates, index=index, refresh=True)["errors"]
+        (hit,) = client.search(index=index, body={"query": {"match": {"secret": "kept"}}})["hits"]["hits"]
+        assert refused == failed == bool(source) and hit["_source"]["text"] == "my own"
+        assert ("prior" in hit["_source"]) != refused

@@ -10,7 +10,7 @@ from priorlab import PriorlabError
 from priorlab.core.score_curve import CURVES, ScoreCurve
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres import PostgresExporter
-from priorlab.exporters.served import Incoming
+from priorlab.runs.served import Incoming
 from tests.support import raw_fields
 
 
@@ -91,12 +91,12 @@ def test_an_export_that_loses_its_server_leaves_the_old_prior(database, demo_run
         assert served_now() == before  # a search meanwhile neither waits nor sees a mixture
         connection.execute("SELECT pg_terminate_backend($1, 5000)", [own.info.backend_pid])
 
-    priorlab.export(demo_run, "postgres", url=url)
+    priorlab.export(demo_run, "postgres", url=url, same_scores=True)
     connection.execute("CREATE VIEW theirs AS SELECT * FROM priorlab_prior")
     before, changed = served_now(), demo_run.adjusted({"length": 0})
     with monkeypatch.context() as patch, pytest.raises(PriorlabError, match="keeps its earlier prior"):
         patch.setattr(PostgresExporter, "_replace", cut_off)
-        priorlab.export(changed, "postgres", url=url)
+        priorlab.export(changed, "postgres", url=url, same_scores=True)
     assert served_now() == before
-    priorlab.export(changed, "postgres", url=url)
+    priorlab.export(changed, "postgres", url=url, same_scores=True)
     assert served_now() != before and served_now()[0] == 2000

@@ -68,9 +68,9 @@ def test_a_layer_made_in_prepare_is_trained_and_saved(train, small):
     priorlab.check_prior(own_parts.InLinks(), small)
 
 
-def test_what_prepare_finds_and_saving_loses_is_flagged(train, small, caplog):
-    train(small, priors=[own_parts.Forgetful()])
-    assert "must be a parameter or a buffer" in caplog.text
+def test_what_prepare_finds_and_saving_loses_is_refused(train, small):
+    with pytest.raises(priorlab.PriorlabError, match="must be a parameter or a buffer"):
+        train(small, priors=[own_parts.Forgetful()])
 
 
 def test_a_stage_keeps_its_typed_state(train, small_run):

@@ -46,7 +46,7 @@ def read_runs(home):
 
 
 def test_an_offline_run_holds_the_config_weights_tables_and_priors(train, small, tmp_path):
-    run = train(small, priors=["trust", "freshness"], wandb={"project": "tests"})
+    run = train(small, priors=["trust", "freshness"], wandb={"project": "tests", "upload_data": True})
     findings = priorlab.ablate(run, prior="trust", gamma=True)
     runs = {logged["job"]: logged for logged in read_runs(tmp_path)}
     trained, ablated = runs["train"], runs["ablate"]
@@ -58,8 +58,8 @@ def test_an_offline_run_holds_the_config_weights_tables_and_priors(train, small,
         f.path for a in trained["artifacts"] if a.name == "priors" for f in a.manifest.contents
     ]
     assert ablated["group"] == trained["group"] == run.folder.name
-    assert ablated["tables"]["curve-trust"]["data"] == [
-        list(row.values()) for row in findings.tables["curve-trust"].rows
+    assert ablated["tables"]["curve-trust-by-gamma"]["data"] == [
+        list(row.values()) for row in findings.tables["curve-trust-by-gamma"].rows
     ]
 
 

@@ -63,10 +63,10 @@ class Sized(priorlab.Prior):
         return np.array([float(len(text)) for text in self.corpus.texts(rows)])
 
 
-def test_training_flags_a_users_prior_that_reads_the_future(train, small):
-    for name, is_flagged in (("Sized", False), ("Popular", True)):
-        run = train(small, priors={"mine": {"type": f"{__name__}:{name}"}})
-        assert ("do not trust" in (run.folder / "run.json").read_text()) == is_flagged
+def test_training_refuses_only_a_users_prior_that_reads_the_future(train, small):
+    assert train(small, priors={"mine": {"type": f"{__name__}:Sized"}}).priors
+    with pytest.raises(priorlab.PriorlabError, match="'mine' breaks a rule"):
+        train(small, priors={"mine": {"type": f"{__name__}:Popular"}})
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(-2, 2)), min_size=1), st.integers(0, 10))

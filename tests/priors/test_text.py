@@ -90,7 +90,12 @@ def test_an_untied_output_head_survives_saving(tmp_path):
 def test_qualt5_trains_and_loads_in_plain_transformers(train, marked, tmp_path, tune, configs):
     quality = {"model": tiny_t5(tmp_path / "t5"), "tune": tune, "learning_rate": 0.01, "precision": "fp32"}
     training = {"epochs": 4, "decay": 1, "batch_size": 2, "sample": 8}
-    run = train(marked, config=configs, likelihood={"mined": 20}, priors={"quality": quality}, training=training)
+    settings = {
+        "likelihood": {"mined": 20},
+        "priors": {"quality": quality},
+        "stages": {"retrieve": {"keep_later": True}},
+    }
+    run = train(marked, config=configs, training=training, **settings)
     texts = ["Excellent. violin repair tips", "Spam! violin repair tips"]
     true, false = plain_log_probabilities(run.folder / "priors/quality", texts).T
     np.testing.assert_allclose(run.priors["quality"].score_texts(texts), true - false, atol=1e-4)

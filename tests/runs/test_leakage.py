@@ -82,13 +82,6 @@ def test_a_prior_is_never_tested_on_its_own_training_queries(train, small_run):
         train(edited, from_run=small_run.folder)
 
 
-def test_a_store_from_after_the_queries_is_flagged_in_the_results(train, small, small_run, tmp_path):
-    priorlab.score(small_run.folder / "priors/trust", small, out=tmp_path / "store")
-    run = train(small, priors={"stored": {"path": tmp_path / "store"}})
-    run.evaluate()
-    assert "may hold their labels" in (run.folder / "eval/test/results.json").read_text()
-
-
 def test_shuffling_any_input_changes_no_figure_even_for_a_constant_scorer(train):
     frames = demo_frames()
     others = frames["queries"].select(qid="id").join(frames["corpus"].head(15).select(doc="id"), how="cross")

@@ -25,7 +25,7 @@ def test_an_experiment_gives_priorlabs_own_figures(train, small):
         return pd.DataFrame(found).astype({"score": float})
 
     retriever = pt.apply.by_query(search)
-    run = train(small, likelihood=priorlab.as_likelihood(retriever, small))
+    run = train(small, likelihood=priorlab.as_likelihood(retriever, small), stages={"retrieve": {"keep_later": True}})
     results, posterior = run.evaluate(), priorlab.as_transformer(run)
     topics = pd.DataFrame({"qid": results.queries.ids, "query": results.queries.texts})
     qrels = small.judged("test").to_pandas().set_axis(["qid", "docno", "label"], axis=1).astype({"label": int})

@@ -72,7 +72,7 @@ def test_rerank_takes_new_queries_and_unknown_documents_and_notices_another_scal
     lines = [
         {"qid": f"new{q}", "doc": doc, "score": 1e4 * n} for q in range(12) for n, doc in enumerate(["d1", "d2", "007"])
     ]
-    ranked = small_run.rerank(lines, [{"id": f"new{q}", "time": "2024-01-01"} for q in range(12)])
+    ranked = small_run.rerank(lines, [{"id": f"new{q}", "time": "2024-01-01"} for q in range(12)], accept_changes=True)
     assert ranked["doc"].head(3).to_list() == ["007", "d2", "d1"]
     assert "1 candidates are not in the corpus" in caplog.text and "times as far" in caplog.text
     assert len(small_run.search("violin")) == 10
@@ -122,7 +122,7 @@ def test_a_run_file_needs_no_corpus_and_its_later_candidates_are_counted(train, 
     assert train(priorlab.collection_from_frames(qrels=frames["qrels"]), likelihood=lines).weights["offset"] > 1
     newest = small.corpus.ids[int(small.corpus.dates.argmax())]
     train(small, likelihood=pl.DataFrame({"qid": ["q0", "q1"], "doc": newest, "score": 1.0}), priors=[])
-    assert "2 candidates are not older than their query" in caplog.text
+    assert "2 candidates are dated after their query" in caplog.text
 
 
 def test_two_ids_that_a_trec_file_spells_alike_are_refused_before_training(train):

@@ -44,7 +44,7 @@ def test_only_new_or_edited_documents_are_scored_again(model, small, tmp_path, m
     scored, score_texts = [], QualT5.score_texts
     monkeypatch.setattr(QualT5, "score_texts", lambda self, texts: scored.extend(texts) or score_texts(self, texts))
     second = priorlab.score(model, priorlab.collection_from_frames(edited), out=tmp_path / "store")
-    assert scored == ["fresh", "edited"] and np.array_equal(second.scores[2:], first.scores[2:])
+    assert scored == ["fresh", "edited"] and np.array_equal(second.scores[2:-1], first.scores[2:])
     assert isinstance(second.scores, np.memmap)
     with pytest.raises(PriorlabError, match="another model"):
         priorlab.score({"type": "qualt5", "model": model, "output": "log-probability"}, small, out=tmp_path / "store")

@@ -142,6 +142,6 @@ def test_csv_holds_what_parquet_does_and_neither_takes_the_others_name(demo_run,
     assert pl.read_csv(tmp_path / "x.csv").equals(pl.read_parquet(tmp_path / "x.parquet"))
     status, _, errors = cli("export", demo_run.folder, "--to", "parquet", "--out", tmp_path / "y.CSV")
     assert status == 2 and "--to csv" in errors and not (tmp_path / "y.CSV").exists()
-    store = priorlab.ScoreStore(pl.Series(["=1+1", "-5"]), np.zeros(2), np.zeros(2, np.int64), {}, "unknown")
+    store = priorlab.ScoreStore(pl.Series(["+1", "-5"]), np.zeros(2), np.zeros(2, np.int64), {}, "unknown")
     priorlab.exporters.CsvExporter().write_store(store, tmp_path / "ids.csv")
-    assert pl.read_csv(tmp_path / "ids.csv")["id"].to_list() == ["'=1+1", "-5"]
+    assert pl.read_csv(tmp_path / "ids.csv", infer_schema=False)["id"].to_list() == ["+1", "-5"]

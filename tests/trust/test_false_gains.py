@@ -26,8 +26,8 @@ def test_compare_keeps_trec_evals_order_and_says_when_scores_rise_with_the_rank(
     (tmp_path / "qrels").write_text("q 0 a 1\n")
     for scores, figure, is_noticed in (((1, 2), "0.6309", True), ((2, 1), "1.0000", False)):
         (tmp_path / "run").write_text(f"q Q0 a 1 {scores[0]} t\nq Q0 b 2 {scores[1]} t\n")
-        _, shown, errors = cli("compare", "--qrels", tmp_path / "qrels", tmp_path / "run", "--metrics", "nDCG@10")
-        assert figure in shown and ("rise with its rank" in errors) == is_noticed
+        _, shown, _ = cli("compare", "--qrels", tmp_path / "qrels", tmp_path / "run", "--metrics", "nDCG@10")
+        assert figure in shown and ("rise with its rank" in shown) == is_noticed
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,6 @@ def test_a_click_dated_by_the_day_is_not_seen_by_the_query_that_caused_it(seed, 
         (false_gains.fitted_queries, 0, "200 of the 200 queries were used in fitting"),
         (false_gains.query_under_two_ids, 0, "200 of the 200 queries repeat one seen in fitting"),
         (false_gains.query_under_two_ids, 1, "200 of the 200 queries repeat one seen in fitting"),
-        (false_gains.labels_as_interactions, 0, "look like these judgments again"),
-        (false_gains.labels_as_interactions, 2, "look like these judgments again"),
     ],
 )
 def test_a_false_gain_has_its_cause_beside_it(trap, seed, warning, tmp_path):
@@ -81,9 +79,15 @@ def test_a_false_gain_has_its_cause_beside_it(trap, seed, warning, tmp_path):
     assert is_gain and warning in said
 
 
-def test_a_real_gain_has_no_caveat(tmp_path):
+@pytest.mark.parametrize("seed", [0, 2])
+def test_labels_given_as_interactions_are_refused(seed, tmp_path):
+    is_gain, said = false_gains.labels_as_interactions(seed, tmp_path)
+    assert not is_gain and "look like these judgments again" in said
+
+
+def test_a_real_gain_is_not_called_leakage(tmp_path):
     is_gain, said = false_gains.planted(0, tmp_path)
-    assert is_gain and said.endswith(").")
+    assert is_gain and "leakage" not in said and "repeat" not in said
 
 
 def test_seen_and_new_queries_stand_apart(small_run):

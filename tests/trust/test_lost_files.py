@@ -41,7 +41,7 @@ def test_another_tools_folder_is_never_replaced(manifest, small, small_run, tmp_
 @pytest.mark.parametrize("released", [False, True])
 def test_overwriting_a_run_keeps_the_users_files_and_nothing_stale(released, small_run, tmp_path, cli):
     out = shutil.copytree(ROOT / "tests/fixtures/v1/run" if released else small_run.folder, tmp_path / "run")
-    impersonal = ["--weight", "affinity=0"] if released else []
+    impersonal = ["--weight", "affinity=0", "--skip-stages"] if released else []
     assert cli("evaluate", out)[0] == cli("export", out, "--to", "parquet", *impersonal)[0] == 0
     notes = put(out, "NOTES.md", "eval/test/why.txt", "priors/trust/idea.txt", "checkpoints/mine.ckpt")
     assert cli("evaluate", out)[0] == 0

@@ -9,8 +9,8 @@ from priorlab.data.queries import Queries
 _FEWEST = 8  # documents, before a pattern among them counts
 
 
-def echo_caveats(collection: Collection, queries: Queries, qrels: pl.DataFrame) -> list[str]:
-    """`qrels` are the judgments on which these queries are evaluated."""
+def echoing(collection: Collection, queries: Queries, qrels: pl.DataFrame) -> list[str]:
+    """Which of `interactions` and `links` do. `qrels` are the judgments on which these queries are evaluated."""
     corpus, evidence = collection.corpus, collection.evidence
     untimed = queries.table.filter(pl.col("time").is_null())
     tested = qrels.filter(pl.col("grade") > 0).join(untimed.select("user", query="id"), "query")
@@ -25,14 +25,14 @@ def echo_caveats(collection: Collection, queries: Queries, qrels: pl.DataFrame) 
     labels = count(corpus.rows_of(positives["doc"]))
     own_labels = count(corpus.rows_of(tested["doc"]))
     events = {"interactions": evidence.interactions["doc"], "links": evidence.links["target"]}
-    echoing = [name for name, rows in events.items() if _echoes(count(rows.to_numpy()), labels, own_labels)]
-    if "interactions" not in echoing and _are_the_users_own(tested, evidence.interaction_table):
-        echoing.append("interactions")
-    return [
-        f"The {name} look like these judgments again, and queries without a time see them all, so a gain may be "
-        f"leakage; give the queries and the {name} their times."
-        for name in echoing
-    ]
+    found = [name for name, rows in events.items() if _echoes(count(rows.to_numpy()), labels, own_labels)]
+    if "interactions" not in found and _are_the_users_own(tested, evidence.interaction_table):
+        found.append("interactions")
+    return found
+
+
+def echo_sentence(name: str) -> str:
+    return f"The {name} look like these judgments again, and queries without a time see them all"
 
 
 def _echoes(events: np.ndarray, labels: np.ndarray, own_labels: np.ndarray) -> bool:

@@ -1,0 +1,47 @@
+"""A run's priors trained again without some of them, so that the rest may take over what they can."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from priorlab import losses
+from priorlab.build.experiment import Experiment, open_priors
+from priorlab.build.model import Model
+from priorlab.core.component import build, built_in_name
+from priorlab.fit.datamodule import CandidateDataModule
+from priorlab.fit.priors import fit_priors
+from priorlab.fit.trainer import Additions
+from priorlab.labels.base import Labels
+from priorlab.priors.base import is_saved
+from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.text import TextPrior
+from priorlab.runs.run import Run
+
+
+def fitted_jointly(run: Run, names: Sequence[str]) -> list[str]:
+    """Those of these priors that learned beside the others, and so depend on them."""
+    if not run.config.training.joint:
+        return []
+    return [name for name in names if name in run.priors and [*run.priors[name].parameters()]]
+
+
+def is_cheap(run: Run, name: str) -> bool:
+    """Whether the run's own settings train it again in seconds."""
+    prior, config = run.priors[name], run.config
+    is_tabular = built_in_name(prior) is not None and not isinstance(prior, TextPrior)
+    return is_tabular and not is_saved(config.priors[name]) and config.training.loss in losses.BUILT_IN
+
+
+def refitted(run: Run, model: Model, names: Sequence[str]) -> PriorSet:
+    """These priors alone. The cheap ones are trained again, and the others are kept as they are."""
+    config, collection = run.config, run.collection
+    again = {name: config.priors[name] for name in fitted_jointly(run, names) if is_cheap(run, name)}
+    priors = {name: model.priors[name] for name in names} | open_priors(again, {}, config.seed)
+    if again:
+        labels = build(config.labels_spec, Labels) if config.labels_spec else None
+        if labels:
+            labels.bind(collection)
+        experiment = Experiment(config, collection, collection, model.posterior, labels, [model.partition], {})
+        with tempfile.TemporaryDirectory() as scratch:
+            fit_priors(priors, CandidateDataModule.of(experiment), Additions(), Path(scratch), lambda *_: None)
+    return PriorSet.bound(priors, collection.evidence)
