@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import priorlab
+from priorlab.fit.trainer import quiet_trainer
 from priorlab.serve import Reranker
 from tests.support import ROOT
 
@@ -52,3 +53,36 @@ def test_a_saved_neural_student_still_gives_its_scores():
     expected = json.loads((ROOT / "tests/fixtures/v2/neural_student.json").read_text(encoding="utf-8"))
     student = priorlab.load_prior(ROOT / "tests/fixtures/v2/neural_student")
     np.testing.assert_allclose(student.score_texts(list(expected)), list(expected.values()), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["v1/folds", "v1/teacher", "v2/folds", "v2/teacher", "v2/unlabelled"])
+def test_each_kind_of_released_run_opens_whole(name, tmp_path):
+    folder = ROOT / "tests/fixtures" / name
+    expected = json.loads((folder.parent / "kinds.json").read_text(encoding="utf-8"))[folder.name]
+    run = priorlab.load(shutil.copytree(folder, tmp_path / "run"))
+    hits = run.search("violin repair", k=5, time="2023-03-01")
+    assert run.weights == expected["weights"]
+    assert dict(hits.select("doc", "score").iter_rows()) == pytest.approx(expected["hits"], abs=1e-4)
+    if "means" in expected:
+        assert run.evaluate().means["posterior"] == pytest.approx(expected["means"], abs=1e-6)
+    assert priorlab.write_report(run).is_file()
+    assert priorlab.train(from_run=run, out=tmp_path / "again").priors.keys() == run.priors.keys()
+
+
+def test_released_checkpoints_give_their_figures():
+    folder = ROOT / "tests/fixtures/v2"
+    expected = json.loads((folder / "kinds.json").read_text(encoding="utf-8"))["checkpoints"]
+    data = priorlab.CandidateDataModule(folder / "all")
+    for name, kind in (("priors", priorlab.PriorModule), ("weights", priorlab.WeightModule)):
+        module = kind.load_from_checkpoint(folder / f"{name}.ckpt", weights_only=True)
+        with quiet_trainer(accelerator="cpu") as trainer:
+            assert trainer.test(module, data, verbose=False) == [pytest.approx(expected[name])]
+    assert module.weights == expected["λ"]
+
+
+def test_a_released_store_of_offsets_opens_but_needs_vouching_for(train):
+    folder = ROOT / "tests/fixtures/v2"
+    assert len(priorlab.ScoreStore.open(folder / "offsets").scores) == 80
+    with pytest.raises(priorlab.PriorlabError, match="does not record which queries trained them"):
+        train(folder / "all", priors={"stored": {"path": folder / "offsets"}})
+    assert train(folder / "all", priors={"stored": {"path": folder / "offsets", "trained_elsewhere": True}}).priors
