@@ -9,10 +9,10 @@ import numpy as np
 
 import priorlab
 from benchmarks.support import collections, report, scratch, whole_process
-from priorlab.build.model import Model
-from priorlab.build.splits import Part
 from priorlab.fit.examples import candidate_features
+from priorlab.labels.splits import Part
 from priorlab.metrics.measures import Measure
+from priorlab.posterior.model import Model
 
 JOBS = {"travel-duplicates": "bm25", "nfcorpus": "bm25", "microblog": "runs/ql.run.gz", "cacm": "bm25"}
 NDCG = Measure.parse("nDCG@10")

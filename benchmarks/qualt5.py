@@ -13,7 +13,7 @@ from transformers import AutoTokenizer, T5ForConditionalGeneration
 import priorlab
 from benchmarks.support import collections, report, timed
 from priorlab.core.arrays import slices
-from priorlab.priors.qualt5 import QualT5
+from priorlab.priors.text.qualt5 import QualT5
 
 
 @torch.no_grad()

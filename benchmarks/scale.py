@@ -9,7 +9,7 @@ import polars as pl
 import priorlab
 from benchmarks import synthetic
 from benchmarks.support import report, scratch, whole_process
-from priorlab.priors.student import Student
+from priorlab.priors.text.student import Student
 
 WEIGHTS = {"a": 1.0, "b": 0.5, "c": 0.0}
 

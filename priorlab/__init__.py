@@ -11,15 +11,15 @@ if TYPE_CHECKING:
     from priorlab.core.candidates import Candidates
     from priorlab.core.context import Context
     from priorlab.core.errors import PriorlabError
-    from priorlab.data.load import collection_from_frames, load_collection
+    from priorlab.data.ingest.load import collection_from_frames, load_collection
     from priorlab.exporters.base import Export, Exporter
     from priorlab.exporters.dispatch import export
     from priorlab.fit.datamodule import CandidateDataModule
     from priorlab.fit.metric import RankingMetric
     from priorlab.fit.prior_module import PriorModule
-    from priorlab.fit.refresh import refresh
-    from priorlab.fit.train import train
     from priorlab.fit.weight_module import WeightModule
+    from priorlab.jobs.refresh import refresh
+    from priorlab.jobs.train import train
     from priorlab.labels.base import Labels, Targets
     from priorlab.likelihoods.base import Likelihood
     from priorlab.metrics import prp
@@ -41,8 +41,8 @@ else:
         "core.candidates:Candidates",
         "core.context:Context",
         "core.errors:PriorlabError",
-        "data.load:collection_from_frames",
-        "data.load:load_collection",
+        "data.ingest.load:collection_from_frames",
+        "data.ingest.load:load_collection",
         "exporters",
         "exporters.base:Export",
         "exporters.base:Exporter",
@@ -50,8 +50,8 @@ else:
         "fit.datamodule:CandidateDataModule",
         "fit.metric:RankingMetric",
         "fit.prior_module:PriorModule",
-        "fit.refresh:refresh",
-        "fit.train:train",
+        "jobs.refresh:refresh",
+        "jobs.train:train",
         "fit.weight_module:WeightModule",
         "labels",
         "labels.base:Labels",

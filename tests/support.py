@@ -11,7 +11,7 @@ import torch
 
 import priorlab
 from priorlab.core.candidates import Candidates
-from priorlab.data.demo import demo_parts
+from priorlab.data.ingest.demo import demo_parts
 
 ROOT = Path(__file__).parent.parent
 QUICK = {"training": {"epochs": 3}}

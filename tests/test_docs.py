@@ -14,12 +14,12 @@ import pytest
 import priorlab
 import priorlab.serve
 from benchmarks.postgres import new_schema
-from priorlab.build.config_files import read_layer
-from priorlab.build.resolve import resolve
-from priorlab.data.trec import write_frames
+from priorlab.data.trec.files import write_frames
 from priorlab.likelihoods.opensearch_client import connect
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import open_prior
+from priorlab.settings.config_files import read_layer
+from priorlab.settings.resolve import resolve
 from tests.support import ROOT, demo_frames
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import priorlab
-from priorlab.fit.trainer import quiet_trainer
+from priorlab.jobs.trainer import quiet_trainer
 from priorlab.serve import Reranker
 from tests.support import ROOT
 

@@ -9,8 +9,8 @@ import pytest
 from mypy import api
 
 import priorlab
-from priorlab.build.config import Config
-from priorlab.build.keywords import TrainKeywords
+from priorlab.settings.config import Config
+from priorlab.settings.keywords import TrainKeywords
 from tests.support import ROOT
 
 PACKAGES = ["priorlab", *(f"priorlab.{name}" for name in ("priors", "likelihoods", "labels", "posterior", "exporters"))]

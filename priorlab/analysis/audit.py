@@ -17,13 +17,13 @@ from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
-from priorlab.data.layouts import plain_name
+from priorlab.data.read.layouts import plain_name
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.results import Results
 from priorlab.priors.base import load_checked_prior
 from priorlab.priors.prior_set import PriorSet
+from priorlab.runs.adjust import open_data
 from priorlab.runs.run import Run, opened
-from priorlab.serve.adjust import open_data
 
 
 def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None) -> Findings:

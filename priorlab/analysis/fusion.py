@@ -8,23 +8,23 @@ from itertools import islice
 import numpy as np
 
 from priorlab.analysis.sweep import Sweep
-from priorlab.build.config import Config
-from priorlab.build.model import Model
-from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.lists import Lists
-from priorlab.fit.weights import learn_weights
+from priorlab.fit.weights.solver import learn_weights
 from priorlab.labels.base import Targets
+from priorlab.labels.splits import Part
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import Fuse, on_curve
+from priorlab.posterior.model import Model
 from priorlab.posterior.stage import Request
 from priorlab.posterior.veto import Dev, vetoed
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.run import Run
+from priorlab.settings.config import Config
 
 
 @dataclass(frozen=True)

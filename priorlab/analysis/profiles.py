@@ -13,7 +13,7 @@ from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
 from priorlab.priors.length import Length
 from priorlab.priors.prior_set import PriorSet
-from priorlab.priors.text import TextPrior
+from priorlab.priors.text.base import TextPrior
 
 _SAMPLE, _COSTLY_SAMPLE = 100_000, 3_000
 ALIKE = 0.9  # a rank correlation from which two signals count as one

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from priorlab import losses
-from priorlab.build.experiment import Experiment, open_priors
-from priorlab.build.model import Model
 from priorlab.core.component import build, built_in_name
 from priorlab.fit.datamodule import CandidateDataModule
-from priorlab.fit.priors import fit_priors
-from priorlab.fit.trainer import Additions
+from priorlab.fit.experiment import Experiment, open_priors
+from priorlab.jobs.fit_priors import fit_priors
+from priorlab.jobs.trainer import Additions
 from priorlab.labels.base import Labels
+from priorlab.posterior.model import Model
 from priorlab.priors.base import is_saved
 from priorlab.priors.prior_set import PriorSet
-from priorlab.priors.text import TextPrior
+from priorlab.priors.text.base import TextPrior
 from priorlab.runs.run import Run
 
 

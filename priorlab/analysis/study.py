@@ -13,22 +13,18 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from priorlab.analysis.findings import Findings
-from priorlab.build.config import AS_LIST, Name
-from priorlab.build.config_files import Layer, located, merged, read_layer
-from priorlab.build.file_paths import beside_data
-from priorlab.build.settings import MetricName, Spec
-from priorlab.build.splits import Part, whole_split
 from priorlab.core.component import build
 from priorlab.core.console import log
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, SettingError, under_key
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
-from priorlab.data.load import open_source
+from priorlab.data.ingest.load import open_source
 from priorlab.data.source import Source
-from priorlab.fit.stages import StageFit, fit_stages
-from priorlab.fit.train import train_with
+from priorlab.jobs.fit_stages import StageFit, fit_stages
+from priorlab.jobs.train import train_with
 from priorlab.labels.base import Targets
+from priorlab.labels.splits import Part, whole_split
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure, fit_for
@@ -38,6 +34,10 @@ from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import open_prior
 from priorlab.priors.prior_set import PriorSet
+from priorlab.settings.config import AS_LIST, Name
+from priorlab.settings.config_files import Layer, located, merged, read_layer
+from priorlab.settings.file_paths import beside_data
+from priorlab.settings.sections import MetricName, Spec
 from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.manifest import has_manifest
 

@@ -82,8 +82,8 @@ def _as_json(comparison: "Comparison", per_query: bool) -> dict[str, Any]:
 def _wandb_settings(given: Any) -> Any:
     if given is None:
         return None
-    from priorlab.build.settings import Wandb
     from priorlab.core.errors import under_key
+    from priorlab.settings.sections import Wandb
 
     with under_key("wandb"):
         return Wandb.parse(given).named_after("compare")

@@ -16,12 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.build.file_paths import beside_data
-    from priorlab.build.sources import source_of
     from priorlab.core.registry import BUILT_IN
     from priorlab.data.file_summary import formats_table, run_file_table
-    from priorlab.data.load import files_of, open_source
+    from priorlab.data.ingest.load import files_of, open_source
     from priorlab.report.terminal import show
+    from priorlab.settings.file_paths import beside_data
+    from priorlab.settings.sources import source_of
 
     source, run_file = source_of(options.config, all_settings(options)), None
     if options.likelihood and options.likelihood not in BUILT_IN["likelihood"]:
@@ -36,10 +36,10 @@ def execute(options: argparse.Namespace) -> None:
 
 
 def _described(collection: Any) -> list[Any]:
-    from priorlab.build.recipe import recipe, unused_fields
     from priorlab.core.console import notice
     from priorlab.core.table import Table
     from priorlab.data.summary import summarise
+    from priorlab.settings.recipe import recipe, unused_fields
 
     if len(collection.corpus) and not collection.corpus.words.any():
         notice(
@@ -53,7 +53,7 @@ def _described(collection: Any) -> list[Any]:
     tables = summarise(collection)
     if len(collection.clicks):
         from priorlab.evaluate.clicks import examination_table
-        from priorlab.labels.clicks import ClickLabels
+        from priorlab.labels.clicks.labels import ClickLabels
 
         labels = ClickLabels()
         labels.bind(collection)

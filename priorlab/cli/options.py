@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from priorlab.build.config_files import merged, nested, parse_yaml
 from priorlab.core.errors import PriorlabError
+from priorlab.settings.config_files import merged, nested, parse_yaml
 
 _DATA_OPTIONS = {
     "data": ("SOURCE", "a folder, a corpus file, demo, irds:ID or hf:NAME"),
@@ -80,11 +80,11 @@ def all_settings(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     if "qrels" in plain and "qrels" in options.settings:
         plain["qrels"] = {"test": plain["qrels"]}
     if "priors" in plain and "priors" in options.settings:
-        from priorlab.build.resolve import by_name
+        from priorlab.settings.resolve import by_name
 
         plain["priors"] = by_name(plain["priors"])
     if "likelihood" in plain and "likelihood" in options.settings:
-        from priorlab.build.resolve import likelihood_spec
+        from priorlab.settings.resolve import likelihood_spec
 
         plain["likelihood"] = likelihood_spec(plain["likelihood"])
     return merged(plain, options.settings)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from priorlab.fit.refresh import refresh
+    from priorlab.jobs.refresh import refresh
     from priorlab.report.terminal import show
 
     flags = given(options, "margin", "accept_changes", "overwrite", "trust_code")

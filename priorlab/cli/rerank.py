@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.data.trec import write_frames
+    from priorlab.data.trec.files import write_frames
     from priorlab.report.terminal import show
     from priorlab.storage.atomic import claimed
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from priorlab.build.config_files import merged
 from priorlab.cli.options import add_data, add_out, add_skip_stages, all_settings, given
 from priorlab.core.errors import PriorlabError
+from priorlab.settings.config_files import merged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.build.sources import open_layers
     from priorlab.report.terminal import show
     from priorlab.scoring.corpus import score
+    from priorlab.settings.sources import open_layers
     from priorlab.storage.manifest import read_manifest
 
     settings, prior = all_settings(options), options.folder or options.prior

@@ -6,8 +6,8 @@ Without a config, the default recipe picks the priors that the data supports.
 import argparse
 import shlex
 
-from priorlab.build.config_files import shipped_configs
 from priorlab.cli.options import add_data, add_out, all_settings, takes_settings
+from priorlab.settings.config_files import shipped_configs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.build.config_files import Layer
-    from priorlab.fit.train import train_with
+    from priorlab.jobs.train import train_with
     from priorlab.report.terminal import show
+    from priorlab.settings.config_files import Layer
 
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")
     trained = train_with([Layer(settings)], options.out, options.config, options.from_run, options.overwrite)

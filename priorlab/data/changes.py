@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.errors import some
-from priorlab.data.checks import as_numbers, without_placeholders
 from priorlab.data.corpus import Corpus
+from priorlab.data.read.checks import as_numbers, without_placeholders
 
 _SAMPLE, _ENOUGH = 50_000, 20  # documents
 _OTHER_UNITS = 8  # a typical value that moves by this factor has changed its unit

@@ -12,9 +12,9 @@ from priorlab.core.console import notice
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.outliers import latest_date
-from priorlab.data import click_log
 from priorlab.data.corpus import Corpus
 from priorlab.data.ids import RANKED_IDS, respelled_as
+from priorlab.data.ingest import click_log
 from priorlab.data.periods import last_moments, stored_periods
 from priorlab.data.queries import UNTIL, Queries
 from priorlab.storage.manifest import read_manifest

@@ -11,11 +11,11 @@ import polars as pl
 from priorlab.core.arrays import slices
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.data.checks import as_numbers, comma_hint, without_placeholders
 from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
-from priorlab.data.layouts import plain_name
 from priorlab.data.periods import last_moments, stored_periods
-from priorlab.data.records import LIST_SEPARATOR
+from priorlab.data.read.checks import as_numbers, comma_hint, without_placeholders
+from priorlab.data.read.layouts import plain_name
+from priorlab.data.read.records import LIST_SEPARATOR
 from priorlab.storage.digest import digest, text_keys
 
 FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours

@@ -5,11 +5,11 @@ from pathlib import Path
 import polars as pl
 
 from priorlab.core.table import Table
-from priorlab.data import layouts
 from priorlab.data.collection import Collection
+from priorlab.data.read import layouts
+from priorlab.data.read.tables import reader
 from priorlab.data.source import Source
-from priorlab.data.tables import reader
-from priorlab.data.trec import is_negated, read_run_file, scores_rise_with_rank
+from priorlab.data.trec.files import is_negated, read_run_file, scores_rise_with_rank
 
 
 def formats_table(files: list[tuple[str, Path]], source: Source) -> Table:

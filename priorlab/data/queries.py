@@ -12,7 +12,7 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.core.words import words_of
 from priorlab.data.corpus import FIELD, positions_in
-from priorlab.data.layouts import plain_name
+from priorlab.data.read.layouts import plain_name
 from priorlab.storage.digest import digest, text_keys
 
 UNTIL = "asked until"  # the end of a query's period, or its last search in a log. No user's column has this name.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from priorlab.build.model import Model
 from priorlab.core.candidates import Candidates
 from priorlab.data.collection import Collection
 from priorlab.data.echo import echo_sentence, echoing
 from priorlab.data.queries import Queries
+from priorlab.posterior.model import Model
 
 
 def assumptions(

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from priorlab.build.model import Model
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.evaluate.assumptions import assumptions
-from priorlab.evaluate.counterfactual import Counterfactual
 from priorlab.evaluate.repeats import is_repeat
 from priorlab.evaluate.results import Results
-from priorlab.labels.clicks import ClickLabels
-from priorlab.labels.examination import Examination
+from priorlab.labels.clicks.estimate import Counterfactual
+from priorlab.labels.clicks.examination import Examination
+from priorlab.labels.clicks.labels import ClickLabels
 from priorlab.metrics.comparison import Comparison, difference_cells
 from priorlab.metrics.significance import Difference
+from priorlab.posterior.model import Model
 
 METRIC = "expected clicks"
 _MOSTLY_SHOWN = 0.05  # of the top 10: past this much more that is unshown, the verdict says so

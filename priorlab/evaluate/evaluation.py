@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from priorlab.build.config import Evaluation
-from priorlab.build.model import Model
-from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates, gather_queries
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
@@ -19,10 +16,13 @@ from priorlab.data.queries import Queries
 from priorlab.evaluate.assumptions import assumptions
 from priorlab.evaluate.repeats import is_repeat, seen_and_new
 from priorlab.evaluate.results import Results
+from priorlab.labels.splits import Part
 from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.significance import paired
+from priorlab.posterior.model import Model
+from priorlab.settings.config import Evaluation
 
 Trace = dict[str, Candidates]  # the ranking after each stage
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from priorlab.build.model import Model
 from priorlab.core.table import Table, show_p
 from priorlab.data.queries import Queries
 from priorlab.metrics.comparison import difference_cells
 from priorlab.metrics.significance import Test, paired
+from priorlab.posterior.model import Model
 
 _SIGNATURE = 10  # candidates
 _MANY = 0.1  # of the queries

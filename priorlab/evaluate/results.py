@@ -10,7 +10,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table, show_p
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.data.trec import write_qrels, write_run_file
+from priorlab.data.trec.files import write_qrels, write_run_file
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
 from priorlab.storage.atomic import atomic_folder

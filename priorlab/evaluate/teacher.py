@@ -1,11 +1,11 @@
 """Evaluation by a teacher's labels, where there are no judgments. Every figure is called model-labelled."""
 
-from priorlab.build.model import Model
 from priorlab.data.collection import Collection
 from priorlab.evaluate.results import Results
 from priorlab.labels.teacher import TeacherLabels
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.measures import Measure
+from priorlab.posterior.model import Model
 
 
 def evaluate_by_teacher(model: Model, labels: TeacherLabels, collection: Collection, metric: str) -> Results:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from priorlab.build.model import Model
 from priorlab.core.table import Table
 from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.model import Model
 from priorlab.posterior.rerank import EARLIER
 
 

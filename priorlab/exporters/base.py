@@ -9,7 +9,7 @@ import polars as pl
 
 from priorlab.core.component import Component
 from priorlab.core.errors import PriorlabError
-from priorlab.runs.composed import as_store, composed_prior
+from priorlab.exporters.composed import as_store, composed_prior
 from priorlab.runs.run import Run
 from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.score_store import ScoreStore

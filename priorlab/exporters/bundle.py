@@ -13,12 +13,12 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.composed import refuse_personal, stated_moment
+from priorlab.exporters.served import Incoming
 from priorlab.posterior.fuse import Fuse
 from priorlab.priors.freshness import AGE_SHIFT, Freshness
 from priorlab.priors.intent import Intent
-from priorlab.runs.composed import refuse_personal, stated_moment
 from priorlab.runs.run import Run
-from priorlab.runs.served import Incoming
 from priorlab.serve.bundle import MANIFEST, id_keys
 from priorlab.storage.arrays import save_array
 from priorlab.storage.atomic import atomic_folder, check_replaceable

@@ -9,8 +9,9 @@ import numpy as np
 
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.dates import parse_moment
+from priorlab.data.read.dates import parse_moment
 from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.composed import composed_prior
 from priorlab.exporters.live_index import scales_bm25, send
 from priorlab.exporters.rank_feature import Feature, write_bulk, write_instructions
 from priorlab.likelihoods.base import Likelihood
@@ -18,7 +19,6 @@ from priorlab.likelihoods.bm25 import BM25
 from priorlab.likelihoods.opensearch import OpenSearch
 from priorlab.likelihoods.opensearch_client import server_of
 from priorlab.likelihoods.run_file import RunFile
-from priorlab.runs.composed import composed_prior
 from priorlab.runs.run import Run
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.named_places import remember

@@ -9,14 +9,14 @@ from pydantic import PositiveInt
 
 from priorlab.core.errors import PriorlabError, SettingError, require
 from priorlab.exporters.base import Export, Exporter
+from priorlab.exporters.composed import composed_on_curve
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres_url import connection_string, without_password
+from priorlab.exporters.served import Incoming
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.dense import Dense
 from priorlab.likelihoods.run_file import RunFile
-from priorlab.runs.composed import composed_on_curve
 from priorlab.runs.run import Run
-from priorlab.runs.served import Incoming
 
 Search = Literal["text", "cosine", "l2", "inner"]
 _OPERATORS = {"cosine": "<=>", "l2": "<->", "inner": "<#>"}  # pgvector's distances

@@ -10,13 +10,6 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from lightning import LightningDataModule, Trainer
 
-from priorlab.build.config import Config
-from priorlab.build.config_files import Layer
-from priorlab.build.experiment import Experiment
-from priorlab.build.keywords import SplitKeywords
-from priorlab.build.labelled import Labelled
-from priorlab.build.resolve import resolve
-from priorlab.build.splits import Partition, Role
 from priorlab.core.arrays import query_chunks
 from priorlab.core.component import require_known_keywords
 from priorlab.core.console import collect_notices
@@ -24,13 +17,20 @@ from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.fit.examples import Examples
+from priorlab.fit.experiment import Experiment
+from priorlab.fit.labelled import Labelled
 from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
 from priorlab.fit.module import Features, RankingModule
-from priorlab.fit.score_curves import learn_curve, require_right_way_round
-from priorlab.fit.trainer import how_it_fits
+from priorlab.fit.weights.score_curves import learn_curve, require_right_way_round
+from priorlab.jobs.trainer import how_it_fits
+from priorlab.labels.splits import Partition, Role
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.trained_on import TrainedOn
+from priorlab.settings.config import Config
+from priorlab.settings.config_files import Layer
+from priorlab.settings.keywords import SplitKeywords
+from priorlab.settings.resolve import resolve
 
 
 class NothingToLearnError(PriorlabError):

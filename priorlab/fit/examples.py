@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from priorlab.build.labelled import Labelled
 from priorlab.core.arrays import allocate, query_chunks, spread
 from priorlab.core.context import Context
+from priorlab.fit.labelled import Labelled
 from priorlab.fit.lists import Lists
 from priorlab.fit.pool import Pool
 from priorlab.priors.base import Prior, as_tensor

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from lightning import Trainer
 
-from priorlab.build.settings import Training
 from priorlab.core.arrays import slices
 from priorlab.fit.examples import Batch, Examples
+from priorlab.settings.sections import Training
 
 _CELLS_IN_ORDER = 200_000
 

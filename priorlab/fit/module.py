@@ -10,16 +10,16 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from priorlab.build.labelled import Labelled
-from priorlab.build.resolve import by_name
-from priorlab.build.splits import Role
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
-from priorlab.data.trec import ranking_frame
+from priorlab.data.trec.files import ranking_frame
+from priorlab.fit.labelled import Labelled
 from priorlab.fit.metric import RankingMetric
+from priorlab.labels.splits import Role
 from priorlab.priors.base import Prior, may_learn, open_prior
 from priorlab.priors.state import freeze, restore
 from priorlab.priors.trained_on import TrainedOn
+from priorlab.settings.resolve import by_name
 
 Priors = Mapping[str, Any] | Sequence[Prior | str]
 

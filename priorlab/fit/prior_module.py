@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from priorlab import losses
-from priorlab.build.labelled import Labelled
-from priorlab.build.settings import Training
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import import_path
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.fit.examples import Batch
+from priorlab.fit.labelled import Labelled
 from priorlab.fit.module import Features, Priors, RankingModule
-from priorlab.fit.weights import LEAST_SCALE
+from priorlab.fit.weights.solver import LEAST_SCALE
 from priorlab.posterior.composer import Composer
+from priorlab.settings.sections import Training
 
 _OFFSETS_RATE = 0.05
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import yaml
 
-from priorlab.build.config import Config
-from priorlab.build.file_paths import keep_run_files
-from priorlab.build.model import Model, model_folder
 from priorlab.core.console import collect_notices
 from priorlab.data.collection import Collection
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.posterior.fuse import Fuse
+from priorlab.posterior.model import Model, model_folder
 from priorlab.priors.base import Prior
 from priorlab.priors.conformance import check_own_priors
 from priorlab.runs.run import Run
+from priorlab.settings.config import Config
+from priorlab.settings.file_paths import keep_run_files
 from priorlab.storage.atomic import atomic_folder, check_replaceable, copy_folder, sole_writer
 from priorlab.storage.manifest import write_manifest
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from priorlab.build.labelled import Labelled
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.datamodule import CandidateDataModule
+from priorlab.fit.labelled import Labelled
 from priorlab.fit.lists import Lists
 from priorlab.fit.module import Priors, RankingModule
 from priorlab.fit.saving import save_fitted
-from priorlab.fit.weights import learn_weights, mean_loss
+from priorlab.fit.weights.solver import learn_weights, mean_loss
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedFusion, Fuse

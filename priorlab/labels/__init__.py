@@ -7,7 +7,7 @@ from priorlab.core.registry import BUILT_IN
 
 if TYPE_CHECKING:
     from priorlab.labels.base import Labels, Targets
-    from priorlab.labels.clicks import ClickLabels
+    from priorlab.labels.clicks.labels import ClickLabels
     from priorlab.labels.judgments import JudgmentLabels
     from priorlab.labels.teacher import TeacherLabels
 else:

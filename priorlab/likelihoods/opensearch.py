@@ -14,7 +14,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.queries import Queries
-from priorlab.data.trec import require_overlap
+from priorlab.data.trec.files import require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.likelihoods.opensearch_client import connect, server_of, talking_to
 from priorlab.likelihoods.query_template import QueryTemplate

@@ -13,9 +13,9 @@ from priorlab.core.console import notice
 from priorlab.data.collection import Collection
 from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.queries import Queries
-from priorlab.data.run_lines import RunLines
 from priorlab.data.source import AbsolutePath, Source
-from priorlab.data.trec import is_negated, require_overlap, scores_rise_with_rank
+from priorlab.data.trec.files import is_negated, require_overlap, scores_rise_with_rank
+from priorlab.data.trec.indexed import RunLines
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.metrics.direction import better_direction
 from priorlab.metrics.judgments import Judgments

@@ -11,11 +11,11 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import positions_in
 from priorlab.data.ids import BREAKS_A_LINE, respelled_as, trec_spelling
-from priorlab.data.layouts import QRELS
-from priorlab.data.qrels import read_qrels
+from priorlab.data.ingest.qrels import read_qrels
+from priorlab.data.read.layouts import QRELS
+from priorlab.data.read.tables import reader
 from priorlab.data.source import Source
-from priorlab.data.tables import reader
-from priorlab.data.trec import require_overlap
+from priorlab.data.trec.files import require_overlap
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 

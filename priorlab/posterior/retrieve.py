@@ -5,8 +5,8 @@ from pydantic import PositiveInt
 
 from priorlab.core.candidates import Candidates
 from priorlab.data.corpus import Corpus
-from priorlab.data.dates import parse_moment
 from priorlab.data.queries import Queries
+from priorlab.data.read.dates import parse_moment
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.posterior.stage import Request, Stage
 

@@ -14,7 +14,7 @@ from priorlab.core.component import built_in_name
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
-from priorlab.data.load import load_collection
+from priorlab.data.ingest.load import load_collection
 from priorlab.priors.base import Prior, load_checked_prior, open_prior
 
 

@@ -10,7 +10,7 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.outliers import tamed
 from priorlab.data.collection import Evidence
-from priorlab.data.layouts import plain_name
+from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
 from priorlab.priors.parts import Categories, Curve
 

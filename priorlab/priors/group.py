@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from priorlab.core.context import DAY, Context
 from priorlab.core.errors import SettingError, some
 from priorlab.data.collection import Evidence
-from priorlab.data.layouts import plain_name
+from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import Events
 

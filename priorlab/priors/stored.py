@@ -13,15 +13,15 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError, SettingError, some
 from priorlab.core.outliers import tamed
-from priorlab.data import tables
-from priorlab.data.checks import numbers, require_cells, require_unique
 from priorlab.data.collection import Evidence
-from priorlab.data.dates import parse_moment
 from priorlab.data.ids import respelled_as
-from priorlab.data.layouts import SCORES
-from priorlab.data.lines import suffix
+from priorlab.data.read import tables
+from priorlab.data.read.checks import numbers, require_cells, require_unique
+from priorlab.data.read.dates import parse_moment
+from priorlab.data.read.layouts import SCORES
+from priorlab.data.read.text_files import suffix
 from priorlab.data.source import AbsolutePath, Source
-from priorlab.data.trec import require_overlap
+from priorlab.data.trec.files import require_overlap
 from priorlab.priors.base import Prior
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage import qualcache

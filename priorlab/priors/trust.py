@@ -9,7 +9,7 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
-from priorlab.data.layouts import plain_name
+from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Extremes, Prior, as_tensor, weighted_sum
 from priorlab.priors.events import Events
 from priorlab.priors.pagerank import PageRankSnapshots

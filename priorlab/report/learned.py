@@ -3,7 +3,6 @@
 import numpy as np
 
 from priorlab.analysis.findings import Chart, Findings
-from priorlab.build.recipe import unused_fields
 from priorlab.core.context import DAY
 from priorlab.core.table import Table
 from priorlab.priors.field import Field
@@ -12,6 +11,7 @@ from priorlab.priors.length import Length
 from priorlab.priors.parts import Categories, Curve
 from priorlab.runs.run import Run
 from priorlab.runs.tracking import read_curves
+from priorlab.settings.recipe import unused_fields
 from priorlab.storage.digest import text_keys
 
 _AGE_UNITS = {"years": 365.25 * DAY, "days": DAY, "hours": 3600.0}

@@ -7,11 +7,11 @@ import numpy as np
 
 from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.gains import most_moved
-from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table
 from priorlab.evaluate.clicks import ExaminationTable
 from priorlab.evaluate.results import Results
+from priorlab.labels.splits import Part
 from priorlab.posterior.calibrate import Reliability
 from priorlab.posterior.stage import LIKELIHOOD
 from priorlab.runs.run import Run

@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from priorlab.build.config import Evaluation
-from priorlab.build.model import Model
-from priorlab.build.splits import Part
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import build
 from priorlab.core.console import notice
@@ -16,14 +13,17 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.evaluate.clicks import compare_by_clicks
-from priorlab.evaluate.counterfactual import Counterfactual
 from priorlab.evaluate.evaluation import units
 from priorlab.evaluate.repeats import is_repeat
+from priorlab.labels.clicks.estimate import Counterfactual
+from priorlab.labels.splits import Part
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.measures import Measure, fit_for
-from priorlab.serve.likeness import corpus_differences
+from priorlab.posterior.model import Model
+from priorlab.runs.likeness import corpus_differences
+from priorlab.settings.config import Evaluation
 
 if TYPE_CHECKING:
     from priorlab.runs.run import Run

@@ -9,13 +9,13 @@ import polars as pl
 from priorlab.core.component import suggestion
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.ingest import read_queries
+from priorlab.data.ingest.parts import read_queries
 from priorlab.data.keywords import ReadKeywords
-from priorlab.data.layouts import QUERIES
 from priorlab.data.queries import Queries
+from priorlab.data.read.layouts import QUERIES
+from priorlab.data.read.tables import reader
 from priorlab.data.source import Source
-from priorlab.data.tables import reader
-from priorlab.data.trec import read_tagged_run_file, scores_rise_with_rank
+from priorlab.data.trec.files import read_tagged_run_file, scores_rise_with_rank
 from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments

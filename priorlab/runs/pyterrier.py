@@ -7,8 +7,8 @@ import polars as pl
 
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
-from priorlab.data.load import load_collection
-from priorlab.data.trec import read_run_file
+from priorlab.data.ingest.load import load_collection
+from priorlab.data.trec.files import read_run_file
 from priorlab.likelihoods.run_file import RunFile, cached_run_file
 from priorlab.runs.run import Run, opened
 

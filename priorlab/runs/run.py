@@ -11,40 +11,40 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import polars as pl
 
-from priorlab.build.config import Config, Evaluation
-from priorlab.build.file_paths import find_run_files
-from priorlab.build.model import Model, model_folder
-from priorlab.build.settings import if_named
-from priorlab.build.splits import whole_split
-from priorlab.build.unlabelled import UNMEASURED
 from priorlab.core.component import build
 from priorlab.core.console import collect_notices, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
-from priorlab.data.dates import parse_moment
 from priorlab.data.queries import Queries
+from priorlab.data.read.dates import parse_moment
 from priorlab.evaluate.clicks import evaluate_clicks
 from priorlab.evaluate.evaluation import Assignment, evaluate_parts
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.teacher import evaluate_by_teacher
 from priorlab.evaluate.weights_table import weights_table
+from priorlab.fit.by_hand import UNMEASURED
 from priorlab.inference.consent import check_code
 from priorlab.inference.hardware import for_this_machine
 from priorlab.labels.base import Labels
-from priorlab.labels.clicks import ClickLabels
+from priorlab.labels.clicks.labels import ClickLabels
+from priorlab.labels.splits import whole_split
 from priorlab.labels.teacher import TeacherLabels
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
+from priorlab.posterior.model import Model, model_folder
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
+from priorlab.runs.adjust import adjust, open_data, updated, warn_if_harmful
 from priorlab.runs.against_earlier import against
+from priorlab.runs.likeness import corpus_differences, require_alike
+from priorlab.runs.rerank import known_queries, rerank
+from priorlab.runs.search import hits, recommender, searched
 from priorlab.runs.tracking import Tracker, tracking
-from priorlab.serve.adjust import adjust, open_data, updated, warn_if_harmful
-from priorlab.serve.likeness import corpus_differences, require_alike
-from priorlab.serve.rerank_file import known_queries, rerank
-from priorlab.serve.search import hits, recommender, searched
+from priorlab.settings.config import Config, Evaluation
+from priorlab.settings.file_paths import find_run_files
+from priorlab.settings.sections import if_named
 from priorlab.storage.manifest import read_manifest
 
 Moment = str | float | date

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
-from priorlab.data.trec import ranking_frame
+from priorlab.data.trec.files import ranking_frame
 from priorlab.storage.atomic import unfinished
 from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest

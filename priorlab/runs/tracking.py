@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from priorlab.build.model import model_folder
-from priorlab.build.settings import Wandb
 from priorlab.core.console import log
 from priorlab.core.table import Table
+from priorlab.posterior.model import model_folder
+from priorlab.settings.sections import Wandb
 from priorlab.storage import ownership
 
 if TYPE_CHECKING:  # Lightning takes seconds to import, and most commands log to no logger

@@ -12,16 +12,16 @@ from priorlab.core.console import log, notice, progress
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
-from priorlab.data.dates import parse_moment
-from priorlab.data.load import load_collection
+from priorlab.data.ingest.load import load_collection
+from priorlab.data.read.dates import parse_moment
+from priorlab.exporters.composed import as_store, composed_prior
+from priorlab.exporters.served import carried
 from priorlab.priors.base import Prior, load_prior, open_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.state import copy_of
 from priorlab.priors.stored import read_scores
-from priorlab.priors.text import TextPrior
-from priorlab.runs.composed import as_store, composed_prior
+from priorlab.priors.text.base import TextPrior
 from priorlab.runs.run import Run
-from priorlab.runs.served import carried
 from priorlab.scoring.job import ScoreJob
 from priorlab.scoring.on_ray import score_on_ray
 from priorlab.storage import qualcache

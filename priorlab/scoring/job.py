@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save
 from priorlab.core.arrays import find, slices
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.corpus import Corpus
-from priorlab.priors.text import TextPrior
+from priorlab.priors.text.base import TextPrior
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.digest import digest
 from priorlab.storage.score_store import ScoreStore

@@ -16,7 +16,7 @@ from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError, require
 from priorlab.data.collection import Collection
 from priorlab.priors.base import load_checked_prior
-from priorlab.priors.text import TextPrior
+from priorlab.priors.text.base import TextPrior
 from priorlab.scoring.job import ScoreJob
 from priorlab.storage.arrays import save_array
 

@@ -12,7 +12,7 @@ import numpy as np
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.serve.bundle import Bundle, id_keys
-from priorlab.serve.bundle_terms import AgeTerm, IntentTerm
+from priorlab.serve.terms import AgeTerm, IntentTerm
 
 Id = TypeVar("Id")
 Hits = Iterable[tuple[Id, float]] | Mapping[Id, float]

@@ -11,10 +11,10 @@ import pytest
 
 import priorlab
 from priorlab import PriorlabError
-from priorlab.data import lines
-from priorlab.data.dates import parse_moment
+from priorlab.data.read import text_files as lines
+from priorlab.data.read.dates import parse_moment
 from priorlab.data.source import Source
-from priorlab.data.trec import read_run_file
+from priorlab.data.trec.files import read_run_file
 
 CLEAN = 'id,text,date\n007,"Café, 東京",2020-03-01\n7,"two\nlines",2021-01-01\nPLAIN-2,plain,\n'
 EXPECTED = (["007", "7", "PLAIN-2"], ["Café, 東京", "two\nlines", "plain"], [1583020800, 1609459200, 0])

@@ -6,10 +6,10 @@ import random
 import pytest
 
 import priorlab
-from priorlab.build.config_files import read_layer
-from priorlab.build.resolve import resolve
-from priorlab.data.trec import read_run_file
+from priorlab.data.trec.files import read_run_file
 from priorlab.priors.stored import read_scores
+from priorlab.settings.config_files import read_layer
+from priorlab.settings.resolve import resolve
 
 
 def as_part(name):

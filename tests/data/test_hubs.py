@@ -11,7 +11,7 @@ from ir_datasets.datasets.cord19 import Cord19Doc
 from ir_datasets.formats import GenericQuery, TrecQrel
 
 import priorlab
-from priorlab.data.hubs import subset_ids
+from priorlab.data.ingest.hubs import subset_ids
 from priorlab.likelihoods import Judged
 
 

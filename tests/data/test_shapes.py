@@ -10,7 +10,7 @@ import pytest
 
 import priorlab
 from priorlab import PriorlabError
-from priorlab.data.trec import read_run_file
+from priorlab.data.trec.files import read_run_file
 from tests.data.shapes import CORPORA, ISO, JUDGMENTS, QUERIES, RANKS_ONLY, RUNS, written
 from tests.support import planted
 

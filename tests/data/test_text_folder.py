@@ -6,7 +6,7 @@ import pytest
 
 import priorlab
 from priorlab import PriorlabError
-from priorlab.data import text_folder
+from priorlab.data.read import text_folder
 from priorlab.serve import Reranker
 
 GUIDE = """---

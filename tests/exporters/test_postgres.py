@@ -10,7 +10,7 @@ from priorlab import PriorlabError
 from priorlab.core.score_curve import CURVES, ScoreCurve
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres import PostgresExporter
-from priorlab.runs.served import Incoming
+from priorlab.exporters.served import Incoming
 from tests.support import raw_fields
 
 

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 import priorlab
-from priorlab.build.settings import Training
-from priorlab.fit.priors import _hardware
+from priorlab.jobs.fit_priors import _hardware
 from priorlab.priors import QualT5
 from priorlab.scoring.on_ray import gpu_share
+from priorlab.settings.sections import Training
 from tests.support import MINILM, ROOT, command, demo_frames, tiny_t5, write_folder
 
 JOB = {"SLURM_NTASKS": "4", "SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "mine", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}

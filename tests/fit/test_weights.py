@@ -8,7 +8,7 @@ import priorlab
 from priorlab import losses
 from priorlab.core import arrays
 from priorlab.fit.lists import Lists
-from priorlab.fit.listwise_objective import ListwiseObjective
+from priorlab.fit.weights.listwise_objective import ListwiseObjective
 from priorlab.runs.tracking import read_curves
 from tests.support import planted, ranking_of, raw_fields
 
@@ -108,7 +108,7 @@ def test_the_focused_loss_is_least_at_the_true_log_odds():
 def test_training_from_disk_gives_the_same_run(train, small, small_run, monkeypatch):
     monkeypatch.setattr(arrays, "SPILL_BYTES", 1000)
     monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 3000)
-    monkeypatch.setattr("priorlab.fit.listwise_objective._KEPT_CELLS", 0)
+    monkeypatch.setattr("priorlab.fit.weights.listwise_objective._KEPT_CELLS", 0)
     assert isinstance(arrays.allocate((100, 100), float), np.memmap)
     assert train(small).weights == pytest.approx(small_run.weights, abs=0.01)
 

@@ -7,8 +7,8 @@ import pytest
 
 import priorlab
 from priorlab.core.candidates import Candidates
-from priorlab.evaluate.counterfactual import Counterfactual
 from priorlab.labels import ClickLabels
+from priorlab.labels.clicks.estimate import Counterfactual
 from tests.labels.logs import SHOWN, World
 from tests.support import write_folder
 

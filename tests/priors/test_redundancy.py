@@ -3,7 +3,7 @@ from itertools import combinations, pairwise
 import numpy as np
 
 import priorlab
-from priorlab.data.dates import parse_moment
+from priorlab.data.read.dates import parse_moment
 from priorlab.priors import Redundancy, near_copies
 from tests.support import of_texts
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import priorlab
 from priorlab import Context, PriorlabError
 from priorlab.core.context import DAY
-from priorlab.data.demo import HALF_LIFE_DAYS
+from priorlab.data.ingest.demo import HALF_LIFE_DAYS
 from priorlab.priors.base import open_prior
 from priorlab.priors.events import Events
 from priorlab.priors.pagerank import pagerank

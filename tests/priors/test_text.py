@@ -13,7 +13,7 @@ from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 import priorlab
 from priorlab.inference.layers import has_exact_int8
-from priorlab.priors.qualt5 import QualT5
+from priorlab.priors.text.qualt5 import QualT5
 from tests.support import CROSS_ENCODER, T5, TEXTS, demo_frames, tiny_t5
 
 ODD = ["", "word " * 100_000, "東京は日本の首都です。", "\x00 </s> <pad>"]

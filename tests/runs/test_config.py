@@ -1,12 +1,12 @@
 import pytest
 
 from priorlab.analysis.study import read_study
-from priorlab.build.config_files import Layer, read_layer, shipped_configs
-from priorlab.build.resolve import resolve
 from priorlab.core.component import build
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import open_prior
+from priorlab.settings.config_files import Layer, read_layer, shipped_configs
+from priorlab.settings.resolve import resolve
 
 
 def resolved(*layers):

@@ -10,7 +10,7 @@ import torch
 
 import priorlab
 from priorlab import PriorlabError
-from priorlab.data.trec import read_run_file
+from priorlab.data.trec.files import read_run_file
 from tests.support import demo_frames, planted, ranking_of, raw_fields
 
 

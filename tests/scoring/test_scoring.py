@@ -13,8 +13,8 @@ from npids import Lookup
 
 import priorlab
 from priorlab import PriorlabError, ScoreStore
-from priorlab.data.demo import demo_parts
-from priorlab.priors.qualt5 import QualT5
+from priorlab.data.ingest.demo import demo_parts
+from priorlab.priors.text.qualt5 import QualT5
 from priorlab.scoring import on_ray
 from tests.support import ROOT, command, demo_frames, kill_when, tiny_t5
 

@@ -1,1 +1,0 @@
-"""A config becomes an experiment: its collection, splits, likelihood, priors and stages."""

@@ -1,0 +1,1 @@
+"""From tables to a collection: judgments, logs, hubs and the demo."""

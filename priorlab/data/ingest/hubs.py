@@ -1,0 +1,150 @@
+"""Collections from ir_datasets and from Hugging Face `datasets`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError, require
+from priorlab.data.ingest.parts import Parts
+
+Record = dict[str, Any]
+Renamed = dict[str, dict[str, str]]  # by split, the new names of some ids
+_SPLITS = ("train", "dev", "test")
+_WATCHED = 2_000_000  # documents, among which a repeated id is dropped; past them it is refused
+_NOT_TEXT = ("title", "url", "date", "source", "author")
+
+
+def ir_datasets_parts(name: str) -> Parts:
+    """The id's train, dev and test subsets, or else its own judgments as "test".
+
+    Several ids over one corpus are written `train=ID,test=ID`.
+    """
+    import ir_datasets
+
+    try:
+        subsets = {split: ir_datasets.load(own) for split, own in subset_ids(name, ir_datasets.registry).items()}
+    except KeyError as error:
+        raise PriorlabError(f"ir_datasets has no dataset {error}; its catalogue is at ir-datasets.com") from None
+    first = next(iter(subsets.values()))
+    asked = {
+        split: (_with_text(item, "query_id") for item in _fetched(subset.queries_iter, name))
+        for split, subset in subsets.items()
+        if subset.has_queries()
+    }
+    queries, renamed = _merged(asked, "queries")
+    qrels = {
+        split: _judgments((item._asdict() for item in _fetched(subset.qrels_iter, name)), renamed.get(split, {}), {})
+        for split, subset in subsets.items()
+        if subset.has_qrels()
+    }
+    if not first.has_docs():
+        return Parts(queries=queries or None, qrels=qrels)
+    documents = (_with_text(item, "doc_id") for item in _fetched(first.docs_iter, name))
+    return Parts(_first_of_each(documents), queries or None, qrels)
+
+
+def subset_ids(name: str, registry: Any) -> dict[str, str]:
+    if "=" in name:
+        return {split: subset for split, _, subset in (entry.partition("=") for entry in name.split(","))}
+    ids = {split: f"{name}/{split}" for split in _SPLITS if f"{name}/{split}" in registry}
+    if f"{name}/dev/small" in registry:
+        ids["dev"] = f"{name}/dev/small"
+        notice(f"dev is {ids['dev']}, which papers report; to choose, write irds:train=ID,dev=ID")
+    return ids or {"test": name}
+
+
+def _fetched(iterate: Callable[[], Iterable[Any]], name: str) -> Iterator[Any]:
+    try:
+        yield from iterate()
+    except (OSError, RuntimeError) as error:
+        raise PriorlabError(f"ir_datasets could not fetch '{name}': {str(error)[:300]}") from None
+
+
+def _with_text(item: Any, id_name: str) -> Record:
+    record = {key: value for key, value in item._asdict().items() if not isinstance(value, bytes)}
+    record = {"id": record.pop(id_name), **record}
+    if "text" in record:
+        return record
+    if hasattr(item, "default_text"):
+        text = item.default_text()
+        if id_name == "doc_id" and isinstance(record.get("title"), str) and record["title"] in text:
+            del record["title"]  # or it would be there twice
+        return record | {"text": text}
+    others = [key for key, value in record.items() if isinstance(value, str) and not key.endswith(("id", *_NOT_TEXT))]
+    if id_name == "query_id":
+        return record | {"text": record.get("title") or " ".join(record[key] for key in others[:1])}
+    text = " ".join(record.pop(key) for key in others)
+    return record | {"text": text}
+
+
+def _first_of_each(documents: Iterable[Record]) -> Iterator[Record]:
+    seen, repeats = set[str](), 0
+    for document in documents:
+        if document["id"] in seen:
+            repeats += 1
+            continue
+        if len(seen) < _WATCHED:
+            seen.add(document["id"])
+        yield document
+    if repeats:
+        notice(f"{repeats:,} documents repeat an earlier one's id; the first of each is kept")
+
+
+def _merged(by_split: Mapping[str, Iterable[Record]], what: str) -> tuple[list[Record], Renamed]:
+    """Splits may list the same record. Where they give one id to different texts, test keeps it, and then dev."""
+    kept: dict[str, Record] = {}
+    renamed: Renamed = {}
+    for split in sorted(by_split, key=lambda name: (name != "test", name not in ("dev", "validation"))):
+        for record in by_split[split]:
+            key = "_id" if "_id" in record else "id"
+            name = str(record[key])
+            if kept.setdefault(name, record).get("text") != record.get("text"):
+                renamed.setdefault(split, {})[name] = f"{split}:{name}"
+                kept[f"{split}:{name}"] = record | {key: f"{split}:{name}"}
+    if count := sum(map(len, renamed.values())):
+        notice(f"{count:,} {what} have an id that another split gives to another text; each is now SPLIT:ID")
+    return list(kept.values()), renamed
+
+
+def _judgments(rows: Iterable[Record], queries: Mapping[str, str], documents: Mapping[str, str]) -> Iterator[Record]:
+    renames = {"query_id": queries, "query-id": queries, "doc_id": documents, "corpus-id": documents}
+    for row in rows:
+        own = {key: row[key] for key in ("query_id", "doc_id", "relevance")} if "relevance" in row else row
+        yield own | {key: names.get(str(own[key]), own[key]) for key, names in renames.items() if key in own}
+
+
+def hf_parts(name: str) -> tuple[Any, Callable[[], Parts]]:
+    """A cache key, and a way to the parts. MTEB's layout: `corpus`, `queries` or `query`, and `qrels` or `default`."""
+    datasets = require("datasets", "datasets")
+    try:
+        configs = datasets.get_dataset_config_names(name)
+        if "corpus" not in configs:
+            raise PriorlabError(f"hf:{name} has no 'corpus' config (it has: {', '.join(configs)})")
+        spellings = {"queries": ("queries", "query"), "qrels": ("qrels", "default")}
+        loaded = {}
+        for part in ("corpus", "queries", "qrels", "links", "interactions"):
+            if config := next((own for own in spellings.get(part, (part,)) if own in configs), None):
+                loaded[part] = datasets.load_dataset(name, config)
+        if "qrels" not in loaded and name.startswith("BeIR/"):  # BeIR keeps judgments in a second repository
+            loaded["qrels"] = datasets.load_dataset(f"{name}-qrels")
+    except (OSError, ValueError, RuntimeError) as error:
+        raise PriorlabError(f"cannot load the Hugging Face dataset '{name}': {str(error)[:300]}") from None
+    key = {part: [split._fingerprint for split in splits.values()] for part, splits in loaded.items()}
+    return key, lambda: _from_splits(loaded)
+
+
+def _from_splits(loaded: dict[str, Any]) -> Parts:
+    judged = loaded.pop("qrels", {})
+    tables: dict[str, Any] = {part: chain(*splits.values()) for part, splits in loaded.items()}
+    renamed: dict[str, Renamed] = {"queries": {}, "corpus": {}}
+    for part, what in (("queries", "queries"), ("corpus", "documents")):
+        if len(loaded.get(part, ())) > 1:
+            tables[part], renamed[part] = _merged(loaded[part], what)
+    if len(loaded["corpus"]) > 1:
+        notice("each split has a corpus of its own. They are searched as one, so figures may be below MTEB's")
+    qrels = {}
+    for split, rows in judged.items():
+        names = (renamed[part].get(split, {}) for part in ("queries", "corpus"))
+        qrels["dev" if split == "validation" else split] = _judgments(rows, *names)
+    return Parts(qrels=qrels, **tables)

@@ -1,0 +1,165 @@
+"""From a source to a collection. What was read once is kept in the cache."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from priorlab.core.errors import PriorlabError, some
+from priorlab.data.collection import Collection
+from priorlab.data.ingest.demo import DEMO_VERSION, demo_parts
+from priorlab.data.ingest.hubs import hf_parts, ir_datasets_parts
+from priorlab.data.ingest.parts import Parts, ingest
+from priorlab.data.ingest.triples import triples_parts
+from priorlab.data.keywords import DataKeywords, ReadKeywords
+from priorlab.data.read.text_folder import MARKDOWN, Listing, folder_digest
+from priorlab.data.source import Source
+from priorlab.storage.cache import cache_root, cached_folder
+from priorlab.storage.digest import file_digest
+from priorlab.storage.manifest import has_manifest, read_manifest
+
+_SUFFIXES = (".jsonl", ".json", ".ndjson", ".tsv", ".csv", ".parquet", ".xlsx", ".qrels", ".txt")
+_SINGLE_PARTS = ("corpus", "queries", "links", "interactions", "clicks")
+
+
+def load_collection(data: str | Path | None = None, **settings: Unpack[DataKeywords]) -> Collection:
+    """From a folder, `demo`, `irds:ID` or `hf:NAME`. `settings` name single files and columns, as in a config."""
+    return open_source(Source.parse({"data": data, **settings}))
+
+
+def open_source(source: Source) -> Collection:
+    named = _named_files(source)
+    if source.data and has_manifest(Path(source.data), "collection"):
+        if named:
+            raise PriorlabError(f"{source.data} is a stored collection; its files cannot be replaced one by one")
+        folder = Path(source.data)
+    else:
+        base_key, base_parts = _base(source, named)
+        settings = source.read_as
+        key = [base_key, _digests(Parts(**named)), settings]
+        folder = cached_folder(
+            "collections", key, lambda draft: ingest(lambda: _with(base_parts(), named), source, draft)
+        )
+    collection = Collection.open(folder)
+    collection.announce()
+    return collection
+
+
+def collection_from_frames(
+    corpus: Any = None,
+    queries: Any = None,
+    qrels: Any = None,
+    links: Any = None,
+    interactions: Any = None,
+    clicks: Any = None,
+    **settings: Unpack[ReadKeywords],
+) -> Collection:
+    """From pandas or Polars DataFrames. `qrels` is one frame or a dict of them by split.
+
+    `settings` may be `columns` and `reading`, as in a config.
+    """
+    if qrels is None:
+        by_split: Mapping[str, Any] = {}
+    elif isinstance(qrels, Mapping):
+        by_split = qrels
+    else:
+        by_split = {"test": qrels}
+    with tempfile.TemporaryDirectory(dir=cache_root("collections")) as scratch:
+        parts = Parts(corpus, queries, by_split, links, interactions, clicks)
+        ingest(lambda: parts, Source.parse(dict(settings)), Path(scratch))
+        key = read_manifest(Path(scratch), "collection")["fingerprint"]
+
+        def move(draft: Path) -> None:
+            for file in Path(scratch).iterdir():
+                shutil.move(file, draft)
+
+        return Collection.open(cached_folder("collections", key, move))
+
+
+def files_of(source: Source) -> list[tuple[str, Path]]:
+    """Each file that the source reads, after its kind."""
+    parts = Parts()
+    if source.data and Path(source.data).exists() and not has_manifest(Path(source.data), "collection"):
+        parts = _local_parts(Path(source.data))
+    parts = _with(parts, _named_files(source))
+    files = [(name, getattr(parts, name)) for name in _SINGLE_PARTS] + [
+        ("qrels", path) for path in parts.qrels.values()
+    ]
+    return [(kind, path) for kind, path in [*files, ("triples", source.triples)] if path]
+
+
+def _named_files(source: Source) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
+
+
+def _local_parts(path: Path) -> Parts:
+    return Parts(corpus=path) if path.is_file() else _folder_parts(path)
+
+
+def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Parts]]:
+    """A cache key for `data`, and a way to read it."""
+    data = source.data
+    if source.triples:
+        if data or named:
+            raise PriorlabError("a triples file is a whole collection; give it without --data or other files")
+        return ["triples", file_digest(source.triples)], lambda: triples_parts(source)
+    if data is None:
+        if not named:
+            raise PriorlabError("no data: give --data SOURCE, or name the files with --corpus, --queries, --qrels")
+        return None, Parts
+    if data == "demo":
+        return ["demo", DEMO_VERSION], demo_parts
+    if data.startswith("irds:"):
+        return data, lambda: ir_datasets_parts(data.removeprefix("irds:"))
+    if data.startswith("hf:"):
+        return hf_parts(data.removeprefix("hf:"))
+    parts = _with(_local_parts(Path(data)), named)
+    return _digests(parts), lambda: parts
+
+
+def _with(parts: Parts, named: dict[str, Any]) -> Parts:
+    """`parts`, with the files that the user named in place of its own. Judgments are replaced split by split."""
+    qrels = {**parts.qrels, **named.get("qrels", {})}
+    return replace(parts, **{**named, "qrels": qrels})
+
+
+def _folder_parts(folder: Path) -> Parts:
+    if not folder.is_dir():
+        raise PriorlabError(f"{folder}: no such folder. --data takes a folder, demo, irds:ID or hf:NAME")
+    files = _tables_in(folder, ("corpus", "queries", "qrels", "links", "interactions"))  # a log is only read if named
+    by_split = next((path for path in folder.iterdir() if path.name.lower() == "qrels" and path.is_dir()), None)
+    if by_split:
+        qrels = _tables_in(by_split)
+    elif "qrels" in files:
+        qrels = {"test": files["qrels"]}
+    else:
+        qrels = {}
+    if "corpus" not in files and not qrels:
+        if any(name.lower().endswith(MARKDOWN) for name in Listing.of(folder).texts):
+            return Parts(corpus=folder)
+        found = some(sorted(path.name for path in folder.iterdir()), 8)
+        raise PriorlabError(f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus")
+    return Parts(qrels=qrels, **{name: files.get(name) for name in _SINGLE_PARTS})
+
+
+def _tables_in(folder: Path, stems: tuple[str, ...] | None = None) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        name = Path(path.name.lower().removesuffix(".gz"))
+        if name.suffix in _SUFFIXES and not name.stem.startswith(".") and (stems is None or name.stem in stems):
+            if name.stem in found:
+                raise PriorlabError(f"{folder} has both {found[name.stem].name} and {path.name}; keep one")
+            found[name.stem] = path
+    return found
+
+
+def _digests(parts: Parts) -> dict[str, Any]:
+    files = {name: getattr(parts, name) for name in _SINGLE_PARTS}
+    files |= {f"qrels/{split}": path for split, path in parts.qrels.items()}
+    return {name: _digest(path) for name, path in files.items() if path}
+
+
+def _digest(path: Path) -> Any:
+    return folder_digest(path) if path.is_dir() else [path.suffixes, file_digest(path)]

@@ -1,0 +1,62 @@
+"""Where a collection's files disagree, and what priorlab does about it."""
+
+import polars as pl
+
+from priorlab.core.context import DAY, iso
+from priorlab.core.errors import some
+from priorlab.core.outliers import latest_date
+from priorlab.data.corpus import positions_in
+from priorlab.data.trec.files import require_overlap
+
+
+def describe_mismatches(
+    documents: pl.DataFrame,
+    queries: pl.DataFrame,
+    qrels: pl.DataFrame,
+    links: pl.DataFrame,
+    interactions: pl.DataFrame,
+    clicks: pl.DataFrame,
+) -> list[str]:
+    """A sentence for each kind. Files with no id in common are an error."""
+    notices = []
+
+    def unknown(ids: pl.Series, known: pl.Series, what: str, where: str, policy: str) -> None:
+        if not len(ids) or not len(known):
+            return
+        lacking = ids.filter(pl.Series(positions_in(known, ids) < 0))
+        if not len(lacking):
+            return
+        if len(lacking) == len(ids):
+            require_overlap(ids, known, f"the {what}", where)
+        examples = some(lacking.unique(maintain_order=True))
+        notices.append(f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}")
+
+    def count(number: int, message: str) -> None:
+        if number:
+            notices.append(f"{number:,} {message}")
+
+    ids = documents["id"]
+    judged_queries = qrels["query"].unique().sort()
+    unknown(judged_queries, queries["id"], "judged queries", "the queries", "they have no text, time or user")
+    policy = "they stay in the ideal ranking, and training skips them"
+    unknown(qrels["doc"].unique().sort(), ids, "judged documents", "the corpus", policy)
+    unknown(links["target"], ids, "link targets", "the corpus", "those links are skipped")
+    unknown(interactions["doc"], ids, "interactions' documents", "the corpus", "those interactions are skipped")
+    unknown(
+        clicks["doc"].unique().sort(), ids, "logged documents", "the corpus", "priors see no text or field of theirs"
+    )
+    if documents["words"].sum():
+        count(int((documents["words"] == 0).sum()), "documents have no text")
+    dates = pl.concat([documents["date"], links["time"], interactions["time"]]).drop_nulls().to_numpy()
+    if wild := int((dates > (latest := latest_date(dates))).sum()):
+        count(wild, f"dates lie far after all the others; queries without a time stand at {iso(latest)[:10]}")
+    if queries["time"].count():
+        for name, table in (("documents", documents), ("links", links), ("interactions", interactions)):
+            coarse = int((table["period"] >= DAY).sum())
+            count(coarse, f"{name} are dated by the day or longer; a query sees each only once its period has ended")
+        count(queries["time"].null_count(), "queries have no time; they see everything, as of the latest date")
+        count(documents["date"].null_count(), "documents have no date; queries of any time may see them")
+        policy = "each takes its source's date, or else is hidden from queries that have a time"
+        count(links["time"].null_count(), f"links have no time; {policy}")
+        count(interactions["time"].null_count(), "interactions have no time; queries that have one never see them")
+    return notices

@@ -1,0 +1,1 @@
+"""Any table as batches of text cells, with one file for each format."""

@@ -1,0 +1,65 @@
+"""Checks on a table's cells. Each failure names the file, the line and the value."""
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.read.text_files import LINE
+
+MISSING = ["na", "n/a", "#n/a", "null", "none", "nan", "nat", "-"]  # in optional cells, in any case
+# A sign after the number goes with a decimal comma, so 1,299 € is not read.
+_PRICE = r"^-?\p{Sc} ?-?([0-9]{1,3}(,[0-9]{3})+|[0-9]+)(\.[0-9][0-9]?)?$|^-?[0-9]+(\.[0-9][0-9]?)? ?\p{Sc}$"
+
+
+def refuse(frame: pl.DataFrame, wrong: pl.Expr | pl.Series, origin: str, complaint: str) -> None:
+    """Stop at the first wrong row. `complaint` may quote its cells as `{column}`."""
+    bad = frame.filter(wrong).head(1)
+    if len(bad):
+        row = {name: str(value)[:80] for name, value in bad.row(0, named=True).items()}
+        raise PriorlabError(f"{origin}, line {row[LINE]}: {complaint.format_map(row)}")
+
+
+def require_cells(frame: pl.DataFrame, origin: str, *columns: str) -> None:
+    for column in columns:
+        if frame[column].has_nulls():
+            refuse(frame, pl.col(column).is_null(), origin, f"the {column} is missing")
+
+
+def require_unique(frame: pl.DataFrame, origin: str, columns: list[str], complaint: str) -> None:
+    """`complaint` may also quote `{first}`, the line of the earlier row."""
+    # Sorted hashes find the suspects in a fraction of the time and memory that grouping takes.
+    hashes = frame.select(columns).hash_rows()
+    ordered = hashes.sort()
+    suspects = frame.filter(hashes.is_in(ordered.filter(ordered == ordered.shift()).implode()))
+    marked = suspects.with_columns(first=pl.col(LINE).min().over(columns))
+    refuse(marked, pl.col(LINE) != pl.col("first"), origin, complaint)
+
+
+def numbers(frame: pl.DataFrame, column: str, origin: str) -> pl.Series:
+    """The column as finite floats; empty cells stay null."""
+    values = frame[column].cast(pl.Float64, strict=False)
+    if values.is_finite().sum() < frame[column].count():
+        wrong = frame[column].is_not_null() & ~values.is_finite().fill_null(False)
+        hint = comma_hint(frame[column].filter(wrong)[0])
+        refuse(frame, wrong, origin, f"the {column} '{{{column}}}' is not a finite number{hint}")
+    return values
+
+
+def as_numbers(cells: pl.Series) -> pl.Series:
+    """A field's cells as floats, where they are numbers, truth values, or prices such as $1,299.00; else null."""
+    values = cells.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.null_count():
+        return values
+    truths = cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+    is_price = cells.str.contains(_PRICE)
+    if cells.filter(is_price).str.extract(r"(\p{Sc})").n_unique() > 1:  # which no one rate could put on one scale
+        return values.fill_null(truths)
+    prices = cells.set(~is_price.fill_null(False), None).str.replace_all(r"[\p{Sc},\s]", "").cast(pl.Float64)
+    return values.fill_null(truths).fill_null(prices)
+
+
+def comma_hint(cell: str) -> str:
+    return "; if its comma is a decimal mark, pass --reading.decimal_comma true" if "," in cell else ""
+
+
+def without_placeholders(cells: pl.Series) -> pl.Series:
+    return cells.set(cells.str.to_lowercase().is_in(MISSING).fill_null(False), None)

@@ -1,0 +1,112 @@
+"""Parquet, DataFrames and dicts, as batches of text cells."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from priorlab.core.errors import PriorlabError
+from priorlab.data.read.text_files import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_NESTING
+
+LIST_SEPARATOR = "\x1f"  # a list of values, such as authors, is one cell
+_OF_A_HIT = ("_index", "_type", "_score", "_routing", "_version", "_seq_no", "_primary_term", "sort")
+
+
+def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        # By default pyarrow keeps every byte that it has read, and reads a row group whole.
+        file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
+        first = 1
+        for batch in file.iter_batches(BATCH_ROWS):
+            batch.validate(full=True)
+            if len(set(batch.column_names)) < batch.num_columns:
+                raise PriorlabError(f"{path}: two columns have the same name")
+            if any(pyarrow.types.is_struct(kind) for kind in batch.schema.types):
+                yield from from_records(enumerate(batch.to_pylist(), first), str(path))
+            else:
+                cells = {name: _cells(batch[name]) for name in batch.column_names if name != LINE}
+                yield pl.DataFrame({LINE: pl.int_range(first, first + len(batch), eager=True), **cells})
+            first += len(batch)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise PriorlabError(f"{path} is not a readable Parquet file: {error}") from None
+
+
+def frame_records(frame: Any, origin: str) -> Iterator[pl.DataFrame]:
+    """From a Polars or pandas DataFrame, or any iterable of dicts."""
+    if isinstance(frame, pl.DataFrame):
+        frame = frame.iter_rows(named=True)
+    elif hasattr(frame, "itertuples"):
+        cells = frame.astype(object).where(frame.notna(), None)
+        frame = (dict(zip(cells.columns, row, strict=True)) for row in cells.itertuples(index=False))
+    return from_records(enumerate(frame, 1), origin)
+
+
+def from_records(records: Iterable[tuple[int, Any]], origin: str) -> Iterator[pl.DataFrame]:
+    records = iter(records)
+    while batch := list(islice(records, BATCH_ROWS)):
+        flat = [flatten(record, f"{origin}, line {number}") for number, record in batch]
+        names = dict.fromkeys(name for record in flat for name in record if name != LINE)
+        if len(names) > MAX_COLUMNS:
+            raise PriorlabError(f"{origin} has more than the limit of {MAX_COLUMNS:,} columns")
+        try:
+            columns = [pl.Series(name, [record.get(name) for record in flat], pl.String) for name in names]
+        except (UnicodeError, TypeError):
+            where = f"{origin}, lines {batch[0][0]} to {batch[-1][0]}"
+            raise PriorlabError(f"{where}: a \\u escape is half of a surrogate pair") from None
+        yield pl.DataFrame([pl.Series(LINE, [number for number, _ in batch], pl.Int64), *columns])
+
+
+def flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[str, str | None]:
+    """The keys of `metadata` and `_source` join the record's own, which win; others become `outer_inner` columns."""
+    if not isinstance(record, dict):
+        raise PriorlabError(f"{where}: expected a JSON object, one to a line")
+    if depth > MAX_NESTING:
+        raise too_deep(where)
+    flat: dict[str, str | None] = {}
+    if isinstance(record.get("_source"), dict):
+        record = {key: value for key, value in record.items() if key not in _OF_A_HIT}
+    for key, value in record.items():
+        while isinstance(value, dict) and len(value) == 1 and str(next(iter(value))).startswith("$"):
+            (value,) = value.values()  # MongoDB's way to give a type, as in {"$oid": "..."}
+        if isinstance(value, dict):
+            inner = prefix if str(key).lower() in ("metadata", "_source") else f"{prefix}{key}_"
+            flat = flatten(value, where, inner, depth + 1) | flat
+        else:
+            flat[f"{prefix}{key}"] = as_cell(value)
+    return flat
+
+
+def as_cell(value: Any) -> str | None:
+    if isinstance(value, str) or value is None:
+        return value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return LIST_SEPARATOR.join(str(item) for item in value if item is not None)
+    if isinstance(value, float) and value != value:
+        return None
+    # pandas turns a column of whole numbers into floats once it has a gap.
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return str(int(value) if is_whole else value)
+
+
+def _cells(column: Any) -> pl.Series:
+    """`as_cell` of each value of an Arrow array; text and numbers need no loop."""
+    import pyarrow.types as kinds
+
+    if any(is_kind(column.type) for is_kind in (kinds.is_string, kinds.is_large_string, kinds.is_integer)):
+        return pl.Series(column).cast(pl.String)
+    if kinds.is_floating(column.type):
+        values = pl.Series(column.cast("float64")).fill_nan(None)
+        whole = values.cast(pl.Int128, strict=False).set((values != values.floor()).fill_null(False), None)
+        return whole.cast(pl.String).fill_null(values.cast(pl.String))
+    return pl.Series([as_cell(value) for value in column.to_pylist()], dtype=pl.String)
+
+
+def too_deep(where: str) -> PriorlabError:
+    return PriorlabError(f"{where}: nested deeper than the limit of {MAX_NESTING} levels")

@@ -1,0 +1,60 @@
+"""A run file's lines as numbers, grouped by query. Once read, they are kept in the cache and mapped from there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from priorlab.data.corpus import positions_in
+from priorlab.data.source import Source
+from priorlab.data.trec.files import read_run_file
+from priorlab.storage.arrays import save_array
+from priorlab.storage.cache import cached_folder
+from priorlab.storage.digest import file_digest
+
+_IDS, _ARRAYS = ("query_ids", "doc_ids"), ("starts", "docs", "scores")
+
+
+@dataclass(frozen=True)
+class RunLines:
+    query_ids: pl.Series  # sorted and distinct
+    doc_ids: pl.Series  # sorted and distinct
+    starts: np.ndarray  # each query's first line, then the number of lines
+    docs: np.ndarray  # each line's position in `doc_ids`
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, lines: pl.DataFrame) -> "RunLines":
+        """From what `read_run_file` gives."""
+        query_ids, queries = _numbered(lines["query"].cast(pl.String))
+        doc_ids, docs = _numbered(lines["doc"])
+        by_query = np.argsort(queries, kind="stable")
+        starts = np.append(0, np.bincount(queries).cumsum())
+        return cls(query_ids, doc_ids, starts, docs[by_query], lines["score"].to_numpy()[by_query])
+
+    @classmethod
+    def read(cls, path: Path, source: Source) -> "RunLines":
+        key = [path.suffixes, file_digest(path), source.read_as]
+        folder = cached_folder("run_lines", key, lambda draft: cls.of(read_run_file(path, source))._write(draft))
+        query_ids, doc_ids = (pl.read_ipc(folder / f"{name}.arrow").to_series().rechunk() for name in _IDS)
+        return cls(query_ids, doc_ids, *(np.load(folder / f"{name}.npy", mmap_mode="r") for name in _ARRAYS))
+
+    def spans(self, query_ids: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's first line, and how many it has."""
+        places = positions_in(self.query_ids, query_ids)
+        return self.starts[places], np.where(places >= 0, self.starts[places + 1] - self.starts[places], 0)
+
+    def _write(self, folder: Path) -> None:
+        for name in _IDS:
+            getattr(self, name).to_frame().write_ipc(folder / f"{name}.arrow")
+        for name in _ARRAYS:
+            save_array(folder / f"{name}.npy", getattr(self, name))
+
+
+def _numbered(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """The distinct ids, sorted, and each id's position among them."""
+    numbers = (ids.rank("dense") - 1).cast(pl.Int32).to_numpy()
+    example = np.empty(numbers.max() + 1, np.uint32)
+    example[numbers] = np.arange(len(ids), dtype=np.uint32)
+    return ids.gather(example), numbers

@@ -1,0 +1,1 @@
+"""The solver for λ, and the guard against harm. It needs no Lightning."""

@@ -1,0 +1,49 @@
+"""Choose the way from a likelihood's score to log-odds."""
+
+from typing import Literal
+
+import numpy as np
+
+from priorlab.core.errors import PriorlabError
+from priorlab.core.score_curve import CURVES, CurveName, ScoreCurve
+from priorlab.fit.labelled import Labelled
+from priorlab.fit.lists import Lists
+from priorlab.fit.weights.solver import likelihood_losses
+from priorlab.metrics.direction import better_direction
+from priorlab.metrics.significance import paired
+
+# Only the identity can be exported to an engine, so another curve must be surely better, and by enough to matter.
+_SIGNIFICANCE = 0.05
+_LEAST_GAIN = 0.15  # of all that the best curve knows of relevance
+
+
+def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreCurve:
+    """`auto` takes the curve under which the scores alone predict the labels best."""
+    sample = labelled.sample()
+    ranking = sample.ranking
+    scores = ranking.scores[ranking.valid]
+    if name != "auto":
+        return ScoreCurve.fit(name, scores)
+    sample = sample.counted()
+    ranking = sample.ranking
+    identity, *others = [ScoreCurve.fit(own, scores) for own in CURVES]
+    losses = {}
+    for curve in (identity, *others):
+        losses[curve] = likelihood_losses(Lists.of([curve.for_fitting(ranking.scores)], ranking.rows, sample.targets))
+    if len(losses[identity]) < 2:
+        return identity
+    best = min(losses, key=lambda curve: losses[curve].mean().round(5))
+    blind = likelihood_losses(Lists.of([np.zeros(ranking.rows.shape)], ranking.rows, sample.targets))
+    gain = paired(losses[identity], losses[best])
+    if gain.p / 2 < _SIGNIFICANCE and gain.mean > _LEAST_GAIN * (blind - losses[best]).mean() > 0:
+        return best
+    return identity
+
+
+def require_right_way_round(labelled: Labelled) -> None:
+    sample = labelled.sample().counted()
+    if better_direction(sample.ranking, sample.targets.gains) == "lower":
+        raise PriorlabError(
+            "the likelihood ranks the labelled queries far better backwards, so a gain would only undo it. Negate its "
+            "scores if they are ranks or distances; to take them as they are, pass --stages.fuse.curve identity"
+        )

@@ -1,0 +1,1 @@
+"""`train` and `refresh`: their steps, the draft, resuming and SLURM."""

@@ -1,0 +1,123 @@
+"""`refresh`: a run's recipe trained on newer data, and whether the result should take its place."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from priorlab.core.component import build
+from priorlab.core.errors import PriorlabError
+from priorlab.data.changes import most_are_gone
+from priorlab.data.collection import Collection
+from priorlab.data.ingest.load import open_source
+from priorlab.inference.consent import trusting_all
+from priorlab.inference.hardware import for_this_machine
+from priorlab.jobs.train import train_with
+from priorlab.likelihoods.base import Likelihood
+from priorlab.likelihoods.run_file import RunFile
+from priorlab.metrics.comparison import Comparison
+from priorlab.runs.against_earlier import NEW, NothingHeldOutError
+from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
+from priorlab.runs.run import Run, opened
+from priorlab.settings.config import Config
+from priorlab.settings.config_files import Layer, located
+from priorlab.settings.file_paths import beside_data, find_run_files
+from priorlab.settings.keywords import TrainKeywords
+from priorlab.settings.resolve import resolve
+from priorlab.settings.sections import if_named
+from priorlab.storage.atomic import check_replaceable
+from priorlab.storage.manifest import read_manifest
+
+_FILES = ("corpus", "queries", "qrels", "links", "interactions", "clicks", "triples")
+
+
+@dataclass(frozen=True)
+class Refresh:
+    run: Run  # the new one, which is saved whatever the verdict
+    should_promote: bool
+    verdict: str
+    comparison: Comparison | None  # None if no query was left to compare on
+
+
+def refresh(
+    run: Run | str | Path,
+    out: str | Path,
+    *,
+    margin: float = 0.01,
+    accept_changes: bool = False,
+    overwrite: bool = False,
+    trust_code: bool = False,
+    **settings: Unpack[TrainKeywords],
+) -> Refresh:
+    """Train a run's priors and stages again from the start, and compare the two on queries that fitted neither.
+
+    Args:
+        run: The run in service, which is not changed.
+        out: The new run's folder.
+        margin: The new run is promoted if the 95% interval of its gain lies above minus this, and not wholly below 0.
+        accept_changes: Whether to go on though a field that the priors read has changed its units or values.
+        overwrite: Whether to replace a run that is at `out`.
+        trust_code: Whether code that came with the run may run.
+        **settings: The new data, and any other key of a config. A file that is not named is read again where it was.
+    """
+    if not margin >= 0:
+        raise PriorlabError(f"the margin must be 0 or more, not {margin}")
+    with trusting_all(trust_code or isinstance(run, Run)):
+        old = opened(run)
+        if Path(out).expanduser().resolve() == old.folder.resolve():
+            raise PriorlabError(
+                "the run in service must stay until the new one has proved itself; choose another --out"
+            )
+        if not old.has_labels or old.is_model_labelled:
+            raise PriorlabError(
+                f"{old.folder} has no judgments or clicks to judge a new run by; export it again with --data"
+            )
+        check_replaceable(Path(out).expanduser(), overwrite, "run.json")
+        layers = [_recipe(old, dict(settings)), Layer(dict(settings))]
+        with located(layers):
+            require_alike(_differences(old, resolve(layers)), accept_changes)
+        new = train_with(layers, out, overwrite=overwrite)
+        try:
+            comparison = new.against(old, "test")
+        except NothingHeldOutError as error:
+            return Refresh(new, False, f"Keep {old.folder}: {error}.", None)
+    return _judged(old, new, comparison, margin)
+
+
+def _recipe(old: Run, settings: dict[str, Any]) -> Layer:
+    config = find_run_files(for_this_machine(read_manifest(old.folder, "run")["config"]), old.folder.resolve())
+    config["wandb"] = if_named(old.config.wandb).model_dump() | {"name": None}
+    config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
+    if "data" in settings:
+        config = {key: value for key, value in config.items() if key not in _FILES}
+    return Layer(config, is_saved=True)
+
+
+def _differences(old: Run, config: Config) -> list[str]:
+    newer = open_source(config)
+    saved = Collection.open(old.folder / "collection")
+    priors = [*old.priors.values(), *old.model.data_readers]  # a λ of 0 may not stay so
+    found = corpus_differences(saved.corpus, newer.corpus, priors)
+    if gone := most_are_gone(saved.corpus, newer.corpus):
+        found.append(gone)
+    found += [f"it has no {kind}" for kind in saved.evidence.event_kinds if kind not in newer.evidence.event_kinds]
+    likelihood = build(beside_data(config.likelihood, config), Likelihood)
+    if isinstance(likelihood, RunFile):
+        likelihood.bind(newer.including(likelihood.documents(), quietly=True))
+        queries = newer.queries.with_ids(pl.concat([newer.qrels["query"], newer.clicks["query"]]))
+        found += score_differences(old.model.posterior, likelihood, queries)
+    return found
+
+
+def _judged(old: Run, new: Run, comparison: Comparison, margin: float) -> Refresh:
+    metric, gain = next(iter(comparison.differences[NEW].items()))
+    figures = f"{metric} changes by {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
+    if gain.high < 0:
+        return Refresh(new, False, f"Keep {old.folder}: the new run is worse. {figures}.", comparison)
+    if not gain.low >= -margin:
+        return Refresh(
+            new, False, f"Keep {old.folder}: the new run may be worse by over {margin:g}. {figures}.", comparison
+        )
+    standing = "better" if gain.low > 0 else f"no worse, to within {margin:g}"
+    return Refresh(new, True, f"Promote {new.folder}: it is {standing}. {figures}.", comparison)

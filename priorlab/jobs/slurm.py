@@ -1,0 +1,40 @@
+"""Training inside a SLURM job, whose tasks need not be the processes of one fit."""
+
+import os
+from pathlib import Path
+
+from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, TorchElasticEnvironment
+
+from priorlab.settings.config import Config
+from priorlab.storage.atomic import write_own_files
+from priorlab.storage.digest import digest
+
+_MARK = Path(".slurm-step")
+
+
+def is_one_of_several_tasks() -> bool:
+    """Under `srun`. A batch script has the job's task count too, but is one process."""
+    return "SLURM_STEP_ID" in os.environ and int(os.environ.get("SLURM_NTASKS", 1)) > 1
+
+
+def environment_for(has_several_processes: bool) -> list[ClusterEnvironment]:
+    """Trainer plugins. Left alone, Lightning would take the job's task count for its own, and its signals too."""
+    if "SLURM_NTASKS" not in os.environ or TorchElasticEnvironment.detect():
+        return []
+    if has_several_processes and is_one_of_several_tasks():
+        return []
+    return [LightningEnvironment()]
+
+
+def written_by_sibling(out: Path, config: Config) -> bool:
+    """Whether another task of this `srun`, given the same settings, has written the run."""
+    return is_one_of_several_tasks() and (out / _MARK).is_file() and (out / _MARK).read_bytes() == _step(config)
+
+
+def mark_written(out: Path, config: Config) -> None:
+    if is_one_of_several_tasks():
+        write_own_files(out, {_MARK: _step(config)})
+
+
+def _step(config: Config) -> bytes:
+    return digest(os.environ.get("SLURM_JOB_ID"), os.environ["SLURM_STEP_ID"], config.model_dump(mode="json")).encode()

@@ -1,0 +1,150 @@
+"""`train`: from keywords, configs and a user's own objects to a saved run."""
+
+import inspect
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
+
+from priorlab.core.component import require_instance, require_known_keywords
+from priorlab.core.console import collect_notices
+from priorlab.core.errors import SettingError, under_key
+from priorlab.fit.experiment import Experiment
+from priorlab.fit.prior_module import loss_name
+from priorlab.fit.reuse import inherited
+from priorlab.inference.consent import check_code, enclosing_run, trusting_all
+from priorlab.jobs.draft import Draft
+from priorlab.jobs.slurm import is_one_of_several_tasks, mark_written, written_by_sibling
+from priorlab.jobs.steps import fit_all_priors, fit_run
+from priorlab.jobs.trainer import Additions
+from priorlab.losses import Loss, loss_named
+from priorlab.priors.base import Prior
+from priorlab.runs.run import Run
+from priorlab.settings.config import Config
+from priorlab.settings.config_files import Layer, located, read_layer
+from priorlab.settings.keywords import Configs, TrainKeywords
+from priorlab.settings.resolve import by_name, resolve
+from priorlab.settings.sections import Training
+from priorlab.storage.atomic import check_replaceable, sole_writer
+from priorlab.storage.digest import digest
+
+# Trainer options that `training` has a key for. The run records them there.
+_TRAINING_KEYS = {"max_epochs": "epochs", "devices": "devices", "num_nodes": "nodes"}
+
+
+def train(
+    *,
+    out: str | Path,
+    config: Configs = (),
+    from_run: Run | str | Path | None = None,
+    overwrite: bool = False,
+    loss: str | Loss | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
+    logger: Logger | Sequence[Logger] = (),
+    trainer: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
+    **settings: Unpack[TrainKeywords],
+) -> Run:
+    """Fit priors and λ, and save the run.
+
+    Args:
+        out: The run's folder. `{hash}` in it stands for a hash of the settings.
+        config: Config files or shipped configs, which stack in order.
+        from_run: Take this run's priors frozen, and fit only the stages again.
+        overwrite: Whether to replace a run that is at `out`.
+        loss: For the priors: a name, or any callable; see `priorlab.losses`.
+        callbacks: For the Trainer that fits the priors.
+        logger: One or more Lightning loggers. They get the config, each epoch's figures and λ.
+        trainer: Other options of that Trainer, such as `{"precision": "bf16-mixed"}`.
+        trust_code: Whether code that came with `from_run`, or with a saved prior, may run.
+        **settings: A config's keys, which win over `config`. A prior may be an instance: a copy of it is trained,
+            from the weights that it has.
+    """
+    for name in settings:
+        if name in Training.model_fields:
+            raise SettingError((name,), f"is a setting of training; pass training={{'{name}': ...}}")
+    require_known_keywords(settings, [*Config.model_fields, *inspect.signature(train).parameters])
+    options = dict(trainer or {})
+    callbacks = _as_list(callbacks) + _as_list(options.pop("callbacks", None))
+    loggers = _as_list(logger) + _as_list(options.pop("logger", None))
+    for given in (loss, *callbacks, *loggers):
+        require_instance(given)
+    training = {}
+    for option, key in _TRAINING_KEYS.items():
+        if isinstance(options.get(option), int) and options[option] > 0:
+            training[key] = options.pop(option)
+    if loss is not None:
+        training["loss"] = loss_name(loss)
+    layers = [Layer(dict(settings))]
+    if training:
+        layers.append(Layer({"training": training}))
+    additions = Additions(loss if callable(loss) else None, callbacks, loggers, options)
+    with trusting_all(trust_code or isinstance(from_run, Run)):
+        return train_with(layers, out, config, from_run, overwrite, additions)
+
+
+def train_with(
+    given: list[Layer],
+    out: str | Path,
+    config: Configs = (),
+    from_run: Run | str | Path | None = None,
+    overwrite: bool = False,
+    additions: Additions | None = None,
+) -> Run:
+    """`given` wins over `config`, which wins over what `from_run` hands down."""
+    additions = additions or Additions()
+    layers = [*map(read_layer, _as_list(config)), *given]
+    for layer in layers:
+        if layer.origin and (home := enclosing_run(Path(layer.origin))):
+            check_code(home, settings=layer.values)
+    if from_run:
+        check_code(Path(from_run))
+        layers.insert(0, inherited(Path(from_run), {key for layer in layers for key in layer.values}))
+    with located(layers), collect_notices() as notices:
+        resolved = resolve(layers)
+        out = Path(str(out).replace("{hash}", digest(resolved.model_dump(mode="json"))[:8])).expanduser()
+        is_follower = _is_follower(resolved, additions)
+        if not is_follower and not written_by_sibling(out, resolved):
+            check_replaceable(out, overwrite, "run.json")
+        if additions.loss is None and not from_run:
+            with under_key("training", "loss"):
+                loss_named(resolved.training.loss)
+        experiment = Experiment.prepare(resolved, _instances(given))
+        draft = Draft.of(experiment, additions, out)
+        if is_follower:
+            fit_all_priors(experiment, draft, additions, tracker=None)
+            sys.exit(0)
+        with sole_writer(out, waits=is_one_of_several_tasks()):
+            if not written_by_sibling(out, resolved):
+                check_replaceable(out, overwrite, "run.json")
+                draft.open(overwrite)
+                fit_run(experiment, draft, additions, notices)
+                mark_written(out, resolved)
+    del experiment  # or the corpus would be in memory twice
+    return Run.load(out, trust_code=True)  # its classes are those that have just been run
+
+
+def _as_list(given: Any) -> list[Any]:
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return list(given)
+    return [given] if given else []
+
+
+def _instances(layers: list[Layer]) -> dict[str, Prior]:
+    instances: dict[str, Prior] = {}
+    for layer in layers:
+        priors = by_name(layer.values.get("priors"))
+        if isinstance(priors, Mapping):
+            instances |= {name: prior for name, prior in priors.items() if isinstance(prior, Prior)}
+    return instances
+
+
+def _is_follower(config: Config, additions: Additions) -> bool:
+    """Under DDP every process runs the same command, and only the first writes the run."""
+    has_several = config.training.devices * config.training.nodes > 1 or "devices" in additions.options
+    ranks = (os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
+    return has_several and any(rank != "0" for rank in ranks)

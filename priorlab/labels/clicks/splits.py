@@ -1,0 +1,63 @@
+"""The roles of the queries under a click log."""
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.console import log, notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Collection
+from priorlab.labels.splits import Part, Partition, roles_of_splits, whole_split
+from priorlab.likelihoods.base import Likelihood
+from priorlab.metrics.judgments import Judgments
+from priorlab.settings.config import Config
+
+_DEV_SHARE = 0.2
+_FEWEST_QUERIES = 5
+_PROBE = 200  # queries, on which the log and the likelihood are seen to meet
+
+
+def click_partition(collection: Collection, config: Config, likelihood: Likelihood) -> Partition:
+    """Dev is the judged dev split if there is one, and else a fifth of the log's queries: the latest to be first asked.
+
+    A query of the judged test split may train, since its clicks are not its judgments. It is then reported as seen.
+    """
+    roles = roles_of_splits(collection, config)
+    judged = {role: whole_split(collection, split, config.where) for role, split in roles.items()}
+    if "train" in judged:
+        notice(f"the priors are fitted to the clicks, so the judgments of {roles['train']} are not used")
+    clicks = collection.clicks.filter(~collection.held_out_clicks())
+    asked = whole_split(collection, None, config.where).queries
+    logged = Part(None, asked[np.flatnonzero(asked.ids.is_in(clicks["query"].unique().implode()).to_numpy())])
+    if len(logged.queries) < _FEWEST_QUERIES:
+        raise PriorlabError(
+            f"the log leaves {len(logged.queries)} queries to learn from, and at least {_FEWEST_QUERIES} are needed"
+        )
+    _require_shown_candidates(logged, clicks, collection, likelihood)
+    dev = judged.get("dev") or _latest(logged)
+    test = judged.get("test", Part(None, asked[np.zeros(0, int)]))
+    if not dev.split:
+        log.info("Dev is carved out of the log: %d of its queries.", len(dev.queries))
+    return Partition(logged.without(dev), dev, test)
+
+
+def _latest(logged: Part) -> Part:
+    queries = logged.queries
+    table = pl.DataFrame({"draw": queries.draws(), "time": queries.context.times}).with_row_index()
+    texts = table.group_by("draw").agg(pl.col("time").min(), "index").sort("time", "draw")
+    count = max(1, round(_DEV_SHARE * len(texts)))
+    return Part(None, queries[texts.tail(count)["index"].explode().to_numpy()])
+
+
+def _require_shown_candidates(
+    logged: Part, clicks: pl.DataFrame, collection: Collection, likelihood: Likelihood
+) -> None:
+    """Of a likelihood whose lists are already known; any other would have to be run."""
+    if not len(likelihood.documents()):
+        return
+    probe = logged.queries[np.arange(0, len(logged.queries), -(-len(logged.queries) // _PROBE))]
+    shown = Judgments.of(clicks.with_columns(grade=pl.lit(1.0)), probe, collection.corpus)
+    listed = likelihood.retrieve(probe, 10_000)
+    if not listed.valid.any():
+        likelihood.check(logged.queries)  # which shows the ids of each side, if none is common
+    elif not np.isfinite(shown.grades_of(listed.rows)).any():
+        raise PriorlabError("the log and the run file have nothing in common: it lists no result that its query showed")

@@ -1,0 +1,167 @@
+"""QualT5 (Chang et al., SIGIR 2024): T5 says whether a passage is relevant to any query at all."""
+
+import copy
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn import functional
+
+from priorlab.core.console import notice
+from priorlab.core.context import Context
+from priorlab.data.collection import Evidence
+from priorlab.inference.batching import Batch, Tokens, clipped, map_batches
+from priorlab.inference.checkpoint import Checkpoint, quiet_transformers
+from priorlab.inference.fast_t5 import FastT5
+from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
+from priorlab.inference.layers import FloatLayers, Int8Layers, has_exact_int8
+from priorlab.inference.saving_t5 import save_t5
+from priorlab.priors.text.base import TextPrior
+from priorlab.priors.text.distillation import TokenTable
+from priorlab.storage.digest import digest
+
+DEFAULT_MODEL = "pyterrier-quality/qt5-small"
+
+
+class QualT5(TextPrior):
+    """With `tune: none` the checkpoint is used as it is. A saved one is a plain transformers folder."""
+
+    has_intercept = True
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        revision: str | None = None,
+        output: Literal["log-odds", "log-probability"] = "log-odds",
+        tune: Literal["none", "full", "lora"] = "none",
+        learning_rate: PositiveFloat = 3e-4,
+        lora_rank: PositiveInt = 16,
+        dropout: bool = False,  # in training; on a CPU it costs a third of the speed
+        max_tokens: PositiveInt = 512,
+        device: str = "auto",
+        precision: Precision | Literal["int8"] = "auto",
+    ) -> None:
+        super().__init__()
+        self.checkpoint, self.scale, self.tune = Checkpoint(model, revision), output, tune
+        self.learning_rate, self.lora_rank, self.max_tokens = learning_rate, lora_rank, max_tokens
+        self.dropout, self.device = dropout, pick_device(device)
+        self.is_int8 = precision == "int8" and self.device.type == "cpu" and has_exact_int8()
+        self.dtype = pick_dtype("fp32" if precision == "int8" else precision, self.device)
+        if precision == "int8" and not self.is_int8:
+            notice("precision int8 needs a CPU with VNNI or AMX as its device, so QualT5 runs in fp32")
+        self.t5: Any
+        self._fast: FastT5 | None = None
+
+    def bind(self, evidence: Evidence) -> None:
+        super().bind(evidence)
+        self._load()
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        super().prepare(rows, context)
+        if self.tune == "lora":
+            from peft import LoraConfig, get_peft_model
+
+            self.t5 = get_peft_model(
+                self.t5, LoraConfig(r=self.lora_rank, lora_alpha=2 * self.lora_rank, target_modules="all-linear")
+            )
+        elif self.tune == "full":
+            self.t5.requires_grad_(True)
+
+    @property
+    def is_trainable(self) -> bool:
+        return self.tune != "none"
+
+    @property
+    def fingerprint(self) -> str:
+        weights = super().fingerprint if self.is_trainable else self.checkpoint.fingerprint
+        return digest(weights, self.scale, self.max_tokens, "int8" if self.is_int8 else str(self.dtype))
+
+    def train(self, mode: bool = True) -> "QualT5":
+        self._fast = None  # it holds copies of the weights
+        super().train(mode and self.dropout)
+        self.training = mode
+        return self
+
+    def forward(self, *features: Tensor) -> Tensor:
+        """Log-odds, whatever `output` says, since that is what the losses take."""
+        rows, place = features[0].unique(return_inverse=True)
+        if not len(rows):
+            return torch.zeros(0, device=rows.device)
+        texts = self.corpus.texts(rows.cpu().numpy())
+        logits = self._trainable_logits(texts, rows.device) if self.training else self._logits(texts).to(rows.device)
+        return (logits[:, 0] - logits[:, 1])[place]
+
+    def score_texts(self, texts: list[str]) -> np.ndarray:
+        logits = self._logits(texts)
+        log_odds = logits[:, 0] - logits[:, 1]
+        return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).cpu().numpy()
+
+    def teaching_tokens(self) -> TokenTable:
+        self._load()
+        return TokenTable(self.tokenizer, self.t5.encoder.embed_tokens.weight)
+
+    def write_state(self, folder: Path) -> None:
+        self._load()
+        with quiet_transformers():
+            save_t5(self._merged(), self.tokenizer, folder)
+
+    def read_state(self, folder: Path) -> None:
+        self.checkpoint, self.tune = Checkpoint(str(folder)), "none"
+        self.saved_in = folder.resolve()
+
+    def _load(self) -> None:
+        if hasattr(self, "t5"):
+            return
+        from transformers import T5ForConditionalGeneration
+
+        config = self.checkpoint.config
+        self.checkpoint.require_kind(config.model_type == "t5", "a T5", DEFAULT_MODEL)
+        self.tokenizer = self.checkpoint.tokenizer()
+        self.t5 = self.checkpoint.load(T5ForConditionalGeneration, dtype=torch.float32)
+        words = getattr(config, "targets", None) or ("true", "false")
+        self.targets = [self.tokenizer.encode(word)[0] for word in words]
+
+    def _merged(self) -> Any:
+        return copy.deepcopy(self.t5).merge_and_unload() if hasattr(self.t5, "merge_and_unload") else self.t5
+
+    def _tokens(self, texts: list[str]) -> Tokens:
+        prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
+        return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
+
+    def _trainable_logits(self, texts: list[str], device: torch.device) -> Tensor:
+        # The vocabulary's tables are each read once: every read costs a gradient as large as the table.
+        tokens, config, pad_id = self._tokens(texts), self.t5.config, self.tokenizer.pad_token_id
+        used = torch.tensor(sorted({pad_id, config.decoder_start_token_id}.union(*tokens["input_ids"])), device=device)
+        words = self.t5.encoder.embed_tokens(used)
+        start = self.t5.decoder.embed_tokens(torch.tensor([[config.decoder_start_token_id]], device=device))
+
+        def decoded(batch: Batch) -> Tensor:
+            mask, inputs = (
+                batch["attention_mask"],
+                functional.embedding(torch.searchsorted(used, batch["input_ids"]), words),
+            )
+            passage = self.t5.encoder(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
+            attending = {"encoder_hidden_states": passage, "encoder_attention_mask": mask, "use_cache": False}
+            return self.t5.decoder(inputs_embeds=start.expand(len(mask), 1, -1), **attending).last_hidden_state[:, 0]
+
+        with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+            states = map_batches(decoded, tokens, pad_id, device, tokens_per_batch(device) // 2)
+        scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
+        return scale * states.float() @ self.t5.lm_head.weight[self.targets].T
+
+    @torch.no_grad()
+    def _logits(self, texts: list[str]) -> Tensor:
+        self._load()
+        if not texts:
+            return torch.zeros(0, 2)
+        device = self.device if self.t5.device.type == "cpu" else self.t5.device
+        if self._fast is None:
+            layers = Int8Layers(self.t5.config.d_model) if self.is_int8 else FloatLayers(self.dtype, device)
+            self._fast = FastT5(self._merged(), self.targets, layers, self.max_tokens)
+        fast, device = self._fast, self._fast.device
+        tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
+        budget = tokens_per_batch(device) * 4 // self.dtype.itemsize  # the same bytes in any precision
+        return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, budget)

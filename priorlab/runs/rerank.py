@@ -1,0 +1,92 @@
+"""Applying a posterior to a new run file from the same ranker."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from priorlab.core.console import notice
+from priorlab.data.collection import Collection
+from priorlab.data.corpus import Corpus
+from priorlab.data.ingest.parts import read_queries
+from priorlab.data.merge import with_added
+from priorlab.data.queries import Queries
+from priorlab.data.read.layouts import QUERIES
+from priorlab.data.read.tables import reader
+from priorlab.data.source import Source
+from priorlab.data.trec.files import is_negated, ranking_frame, read_run_file, require_overlap, scores_rise_with_rank
+from priorlab.evaluate.evaluation import count_missing
+from priorlab.likelihoods.run_file import RunFile
+from priorlab.posterior.model import Model
+from priorlab.posterior.pipeline import Pipeline
+from priorlab.posterior.stage import Request
+from priorlab.runs.likeness import require_alike, score_differences
+
+
+def rerank(
+    folder: Path,
+    model: Model,
+    collection: Collection,
+    source: Source,
+    run_file: Any,
+    queries: Any,
+    accept_changes: bool,
+) -> pl.DataFrame:
+    lines = read_run_file(run_file, source)
+    known = known_queries(collection, source, queries)
+    lines = lines.with_columns(known.ids_for(lines["query"]))
+    asked = _queries_of(lines, collection, known, are_given=queries is not None)
+    likelihood = RunFile.of(lines, model.posterior.likelihood, is_negated(run_file, source))
+    if fitted := int(model.was_fitted_on(asked, collection.qrels).sum()):
+        notice(f"{fitted:,} of the {len(asked):,} queries were used in fitting, so any figure on them is optimistic")
+    if model.is_idle:
+        notice("every λ is 0, so the priors change no ranking")
+
+    fitted_pipeline = posterior = model.posterior
+    widened = _with_saved_documents(collection, folder, likelihood.documents()).including(likelihood.documents())
+    if widened is not collection:  # rows have moved, so the parts are bound afresh
+        model = Model.load(folder, folder.resolve(), likelihood, widened)
+        posterior = Pipeline.restore(likelihood, posterior.state())
+        posterior.bind(widened)
+    likelihood.bind(widened)
+    likelihood.check(asked)
+    differences = score_differences(fitted_pipeline, likelihood, asked)
+    if not likelihood.lower_is_better and scores_rise_with_rank(run_file, source):
+        differences = [
+            "the run file's scores rise with its rank column, but those that λ was fitted to fall, so negate them"
+        ]
+    require_alike(differences, accept_changes)
+    depth = int(lines["query"].value_counts()["count"].to_numpy().max())
+    every_line = posterior.retrieve.copy_with(
+        depth=depth, whole_corpus=False, keep_later=True, exclude_self=bool(posterior.retrieve.exclude_self)
+    )
+    pipeline = Pipeline(likelihood, posterior.stages | {posterior.retrieve_name: every_line})
+    if pipeline.rerankers:
+        asked.require_text("re-ranking")
+    retrieved = likelihood.retrieve(asked, posterior.retrieve.depth)
+    count_missing(model, retrieved, "the run file")
+    return ranking_frame(asked.ids, widened.corpus.ids, pipeline.rank(Request(asked, model.priors)))
+
+
+def known_queries(collection: Collection, source: Source, queries: Any) -> Queries:
+    """From a file or DataFrame; by default, the collection's."""
+    return collection.queries if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
+
+
+def _queries_of(lines: pl.DataFrame, collection: Collection, known: Queries, are_given: bool) -> Queries:
+    asked = known.with_ids(lines["query"])
+    if are_given:
+        require_overlap(known.ids, asked.ids, "the queries", "those of the run file")
+    needs_context = collection.queries.table.select(pl.col("time", "user").count()).sum_horizontal().item()
+    if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):
+        notice(f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries")
+    return asked
+
+
+def _with_saved_documents(collection: Collection, folder: Path, listed: pl.Series) -> Collection:
+    """A corpus of the new documents alone must not make the run forget the others."""
+    if collection.folder == folder / "collection":
+        return collection
+    lacking = listed.filter(Corpus.open(collection.folder).rows_of(listed) < 0)
+    saved = Collection.open(folder / "collection")
+    return with_added(saved, collection) if (saved.corpus.rows_of(lacking) >= 0).any() else collection

@@ -1,0 +1,1 @@
+"""A config: its keys, its files, and the default recipe."""
