@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Most tests use one core, so two run at once. Their idle threads would spin against each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo docs test test-full lint
+.PHONY: demo docs test test-promises test-full lint
 
 demo: .venv/.runs
 	$(BIN)/priorlab train --data demo --out runs/demo --overwrite
@@ -14,6 +14,9 @@ docs: .venv/.tests
 
 test: lint
 	$(PYTEST)
+
+test-promises: .venv/.tests
+	$(PYTEST) -m promise
 
 test-full: lint
 	$(PYTEST) -m ''

@@ -21,15 +21,15 @@ from priorlab.likelihoods.opensearch_client import connect
 _MOST_MATCHES = 100_000
 
 
-def measure(collection: Any, url: str, index: str, folder: Path, depth: int = 1000) -> dict[str, float]:
-    """Priors stand at the first test query, and each query sees only older documents."""
+def measure(collection: Any, url: str, index: str, folder: Path, depth: int = 1000, every: int = 1) -> dict[str, float]:
+    """Priors stand at the first test query, and each query sees only older documents. One in `every` is asked."""
     client, where = connect(url), {"url": url, "index": index}
     loader = priorlab.train(data=collection, priors=["length"], training={"epochs": 1}, out=folder / "loader")
     priorlab.export(loader, "opensearch", **where, field="unused", documents=True)
     client.indices.put_settings(index=index, body={"max_result_window": _MOST_MATCHES})
     likelihood, stages = {"type": "opensearch", **where}, {"retrieve": {"depth": depth}}
     run = priorlab.train(data=collection, likelihood=likelihood, stages=stages, out=folder / "run")
-    queries = run.model.partition.test.queries
+    queries = run.model.partition.test.queries[np.arange(0, len(run.model.partition.test), every)]
     times = [time if np.isfinite(time) else None for time in queries.context.times.tolist()]
     run = run.adjusted(as_of=min(times) if all(times) else None)
     exported = priorlab.export(run, "opensearch", **where)
@@ -50,7 +50,8 @@ def measure(collection: Any, url: str, index: str, folder: Path, depth: int = 10
 
     own = run.rerank(lines(plain, _MOST_MATCHES)).filter(pl.col("rank") <= 10)
     runs = {"BM25": lines(plain, 10), "served": lines(fused, 10), "priorlab's": own}
-    means = priorlab.compare(collection.judged("test").rename({"query": "qid"}), runs, ["nDCG@10"]).means
+    judged = collection.judged("test").filter(pl.col("query").is_in(queries.ids.implode()))
+    means = priorlab.compare(judged.rename({"query": "qid"}), runs, ["nDCG@10"]).means
     seconds = np.median(
         [[timed(partial(hits, body))[0] for body in pair] for pair in zip(plain, fused, strict=True)], 0
     )

@@ -12,17 +12,21 @@ if TYPE_CHECKING:
     from priorlab.core.context import Context
     from priorlab.core.errors import PriorlabError
     from priorlab.data.ingest.load import collection_from_frames, load_collection
+    from priorlab.evaluate.results import Results
     from priorlab.exporters.base import Export, Exporter
     from priorlab.exporters.dispatch import export
     from priorlab.fit.datamodule import CandidateDataModule
+    from priorlab.fit.examples import Batch
     from priorlab.fit.metric import RankingMetric
     from priorlab.fit.prior_module import PriorModule
     from priorlab.fit.weight_module import WeightModule
-    from priorlab.jobs.refresh import refresh
+    from priorlab.jobs.refresh import Refresh, refresh
     from priorlab.jobs.train import train
-    from priorlab.labels.base import Labels, Targets
+    from priorlab.labels.base import Labels
+    from priorlab.labels.targets import Targets
     from priorlab.likelihoods.base import Likelihood
     from priorlab.metrics import prp
+    from priorlab.metrics.comparison import Comparison
     from priorlab.posterior.composer import Composer
     from priorlab.posterior.stage import Stage
     from priorlab.priors.base import Prior, load_prior
@@ -43,6 +47,10 @@ else:
         "core.errors:PriorlabError",
         "data.ingest.load:collection_from_frames",
         "data.ingest.load:load_collection",
+        "evaluate.results:Results",
+        "fit.examples:Batch",
+        "jobs.refresh:Refresh",
+        "metrics.comparison:Comparison",
         "exporters",
         "exporters.base:Export",
         "exporters.base:Exporter",
@@ -55,7 +63,7 @@ else:
         "fit.weight_module:WeightModule",
         "labels",
         "labels.base:Labels",
-        "labels.base:Targets",
+        "labels.targets:Targets",
         "likelihoods",
         "likelihoods.base:Likelihood",
         "losses",
@@ -78,8 +86,10 @@ else:
     __getattr__ = lazy_names(__name__, [f"priorlab.{path}" for path in _PATHS])
 
 __all__ = [
+    "Batch",
     "CandidateDataModule",
     "Candidates",
+    "Comparison",
     "Composer",
     "Context",
     "Export",
@@ -90,6 +100,8 @@ __all__ = [
     "PriorModule",
     "PriorlabError",
     "RankingMetric",
+    "Refresh",
+    "Results",
     "Run",
     "ScoreStore",
     "Stage",

@@ -20,6 +20,7 @@ from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import open_prior
 from priorlab.settings.config_files import read_layer
 from priorlab.settings.resolve import resolve
+from tests.printed import unprinted
 from tests.support import ROOT, demo_frames
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,8 +47,9 @@ def run_line(engine, cli, tmp_path, monkeypatch):
     def run(line):
         program, *words = shlex.split(line, comments=True)
         assert Path(program).name == "priorlab", line
-        status, _, errors = cli(*(engine.get(word, word) for word in words))
+        status, output, errors = cli(*(engine.get(word, word) for word in words))
         assert status == 0, f"{line}\n{errors}"
+        return errors + output
 
     return run
 
@@ -55,15 +57,16 @@ def run_line(engine, cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] if page.stem in SLOW_PAGES else [])
+        pytest.param(page, marks=[pytest.mark.promise] if page.stem in SLOW_PAGES else [])
         for page in PAGES
         if page.stem not in ("CONTRIBUTING", "results") and "```" in page.read_text()
     ],
     ids=lambda page: page.stem,
 )
-def test_the_examples_run(page, engine, run_line, request):
+def test_the_examples_run(page, engine, run_line, request, capsys):
     if page.stem == "tutorial":
         request.getfixturevalue("nfcorpus_download")
+    printed, wrong = "", []
     for language, mark, text in BLOCK.findall(page.read_text()):
         servers = {"needs=opensearch": engine["$URL"], "needs=postgres": engine["$DATABASE"]}
         if mark == "skip" or (mark in servers and not servers[mark]):
@@ -72,6 +75,7 @@ def test_the_examples_run(page, engine, run_line, request):
             Path(mark.removeprefix("file=")).write_text(text)
         elif language == "python":
             exec(text, {})
+            printed += capsys.readouterr().out
         elif language == "yaml":
             Path("example.yaml").write_text(text)
             config = resolve([read_layer("example.yaml")])
@@ -80,7 +84,11 @@ def test_the_examples_run(page, engine, run_line, request):
                 open_prior(spec)
         elif language == "bash":
             for line in text.splitlines():
-                run_line(line.removesuffix("&&"))
+                printed += run_line(line.removesuffix("&&"))
+        elif language == "text":
+            wrong += unprinted(text, printed)
+    Path("printed.txt").write_text(printed)
+    assert not wrong
 
 
 def readme_commands():
@@ -121,16 +129,14 @@ def test_the_readmes_commands_run(run_line, engine, small_run):
 
 def test_the_site_builds_and_its_reference_has_every_public_name(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path], cwd=ROOT, check=True)
-    documented = set(re.findall(r'id="priorlab\.(?:\w+\.)?(\w+)"', (tmp_path / "api/index.html").read_text()))
-    for package in (
-        priorlab,
-        priorlab.priors,
-        priorlab.likelihoods,
-        priorlab.labels,
-        priorlab.exporters,
-        priorlab.serve,
-    ):
-        assert set(package.__all__) <= documented
+    documented = set(re.findall(r'id="priorlab\.(\w+)', (tmp_path / "api/index.html").read_text()))
+    assert documented == {*priorlab.__all__, "serve"}
+
+
+def test_a_wrong_figure_or_word_of_output_is_found():
+    printed = "gain  0.2534 on 1,200 queries, as of today"
+    assert not unprinted("gain 0.2541 on 1,200 queries…\n…", printed)
+    assert len(unprinted("gain 0.3541 on 1,200 queries…\nloss 0.2534 on 1,200 queries…", printed)) == 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -9,7 +9,7 @@ import pytest
 from tests.support import ROOT
 
 
-@pytest.mark.slow
+@pytest.mark.promise
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_runs_the_demo_and_the_main_job(way, tmp_path, real_data):
     def run(*words, check=True):

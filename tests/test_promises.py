@@ -64,7 +64,8 @@ def test_each_kind_of_released_run_opens_whole(name, tmp_path):
     assert run.weights == expected["weights"]
     assert dict(hits.select("doc", "score").iter_rows()) == pytest.approx(expected["hits"], abs=1e-4)
     if "means" in expected:
-        assert run.evaluate().means["posterior"] == pytest.approx(expected["means"], abs=1e-6)
+        means = run.evaluate().means["posterior"]
+        assert {name: means[name] for name in expected["means"]} == pytest.approx(expected["means"], abs=1e-6)
     assert priorlab.write_report(run).is_file()
     assert priorlab.train(from_run=run, out=tmp_path / "again").priors.keys() == run.priors.keys()
 

@@ -8,12 +8,12 @@ import numpy as np
 from priorlab.analysis.curves import ALL, add_curve, add_grid, keep_earlier_curves
 from priorlab.analysis.efficiency import add_depths, add_pruning
 from priorlab.analysis.findings import Findings
-from priorlab.analysis.fusion import trials
 from priorlab.analysis.record import findings_folder, record
 from priorlab.analysis.subsets import add_subsets
+from priorlab.analysis.trial import trials
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.metrics.measures import Measure, fit_for
+from priorlab.metrics.measures import Measure
 from priorlab.runs.run import Run, opened
 from priorlab.storage.manifest import has_manifest
 
@@ -38,12 +38,12 @@ def ablate(
     of the equivalence test, and `budget` is in re-ranker calls a query.
     """
     run = opened(run)
-    asked = [Measure.parse(name) for name in ([metric] if metric else run.config.evaluation.metrics)]
-    measure = fit_for(asked, run.collection.qrels["grade"].to_numpy())[0][0]
+    metrics = [Measure.parse(metric).name] if metric else run.config.evaluation.metrics
     is_span_valid = not span or (np.isfinite(span).all() and span[0] < span[1])
     if not (2 <= points <= 10_000 and margin > 0 and is_span_valid):
         raise PriorlabError("points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH")
     tried = trials(run, split, stage)
+    measure = tried[0].test.yardstick.measures(metrics)[0][0]
     weights = tried[0].dev.stage.composer.weights
     named = list(grid or ())
     if prior is not None:

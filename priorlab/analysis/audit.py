@@ -9,10 +9,10 @@ import numpy as np
 from priorlab.analysis.errors import add_overlap, add_persistent_errors
 from priorlab.analysis.exposure import add_exposure
 from priorlab.analysis.findings import Findings
-from priorlab.analysis.fusion import Fusion, fusion_name
 from priorlab.analysis.gains import add_gains, add_seen
 from priorlab.analysis.profiles import add_drift, add_profiles
 from priorlab.analysis.record import record
+from priorlab.analysis.trial import FuseInputs, fusion_name
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
@@ -20,6 +20,7 @@ from priorlab.data.collection import Evidence
 from priorlab.data.read.layouts import plain_name
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.results import Results
+from priorlab.metrics.judgments import Judgments
 from priorlab.priors.base import load_checked_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.adjust import open_data
@@ -40,18 +41,17 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
         if name not in known:
             raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
     other = open_data(against, run.config).evidence if against else None
-    if not collection.splits or (split == "test" and not (run.fold_count or run.model.partition.test.split)):
+    if not run.labels.exist or (split == "test" and not run.can_measure(split)):
         return _without_judgments(run, split, other)
     fusion = fusion_name(run, None)
-    fusions = [Fusion.of(run, model, part, fusion) for model, part in run.assignments(split)]
-    results = evaluate_parts(run.assignments(split), collection, run.config.evaluation, split)
-    judgments = results.judgments
+    fusions = [FuseInputs.of(run, model, part, fusion) for model, part in run.assignments(split)]
+    results = evaluate_parts(run.assignments(split), run.labels, run.config.evaluation, split)
     times = results.queries.context.times
     priors = run.model.priors
     # As of the split's first query: later links and votes may be its own labels.
     start = max(times.min(), collection.corpus.visible_from.min() + 1)
     first, last = Context.single(start), Context.single(times.max())
-    relevant = np.unique(judgments.rows[(judgments.grades > 0) & (judgments.rows >= 0)])
+    relevant = np.setdiff1d(collection.corpus.rows_of(results.yardstick.relevant(collection.corpus)["doc"]), -1)
     relevant = relevant[collection.corpus.visible_from[relevant] < start]
 
     findings = Findings()
@@ -92,7 +92,7 @@ def _seen_in_training(run: Run, split: str, results: Results) -> np.ndarray:
     judgments = results.judgments
     is_seen = np.zeros(len(judgments.rows), bool)
     for model, part in run.assignments(split):
-        trained = model.partition.train.judgments(run.collection)
+        trained = Judgments.of(run.labels.known(), model.partition.train.queries, run.collection.corpus)
         own = np.isin(judgments.query, results.queries.positions_of(part.queries.ids))
         is_seen |= own & np.isin(judgments.rows, trained.rows[trained.grades > 0])
     return is_seen

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from priorlab.analysis.findings import BAND, Chart, Findings
-from priorlab.analysis.fusion import Fusion, Trial
 from priorlab.analysis.sweep import Steps, Sweep
+from priorlab.analysis.trial import FuseInputs, Trial
 from priorlab.core.table import Table
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import half_width
+from priorlab.posterior.composer import Composer
 
 ALL = "all"  # the weight that multiplies every fitted λ at once
 _EXACT_CUTOFF = 100  # deeper, most candidates contend and the steps are too many to list
@@ -27,6 +28,28 @@ class _Axis:
     high: float
 
 
+@dataclass(frozen=True)
+class _Pointwise:
+    """A sweep of a composer that is not a sum, which has to be run at each weight."""
+
+    inputs: Sequence[FuseInputs]
+    composers: Sequence[Composer]
+    name: str
+    raw: bool
+    measure: Measure
+
+    def at(self, weights: np.ndarray) -> np.ndarray:
+        pairs = list(zip(self.inputs, self.composers, strict=True))
+        return np.array(
+            [np.concatenate([own.values(self._at(c, weight), self.measure) for own, c in pairs]) for weight in weights]
+        )
+
+    def _at(self, composer: Composer, weight: float) -> Composer:
+        if self.name == ALL:
+            return composer.with_weights({name: weight * own for name, own in composer.weights.items()})
+        return composer.with_weights({self.name: weight / composer.gamma_per_weight(self.name) if self.raw else weight})
+
+
 def add_curve(
     findings: Findings,
     trials: Sequence[Trial],
@@ -41,8 +64,8 @@ def add_curve(
     key = f"{name}-by-gamma" if raw and name != ALL else name  # so that it stands beside the curve of λ
     raw = raw or trials[0].dev.stage.gamma is not None
     axis = _axis(trials[0].dev, name, raw, span)
-    dev = _joined([_sweep(trial.dev, name, measure, raw) for trial in trials])
-    test = _joined([_sweep(trial.test, name, measure, raw) for trial in trials])
+    dev = _sweeps([trial.dev for trial in trials], name, measure, raw)
+    test = _sweeps([trial.test for trial in trials], name, measure, raw)
     title = "All priors together" if name == ALL else name
     oracle = f"{split} (oracle)"
     rows = _sampled_rows(dev, "dev", axis, points) + _sampled_rows(test, oracle, axis, points)
@@ -52,7 +75,7 @@ def add_curve(
     )
     chart = Chart("line", axis.label, measure.name, "split", axis.fitted)
     findings.add(f"curve-{key}", Table(f"{title}: {measure.name} along {axis.label}", rows, [note]), chart)
-    if dev.cutoff > _EXACT_CUTOFF:
+    if not isinstance(dev, Sweep) or not isinstance(test, Sweep) or dev.cutoff > _EXACT_CUTOFF:
         return
 
     dev_steps = dev.exact(axis.low, axis.high)
@@ -63,7 +86,7 @@ def add_curve(
     _add_optimum(findings, axis, dev_steps, test_steps, test, split)
 
 
-def _axis(dev: Fusion, name: str, raw: bool, span: tuple[float, float] | None) -> _Axis:
+def _axis(dev: FuseInputs, name: str, raw: bool, span: tuple[float, float] | None) -> _Axis:
     stage, composer = dev.stage, dev.stage.composer
     if name == ALL:
         label, fitted, unit = "prior strength", 1.0, 1.0
@@ -80,7 +103,7 @@ def _axis(dev: Fusion, name: str, raw: bool, span: tuple[float, float] | None) -
     return _Axis(name, label, fitted, low, high)
 
 
-def _sampled_rows(sweep: Sweep, split: str, axis: _Axis, points: int) -> list[dict]:
+def _sampled_rows(sweep: Sweep | _Pointwise, split: str, axis: _Axis, points: int) -> list[dict]:
     weights = np.linspace(axis.low, axis.high, points)
     values = sweep.at(weights)
     margins = np.nan_to_num(half_width(values - sweep.at(np.zeros(1))))
@@ -126,7 +149,7 @@ def add_grid(
     axes = {name: np.linspace(min(0, 2.5 * fitted[name]), max(2.5 * abs(fitted[name]), 1), points) for name in pair}
     rows = []
     for weight in axes[down].tolist():
-        sweep = _joined([_sweep(trial.dev, across, measure, False, {down: weight}) for trial in trials])
+        sweep = _sweeps([trial.dev for trial in trials], across, measure, False, {down: weight})
         means = zip(axes[across].tolist(), sweep.at(axes[across]).mean(1).tolist(), strict=True)
         rows += [{f"λ {across}": w, f"λ {down}": weight, "value": value} for w, value in means]
     findings.add(
@@ -134,12 +157,21 @@ def add_grid(
     )
 
 
-def _sweep(fusion: Fusion, name: str, measure: Measure, raw: bool, changed: dict[str, float] | None = None) -> Sweep:
-    composer = fusion.stage.composer.with_weights(changed or {})
+def _sweeps(
+    inputs: Sequence[FuseInputs], name: str, measure: Measure, raw: bool, changed: dict[str, float] | None = None
+) -> Sweep | _Pointwise:
+    """Over the queries of every trial."""
+    composers = [own.stage.composer.with_weights(changed or {}) for own in inputs]
+    if not composers[0].is_sum:
+        return _Pointwise(inputs, composers, name, raw, measure)
+    return _joined([_sweep(own, composer, name, measure, raw) for own, composer in zip(inputs, composers, strict=True)])
+
+
+def _sweep(inputs: FuseInputs, composer: Composer, name: str, measure: Measure, raw: bool) -> Sweep:
     if name == ALL:
-        return fusion.sweep(fusion.added(composer, composer.names), measure)
-    term = fusion.columns[name] * (1.0 if raw else composer.gamma_per_weight(name))
-    return fusion.sweep(term, measure, fusion.added(composer, [other for other in composer.names if other != name]))
+        return inputs.sweep(inputs.lift(composer), measure)
+    term = inputs.columns[name] * (1.0 if raw else composer.gamma_per_weight(name))
+    return inputs.sweep(term, measure, inputs.lift(composer.with_weights({name: 0})))
 
 
 def _joined(sweeps: Sequence[Sweep]) -> Sweep:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorlab.analysis.findings import Chart, Findings
-from priorlab.analysis.fusion import Fusion, Trial
+from priorlab.analysis.trial import FuseInputs, Trial
 from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
@@ -75,11 +75,11 @@ def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, s
         findings.sentences.append(f"Dev does not show that any pruning stays within {margin:g} {measure.name}.")
 
 
-def _pruned(dev: Fusion, fusion: Fusion, measure: Measure) -> np.ndarray:
+def _pruned(dev: FuseInputs, fusion: FuseInputs, measure: Measure) -> np.ndarray:
     """[shares, queries]: the metric of `fusion`, pruned at thresholds chosen on `dev`."""
     composer = dev.stage.composer
-    on_dev = dev.added(composer, composer.names)[dev.ranking.valid]
-    prior = fusion.added(composer, composer.names)
+    on_dev = dev.lift(composer)[dev.ranking.valid]
+    prior = fusion.lift(composer)
     ranking = fusion.ranking.noting(prior=prior).rescored(fusion.ranking.scores + prior, {})
     values = []
     for share in SHARES:
@@ -153,11 +153,13 @@ def _reranker_after(trial: Trial) -> Rerank | None:
     return next((stage for stage in _following(trial) if isinstance(stage, Rerank)), None)
 
 
-def _reranked(trial: Trial, fusion: Fusion, strength: float, depth: int, measure: Measure) -> tuple[np.ndarray, float]:
+def _reranked(
+    trial: Trial, fusion: FuseInputs, strength: float, depth: int, measure: Measure
+) -> tuple[np.ndarray, float]:
     """Each query's metric, and the re-ranker's calls a query."""
     composer = fusion.stage.composer
     reranker = _reranker_after(trial)
-    prior = fusion.added(composer, composer.names)
+    prior = fusion.lift(composer)
     ranking = fusion.ranking.rescored(fusion.ranking.scores + strength * prior, {})
     fused = ranking
     calls = 0.0

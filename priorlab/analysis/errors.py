@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from priorlab.analysis.findings import Findings
-from priorlab.analysis.fusion import Fusion
 from priorlab.analysis.gains import most_moved
+from priorlab.analysis.trial import FuseInputs
 from priorlab.core.arrays import centred, spread
 from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
@@ -16,7 +16,7 @@ _OVERLAP = 0.5
 _FEWEST_LISTS = 3
 
 
-def add_overlap(findings: Findings, fusions: Sequence[Fusion]) -> None:
+def add_overlap(findings: Findings, fusions: Sequence[FuseInputs]) -> None:
     def within_queries(arrays: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(
             [centred(a, f.ranking.valid)[f.ranking.valid] for a, f in zip(arrays, fusions, strict=True)]
@@ -40,7 +40,7 @@ def add_overlap(findings: Findings, fusions: Sequence[Fusion]) -> None:
     )
 
 
-def add_persistent_errors(findings: Findings, fusions: Sequence[Fusion], corpus: Corpus) -> None:
+def add_persistent_errors(findings: Findings, fusions: Sequence[FuseInputs], corpus: Corpus) -> None:
     """How often the likelihood expects each document to be relevant, against how often it is, over all queries."""
     expected, found, lists = np.zeros((3, len(corpus)))
     for fusion in fusions:
@@ -66,7 +66,7 @@ def add_persistent_errors(findings: Findings, fusions: Sequence[Fusion], corpus:
     findings.add("errors", Table("Documents that the likelihood keeps getting wrong", rows, private=["doc", "text"]))
 
 
-def _relevance_probabilities(fusion: Fusion) -> np.ndarray:
+def _relevance_probabilities(fusion: FuseInputs) -> np.ndarray:
     """[queries, depth]: the likelihood's softmax, times the number of relevant candidates that the query has."""
     scores, valid = fusion.ranking.scores, fusion.ranking.valid
     logits = fusion.stage.composer.scale * centred(scores, valid) / spread(scores, valid)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from priorlab import losses
-from priorlab.core.component import build, built_in_name
-from priorlab.fit.datamodule import CandidateDataModule
+from priorlab.core.component import built_in_name
 from priorlab.fit.experiment import Experiment, open_priors
 from priorlab.jobs.fit_priors import fit_priors
 from priorlab.jobs.trainer import Additions
-from priorlab.labels.base import Labels
 from priorlab.posterior.model import Model
 from priorlab.priors.base import is_saved
 from priorlab.priors.prior_set import PriorSet
@@ -36,12 +34,10 @@ def refitted(run: Run, model: Model, names: Sequence[str]) -> PriorSet:
     """These priors alone. The cheap ones are trained again, and the others are kept as they are."""
     config, collection = run.config, run.collection
     again = {name: config.priors[name] for name in fitted_jointly(run, names) if is_cheap(run, name)}
-    priors = {name: model.priors[name] for name in names} | open_priors(again, {}, config.seed)
+    priors = {name: model.priors[name] for name in names}
     if again:
-        labels = build(config.labels_spec, Labels) if config.labels_spec else None
-        if labels:
-            labels.bind(collection)
-        experiment = Experiment(config, collection, collection, model.posterior, labels, [model.partition], {})
+        priors |= open_priors(again, {}, config.seed)
+        experiment = Experiment(config, collection, collection, model.posterior, run.labels, priors, [model.partition])
         with tempfile.TemporaryDirectory() as scratch:
-            fit_priors(priors, CandidateDataModule.of(experiment), Additions(), Path(scratch), lambda *_: None)
+            priors = fit_priors(priors, experiment, model.partition, Additions(), Path(scratch))
     return PriorSet.bound(priors, collection.evidence)

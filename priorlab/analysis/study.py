@@ -20,11 +20,11 @@ from priorlab.core.errors import PriorlabError, SettingError, under_key
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
-from priorlab.data.source import Source
+from priorlab.data.source import AS_LIST, Source
 from priorlab.jobs.fit_stages import StageFit, fit_stages
 from priorlab.jobs.train import train_with
-from priorlab.labels.base import Targets
 from priorlab.labels.splits import Part, whole_split
+from priorlab.labels.targets import Targets
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure, fit_for
@@ -34,7 +34,7 @@ from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import open_prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.settings.config import AS_LIST, Name
+from priorlab.settings.config import Name
 from priorlab.settings.config_files import Layer, located, merged, read_layer
 from priorlab.settings.file_paths import beside_data
 from priorlab.settings.sections import MetricName, Spec

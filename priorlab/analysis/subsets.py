@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from priorlab.analysis.findings import Findings
-from priorlab.analysis.fusion import Fusion, Trial
 from priorlab.analysis.refit import fitted_jointly, is_cheap, refitted
+from priorlab.analysis.trial import FuseInputs, Trial
 from priorlab.core.console import progress
 from priorlab.core.table import Table
 from priorlab.evaluate.evaluation import units
@@ -102,12 +102,12 @@ class _Refits:
         return not set(self.devs[0].stage.composer.names) <= set(subset)
 
 
-def _with_controls(fusion: Fusion, run: Run) -> Fusion:
+def _with_controls(fusion: FuseInputs, run: Run) -> FuseInputs:
     """The shuffled prior has the composed prior's values, dealt at random to the candidates of each query."""
     composer, ranking = fusion.stage.composer, fusion.ranking
     draws = np.random.default_rng(run.config.seed).random(ranking.rows.shape)
     draws[~ranking.valid] += 1  # padding stays last
-    controls = {_SHUFFLED: np.take_along_axis(fusion.added(composer, composer.names), draws.argsort(1), 1)}
+    controls = {_SHUFFLED: np.take_along_axis(fusion.lift(composer), draws.argsort(1), 1)}
     words = run.collection.corpus.words
     if words.any():
         controls[_LENGTH] = np.where(ranking.valid, np.log1p(words[ranking.rows]), 0)

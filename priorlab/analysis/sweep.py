@@ -76,9 +76,10 @@ class Sweep:
         base, term = self.base[query, columns], self.term[query, columns]
         columns = columns[contenders(base + low * term, base + high * term, self.cutoff)]
         base, term, grades = self.base[query, columns], self.term[query, columns], self.grades[query, columns]
-        worth = np.isfinite(grades) if self.measure.kind == "Judged" else np.fmax(grades, 0)
-        first, second = np.nonzero(worth[worth > 0, None] > worth)
-        first = np.flatnonzero(worth > 0)[first]
+        worth = self.measure.worth(grades)
+        counted = np.flatnonzero(worth)
+        first, second = np.nonzero(worth[counted, None] != worth)
+        first = counted[first]
         with np.errstate(divide="ignore", invalid="ignore"):
             crossings = (base[first] - base[second]) / (term[second] - term[first])
         edges = np.unique([low, *crossings[(crossings > low) & (crossings < high)], high])

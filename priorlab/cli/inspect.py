@@ -39,6 +39,7 @@ def _described(collection: Any) -> list[Any]:
     from priorlab.core.console import notice
     from priorlab.core.table import Table
     from priorlab.data.summary import summarise
+    from priorlab.labels.choice import open_labels
     from priorlab.settings.recipe import recipe, unused_fields
 
     if len(collection.corpus) and not collection.corpus.words.any():
@@ -47,15 +48,9 @@ def _described(collection: Any) -> list[Any]:
         )
     if len(collection.queries) and not any(collection.queries.texts):
         notice("every query's text is empty; if they have text, name its column with --columns.queries.text NAME")
+    labels = open_labels(None, collection)
     choices = [
-        {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(collection)
+        {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(labels)
     ]
-    tables = summarise(collection)
-    if len(collection.clicks):
-        from priorlab.evaluate.clicks import examination_table
-        from priorlab.labels.clicks.labels import ClickLabels
-
-        labels = ClickLabels()
-        labels.bind(collection)
-        tables.append(examination_table(labels.examination))
+    tables = [*summarise(collection), *labels.tables()]
     return [*tables, Table("The default recipe", choices, unused_fields(collection))]

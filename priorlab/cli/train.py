@@ -35,9 +35,8 @@ def execute(options: argparse.Namespace) -> None:
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")
     trained = train_with([Layer(settings)], options.out, options.config, options.from_run, options.overwrite)
     saved = f"Saved in {trained.folder}."
-    has_clicks = len(trained.collection.clicks) > 0
-    if trained.has_labels:
+    if trained.labels.exist:
         saved += f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}"
-        if not (trained.fold_count or trained.model.partition.test.split or has_clicks or trained.is_model_labelled):
+        if not trained.can_measure("test"):
             saved += " --split dev"
     show(trained.weights_table(), "", saved)

@@ -40,8 +40,6 @@ class Context:
         changes = np.flatnonzero(differs) + 1
         return [slice(start, stop) for start, stop in pairwise([0, *changes, len(self)]) if stop > start]
 
-    runs = stretches  # its released name
-
     def repeated(self, count: int) -> "Context":
         """The first entry, `count` times over, at no cost in memory."""
         times, users = np.broadcast_to(self.times[:1], count), np.broadcast_to(self.users[:1], count)

@@ -32,6 +32,7 @@ BUILT_IN = {
     "labels": {
         "clicks": "priorlab.labels.clicks.labels:ClickLabels",
         "judgments": "priorlab.labels.judgments:JudgmentLabels",
+        "none": "priorlab.labels.none:NoLabels",
         "teacher": "priorlab.labels.teacher:TeacherLabels",
     },
     "stage": {

@@ -12,12 +12,13 @@ from priorlab.core.console import notice
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.outliers import latest_date
-from priorlab.data.corpus import Corpus
+from priorlab.data.corpus import FIELD, Corpus
 from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.ingest import click_log
-from priorlab.data.periods import last_moments, stored_periods
-from priorlab.data.queries import UNTIL, Queries
+from priorlab.data.periods import last_moments
+from priorlab.data.queries import Queries
 from priorlab.storage.manifest import read_manifest
+from priorlab.storage.migrations import migrated_tables
 
 TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks")
 
@@ -29,7 +30,7 @@ class Evidence:
     corpus: Corpus
     link_table: pl.DataFrame
     interaction_table: pl.DataFrame
-    trusts_every_date: bool = False  # as version 1 of the collection does
+    trusts_every_date: bool = False  # even a placeholder, far after all the others
 
     @cached_property
     def links(self) -> pl.DataFrame:
@@ -89,10 +90,10 @@ class Evidence:
 
     def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
         # An undated event is later than every time but +inf, so only requests without a time see it.
-        times = last_moments(table["time"].to_numpy(), stored_periods(table))
+        times = last_moments(table["time"].to_numpy(), table["period"].fill_null(0).to_numpy())
         time = pl.Series("time", np.nan_to_num(times, nan=np.finfo(float).max))
         rows = [pl.Series(name, self.corpus.rows_of(table[name])) for name in columns]
-        return table.with_columns(time, *rows).drop("period", strict=False)
+        return table.with_columns(time, *rows).drop("period")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,16 +111,15 @@ class Collection:
     def open(cls, folder: Path) -> "Collection":
         manifest = read_manifest(folder, "collection")
         try:
-            corpus = Corpus.open(folder)
-            queries, qrels, links, interactions = (pl.read_ipc(folder / f"{name}.arrow") for name in TABLES[1:-1])
-            has_clicks = manifest["version"] > 1
-            clicks = pl.read_ipc(folder / "clicks.arrow") if has_clicks else pl.DataFrame(schema=click_log.SCHEMA)
-        except (OSError, pl.exceptions.PolarsError) as error:
+            tables = {
+                name: _read(folder, name) for name in TABLES if name != "clicks" or (folder / "clicks.arrow").exists()
+            }
+            migrated_tables(manifest["version"], tables, {"clicks": click_log.SCHEMA})
+            corpus, clicks = Corpus.of(tables["documents"], folder), tables["clicks"]
+        except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
-        if manifest["version"] < 3:
-            queries = queries.with_columns(pl.col("time").alias(UNTIL))
-        evidence = Evidence(corpus, links, interactions, trusts_every_date=manifest["version"] == 1)
-        return cls(folder, manifest["fingerprint"], evidence, Queries(queries), qrels, clicks)
+        evidence = Evidence(corpus, tables["links"], tables["interactions"], manifest.get("trusts_every_date", False))
+        return cls(folder, manifest["fingerprint"], evidence, Queries(tables["queries"]), tables["qrels"], clicks)
 
     @property
     def corpus(self) -> Corpus:
@@ -142,10 +142,6 @@ class Collection:
         logged = self.queries.with_ids(self.clicks["query"])
         return self.clicks["query"].is_in(logged.ids.filter(logged.draws() < click_log.LATER_SHARE).implode())
 
-    def clicked(self) -> pl.DataFrame:
-        """The log as judgments: columns query, doc, and a grade of 1 if it was ever clicked."""
-        return self.clicks.group_by("query", "doc").agg(grade=(pl.col("clicked").sum() > 0).cast(float))
-
     def including(self, ids: pl.Series, quietly: bool = False) -> "Collection":
         """With an empty document for each id that the corpus lacks."""
         corpus = self.corpus.including(respelled_as(ids, self.corpus.ids, RANKED_IDS))
@@ -166,3 +162,11 @@ class Collection:
         """Repeat what was noticed when the files were read."""
         for message in read_manifest(self.folder, "collection")["notices"]:
             notice(message)
+
+
+def _read(folder: Path, name: str) -> pl.DataFrame:
+    """The documents' fields stay on disk."""
+    path = folder / f"{name}.arrow"
+    if name != "documents":
+        return pl.read_ipc(path)
+    return pl.read_ipc(path, columns=[column for column in pl.read_ipc_schema(path) if not column.startswith(FIELD)])

@@ -12,7 +12,7 @@ from priorlab.core.arrays import slices
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
-from priorlab.data.periods import last_moments, stored_periods
+from priorlab.data.periods import last_moments
 from priorlab.data.read.checks import as_numbers, comma_hint, without_placeholders
 from priorlab.data.read.layouts import plain_name
 from priorlab.data.read.records import LIST_SEPARATOR
@@ -31,11 +31,10 @@ class Corpus:
     field_names: list[str]
 
     @classmethod
-    def open(cls, folder: Path) -> "Corpus":
-        names = list(pl.read_ipc_schema(folder / DOCUMENTS))
-        table = pl.read_ipc(folder / DOCUMENTS, columns=[name for name in names if not name.startswith(FIELD)])
+    def of(cls, table: pl.DataFrame, folder: Path) -> "Corpus":
         if (folder / TEXT).stat().st_size != table["size"].cast(pl.Int64).sum():
             raise OSError(f"{TEXT} is cut short")
+        names = pl.read_ipc_schema(folder / DOCUMENTS)
         return cls(table.rechunk(), folder, [name.removeprefix(FIELD) for name in names if name.startswith(FIELD)])
 
     def __len__(self) -> int:
@@ -62,7 +61,7 @@ class Corpus:
     @cached_property
     def date_precision(self) -> np.ndarray:
         """The length in seconds of each date's period; 0 for an exact moment."""
-        return stored_periods(self.table)
+        return self.table["period"].fill_null(0).to_numpy()
 
     @cached_property
     def visible_from(self) -> np.ndarray:

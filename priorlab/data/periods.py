@@ -36,13 +36,6 @@ def period_lengths(cells: pl.Series, starts: pl.Series) -> pl.Series:
     return known.select(pl.when(start.is_not_null()).then(length).alias("period")).to_series()
 
 
-def stored_periods(table: pl.DataFrame) -> np.ndarray:
-    """Version 1 of the collection stored none: each of its dates is an exact moment."""
-    if "period" not in table.columns:
-        return np.zeros(len(table))
-    return table["period"].fill_null(0).to_numpy()
-
-
 def last_moments(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """A query sees a row if its time is greater than this."""
     return np.where(lengths > 0, np.nextafter(starts + lengths, -np.inf), starts)

@@ -4,11 +4,12 @@ import codecs
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from priorlab.core.component import setting_error
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 FileKind = Literal["corpus", "queries", "qrels", "links", "interactions", "clicks", "triples", "run", "scores"]
 
 

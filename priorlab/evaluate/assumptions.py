@@ -1,21 +1,24 @@
 """What a gain rests on that the data cannot confirm. The verdict names each."""
 
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from priorlab.core.candidates import Candidates
+from priorlab.core.console import notice
 from priorlab.data.collection import Collection
 from priorlab.data.echo import echo_sentence, echoing
-from priorlab.data.queries import Queries
-from priorlab.posterior.model import Model
+from priorlab.labels.yardstick import Yardstick
+from priorlab.posterior.model import Assignment, Model
 
 
 def assumptions(
-    models: Sequence[Model], collection: Collection, queries: Queries, qrels: pl.DataFrame, ranking: Candidates
+    models: Sequence[Model], collection: Collection, yardstick: Yardstick, ranking: Candidates
 ) -> list[str]:
-    """`ranking` is the likelihood's, and `qrels` are the labels that measure it."""
+    """`ranking` is the likelihood's."""
+    queries = yardstick.queries
     likelihood = models[0].posterior.likelihood
     sentences = [likelihood.caveat] if likelihood.caveat else []
     if all(model.is_idle for model in models):
@@ -26,9 +29,22 @@ def assumptions(
         return sentences
     priors = [prior for model in models for prior in model.active_priors.values()]
     read = [name for name in collection.evidence.event_kinds if any(prior.reads(name) for prior in priors)]
-    if echoes := [name for name in echoing(collection, queries, qrels) if name in read]:
+    if echoes := [name for name in echoing(collection, queries, yardstick.relevant(collection.corpus)) if name in read]:
         sentences += [f"{echo_sentence(name)}, so a gain may be leakage." for name in echoes]
     elif read:
         kinds = " and ".join(read)
         sentences.append(f"The queries have no times, so it assumes that the {kinds} did not come from these searches.")
     return sentences
+
+
+def unserved(served: Model, assignments: Sequence[Assignment]) -> list[str]:
+    """A caveat if the folds, whose figures are reported, disagree with the served model on whether λ is 0."""
+    folds_are_idle = all(model.is_idle for model, _ in assignments)
+    if served.is_idle == folds_are_idle:
+        return []
+    means = pl.DataFrame([model.weights for model, _ in assignments]).mean().row(0, named=True)
+    options = " ".join(f"--weight {shlex.quote(name)}={weight:.3g}" for name, weight in means.items())
+    notice(f"to serve the folds' mean λ, give rerank, search or export: {options}")
+    if folds_are_idle:
+        return ["That is the folds' doing: the saved model has a λ that is not 0, and was never measured."]
+    return ["That is the folds' doing: every λ of the saved model is 0."]

@@ -1,8 +1,9 @@
 """The pipeline with priors against the same without, stage by stage."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,24 +15,18 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.evaluate.assumptions import assumptions
-from priorlab.evaluate.repeats import is_repeat, seen_and_new
+from priorlab.evaluate.repeats import Familiar
 from priorlab.evaluate.results import Results
+from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
-from priorlab.metrics.comparison import Comparison, fitted_caveat
+from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
-from priorlab.metrics.measures import Measure, fit_for
+from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import paired
-from priorlab.posterior.model import Model
+from priorlab.posterior.model import Assignment, Model
 from priorlab.settings.config import Evaluation
 
 Trace = dict[str, Candidates]  # the ranking after each stage
-
-
-class Assignment(NamedTuple):
-    """A model, and the queries that it ranks."""
-
-    model: Model
-    part: Part
 
 
 def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
@@ -46,61 +41,50 @@ def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
     return None
 
 
+def joined_part(assignments: Sequence[Assignment], collection: Collection) -> Part:
+    """All their queries."""
+    ids = pl.concat([part.queries.ids for _, part in assignments])
+    return replace(assignments[0].part, queries=collection.queries.with_ids(ids))
+
+
 def evaluate_parts(
-    assignments: Sequence[Assignment],
-    collection: Collection,
-    settings: Evaluation,
-    split: str,
-    caveats: Sequence[str] = (),
+    assignments: Sequence[Assignment], labels: Labels, settings: Evaluation, split: str, caveats: Sequence[str] = ()
 ) -> Results:
-    model, first_part = assignments[0]
-    queries = collection.queries.with_ids(pl.concat([part.queries.ids for _, part in assignments]))
-    judgments = Part(first_part.split, queries).judgments(collection)
-    measures, withheld = fit_for([Measure.parse(name) for name in settings.metrics], judgments.grades)
-    users = units(queries, settings)
+    collection, model = labels.collection, assignments[0].model
+    part = joined_part(assignments, collection)
+    queries = part.queries
 
     traces, notes = {}, []
     for system in ("likelihood", "posterior"):
         traces[system] = _trace(assignments, queries, with_priors=system == "posterior")
         notes += [f"{system.title()}: {note}" for note in _reranker_notes(assignments)]
     rankings = {system: list(trace.values())[-1] for system, trace in traces.items()}
-    values = {
-        system: {m.name: judgments.evaluate(ranking, m) for m in measures} for system, ranking in rankings.items()
-    }
-
-    qrels = collection.judged(str(first_part.split)).filter(pl.col("query").is_in(queries.ids.implode()))
-    is_fitted, repeats = _familiar(assignments, queries, collection)
-    if len(collection.clicks) and not model.partition.train.split and first_part.split != model.partition.dev.split:
-        is_fitted, repeats = np.zeros_like(is_fitted), repeats | is_fitted  # on their clicks, not these judgments
-    caveats, apart = list(caveats), []
-    if is_fitted.any():
-        caveats.append(fitted_caveat(int(is_fitted.sum()), len(queries)))
-    if (repeats & ~is_fitted).any():
-        first_values = {system: own[measures[0].name] for system, own in values.items()}
-        table, caveat = seen_and_new(repeats | is_fitted, measures[0].name, first_values, settings.test)
-        apart.append(table)
-        if caveat:
-            caveats.append(caveat)
-    caveats += assumptions([own for own, _ in assignments], collection, queries, qrels, rankings["likelihood"])
-    comparison = Comparison(
-        queries.ids.to_list(), values, settings.test, settings.correction, users, caveats=caveats, notes=withheld
-    )
-
-    title = f"Results on {split}, cross-fitted" if len(assignments) > 1 else f"Results on {split}"
-    tables = [comparison.table(title), *apart]
-    if len(model.posterior.stages) > 2:
-        rows = _stage_rows(model, traces, judgments, measures[0], comparison)
-        tables.append(Table(f"{measures[0].name} after each stage", rows, notes))
-    for (_, before), (name, after) in pairwise(traces["posterior"].items()):
-        tables += model.posterior.later[name].report(before, after, model.request(queries), judgments)
-
     retrieved = traces["likelihood"][model.baseline.retrieve_name]
+
+    yardstick = labels.yardstick(part, retrieved)
+    comparison = yardstick.compare(
+        rankings, settings.metrics, settings.test, settings.correction, units(queries, settings)
+    )
+    familiar = Familiar.of(assignments, part, labels)
+    apart, familiar_caveats = familiar.findings(comparison)
+    assumed = assumptions([own for own, _ in assignments], collection, yardstick, retrieved)
+    comparison.caveats.extend([*caveats, *familiar_caveats, *assumed])
+
+    if part.role and part.role != split.lower() and not part.split:
+        split = part.role  # which stands in for the role that was asked for
+    title = f"Results on {split}, cross-fitted" if len(assignments) > 1 else f"Results on {split}"
+    tables = [*yardstick.tables(title, comparison, rankings, familiar.is_seen), *apart]
+    if len(model.posterior.stages) > 2:
+        measure = yardstick.measures(settings.metrics)[0][0]
+        rows = _stage_rows(model, traces, yardstick.judgments, measure, comparison)
+        tables.append(Table(f"{measure.name} after each stage", rows, notes))
+    for (_, before), (name, after) in pairwise(traces["posterior"].items()):
+        tables += model.posterior.later[name].report(before, after, model.request(queries), yardstick.judgments)
+
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved, split)
-    return Results(
-        split, comparison, tables, queries, qrels, judgments, rankings, queries.ids.filter(is_fitted).to_list()
-    )
+    return Results(split, comparison, tables, yardstick, rankings, queries.ids.filter(familiar.is_fitted).to_list())
 
 
 def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
@@ -111,26 +95,12 @@ def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
             notice(f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}")
 
 
-def _familiar(
-    assignments: Sequence[Assignment], queries: Queries, collection: Collection
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which queries fitted the model that ranks them, and which repeat one that did."""
-    is_fitted, repeats = np.zeros((2, len(queries)), bool)
-    for model, part in assignments:
-        own = queries.positions_of(part.queries.ids)
-        is_fitted[own] = model.was_fitted_on(part.queries, collection.qrels)
-        if not is_fitted[own].all():
-            repeats[own] = is_repeat(model, part.queries)
-    return is_fitted, repeats
-
-
 def _trace(assignments: Sequence[Assignment], queries: Queries, with_priors: bool) -> Trace:
     """Of all the queries, each ranked by its own model."""
     traces = []
     for model, part in assignments:
         pipeline = model.posterior if with_priors else model.baseline
-        is_training = part.split == model.partition.train.split
-        traces.append(dict(pipeline.trace(model.request(part.queries, is_training=is_training))))
+        traces.append(dict(pipeline.trace(model.request_for(part))))
     if len(traces) == 1:
         return traces[0]
     places = [queries.positions_of(part.queries.ids) for _, part in assignments]

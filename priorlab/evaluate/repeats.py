@@ -1,17 +1,55 @@
 """Queries that repeat, under another id, one that fitted the model. A gain on them is memory, and is named so."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from priorlab.core.table import Table, show_p
 from priorlab.data.queries import Queries
-from priorlab.metrics.comparison import difference_cells
+from priorlab.labels.base import Labels
+from priorlab.labels.splits import Part
+from priorlab.metrics.comparison import Comparison, difference_cells, fitted_caveat
 from priorlab.metrics.significance import Test, paired
-from priorlab.posterior.model import Model
+from priorlab.posterior.model import Assignment, Model
 
 _SIGNATURE = 10  # candidates
 _MANY = 0.1  # of the queries
+
+
+@dataclass(frozen=True)
+class Familiar:
+    """Which queries fitted the model that ranks them, and which repeat one that did."""
+
+    is_fitted: np.ndarray
+    repeats: np.ndarray
+
+    @classmethod
+    def of(cls, assignments: Sequence[Assignment], part: Part, labels: Labels) -> "Familiar":
+        """`part` has the queries of all the assignments."""
+        is_fitted, repeats = np.zeros((2, len(part)), bool)
+        for model, own in assignments:
+            places = part.queries.positions_of(own.queries.ids)
+            is_fitted[places] = model.was_fitted_on(own.queries, labels.collection.qrels)
+            if not is_fitted[places].all():
+                repeats[places] = is_repeat(model, own.queries)
+        if labels.fitted_the_labels_of(part):
+            return cls(is_fitted, repeats & ~is_fitted)
+        return cls(np.zeros_like(is_fitted), repeats | is_fitted)
+
+    @property
+    def is_seen(self) -> np.ndarray:
+        return self.is_fitted | self.repeats
+
+    def findings(self, comparison: Comparison) -> tuple[list[Table], list[str]]:
+        """The tables and the caveats that these queries call for."""
+        caveats = [fitted_caveat(int(self.is_fitted.sum()), len(self.is_fitted))] if self.is_fitted.any() else []
+        if not self.repeats.any():
+            return [], caveats
+        metric = next(iter(comparison.means["posterior"]))
+        values = {system: own[metric] for system, own in comparison.values.items()}
+        table, caveat = seen_and_new(self.is_seen, metric, values, comparison.test)
+        return [table], [*caveats, caveat] if caveat else caveats
 
 
 def is_repeat(model: Model, queries: Queries) -> np.ndarray:

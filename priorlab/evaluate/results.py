@@ -11,10 +11,13 @@ from priorlab.core.table import Table, show_p
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import write_qrels, write_run_file
+from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
 from priorlab.storage.atomic import atomic_folder
 from priorlab.storage.manifest import write_manifest
+
+_QRELS = pl.Schema({"query": pl.String, "doc": pl.String, "grade": pl.Float64})
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,23 @@ class Results:
     split: str
     comparison: Comparison
     tables: list[Table]
-    queries: Queries
-    qrels: pl.DataFrame
-    judgments: Judgments
+    yardstick: Yardstick
     rankings: dict[str, Candidates]
     fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
+
+    @property
+    def queries(self) -> Queries:
+        return self.yardstick.queries
+
+    @property
+    def judgments(self) -> Judgments:
+        """The gains that the figures add up."""
+        return self.yardstick.judgments
+
+    @property
+    def qrels(self) -> pl.DataFrame:
+        """Columns query, doc and grade; empty unless the figures rest on judgments."""
+        return pl.DataFrame(schema=_QRELS) if self.yardstick.qrels is None else self.yardstick.qrels
 
     @property
     def caveat(self) -> str:

@@ -3,15 +3,17 @@
 from typing import Any
 
 from priorlab.core.table import Table
+from priorlab.labels.base import Labels
+from priorlab.labels.none import UNMEASURED
 from priorlab.posterior.fuse import Fuse
 from priorlab.posterior.model import Model
 from priorlab.posterior.rerank import EARLIER
 
 
-def weights_table(model: Model, has_labels: bool = True) -> Table:
+def weights_table(model: Model, labels: Labels) -> Table:
     fusions = model.posterior.fusions
     rows = []
-    unit = "log-odds of relevance" if has_labels else "standard deviations of the ranker's score,"
+    unit = "log-odds of relevance" if labels.exist else "standard deviations of the ranker's score,"
     notes = [f"λ is in {unit} for one standard deviation of a prior. γ multiplies its raw value."]
     for stage, fuse in fusions.items():
         for name, weight in fuse.composer.weights.items():
@@ -25,9 +27,12 @@ def weights_table(model: Model, has_labels: bool = True) -> Table:
             notes.append(
                 f"{stage}: the incoming score goes through a {fuse.served_curve.name} curve, in whose units γ is."
             )
-        if fuse.fitted.verdict:
-            notes.append(f"{stage}: {fuse.fitted.verdict}")
-    return Table("Weights", rows, notes, private=["what it learned"])
+        if fuse.fitted.note:
+            notes.append(f"{stage}: {fuse.fitted.note}")
+    if not labels.exist:
+        notes.append(f"{UNMEASURED.capitalize()}.")
+    title = "Weights" if model.partition.dev.split or not labels.origin else f"Weights, {labels.origin}"
+    return Table(title, rows, notes, private=["what it learned"])
 
 
 def _about(model: Model, fuse: Fuse, name: str) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from priorlab.core.component import Component
 from priorlab.core.errors import PriorlabError
-from priorlab.exporters.composed import as_store, composed_prior
+from priorlab.exporters.composed import ComposedPrior
 from priorlab.runs.run import Run
 from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.score_store import ScoreStore
@@ -78,7 +78,7 @@ class Exporter(Component):
 
     def write_run(self, run: Run, out: Path | None) -> Export:
         """`out` is None only if `needs_out` is false."""
-        return self.write_store(as_store(run, *composed_prior(run)).in_rankers_units(), out)
+        return self.write_store(ComposedPrior.as_one_number(run).as_store().in_rankers_units(), out)
 
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
         """`store.ids` and `store.scores` hold the prior, to be added to the ranker's own score or distance."""

@@ -10,14 +10,10 @@ import polars as pl
 
 from priorlab.core.arrays import slices
 from priorlab.core.console import notice
-from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.composed import refuse_personal, stated_moment
-from priorlab.exporters.served import Incoming
-from priorlab.posterior.fuse import Fuse
-from priorlab.priors.freshness import AGE_SHIFT, Freshness
-from priorlab.priors.intent import Intent
+from priorlab.exporters.composed import ComposedPrior, Term
+from priorlab.priors.served_forms import AgeCurve, TermTable
 from priorlab.runs.run import Run
 from priorlab.serve.bundle import MANIFEST, id_keys
 from priorlab.storage.arrays import save_array
@@ -44,20 +40,18 @@ class BundleExporter(Exporter):
 
     def write_run(self, run: Run, out: Path | None) -> Export:
         assert out
-        pipeline, corpus = run.model.posterior, run.collection.corpus
-        self._refuse_what_it_cannot_carry(run)
-        incoming, as_of = Incoming.of(pipeline), stated_moment(run)
+        composed, corpus = ComposedPrior.of(run), run.collection.corpus
         multipliers, keys = _keys(corpus.ids)
         by_key = np.argsort(keys)
-        contents = _Contents(run, by_key)
+        contents = _Contents(composed, by_key)
         arrays = {"multipliers": multipliers, "keys": keys[by_key], **contents.arrays()}
         about = {
             "export": uuid.uuid4().hex,  # by which a reader knows that the folder was replaced under it
             "arrays": list(arrays),
             "as_of": contents.moment,
             "weights": run.weights,
-            "factor": incoming.factor,
-            "curve": asdict(incoming.curve),
+            "factor": composed.incoming.factor,
+            "curve": asdict(composed.incoming.curve),
             "fixed": list(contents.fixed),
             "ages": contents.ages,
             "intents": contents.intents,
@@ -66,70 +60,61 @@ class BundleExporter(Exporter):
             for name, array in arrays.items():
                 save_array(draft / f"{name}.npy", array)
             write_manifest(draft, "bundle", about)
-        return BundleExport(len(corpus), len(corpus), as_of)
-
-    def _refuse_what_it_cannot_carry(self, run: Run) -> None:
-        pipeline, priors = run.model.posterior, run.model.priors
-        if not len(run.collection.corpus):
-            raise PriorlabError(f"{run.folder} has no documents")
-        refuse_personal(run)
-        for name in pipeline.intent_priors(priors):
-            if type(priors[name]) is not Intent or name not in run.weights:
-                raise PriorlabError(f"a bundle cannot carry the prior '{name}', which reads the query in its own way")
+        return BundleExport(len(corpus), len(corpus), composed.as_of)
 
 
 class _Contents:
     """Each term of the run's sum, with documents in the order of their keys and then one neutral row."""
 
-    def __init__(self, run: Run, by_key: np.ndarray) -> None:
-        pipeline, priors = run.model.posterior, run.model.priors
-        self.corpus, self.by_key = run.collection.corpus, by_key
-        context = Context.single(pipeline.retrieve.as_of)
-        moment = context.times[0] if np.isfinite(context.times[0]) else priors.evidence.now
+    def __init__(self, composed: ComposedPrior, by_key: np.ndarray) -> None:
+        pipeline, priors = composed.run.model.posterior, composed.run.model.priors
+        self.corpus, self.by_key = priors.evidence.corpus, by_key
+        moment = pipeline.retrieve.as_of if np.isfinite(pipeline.retrieve.as_of) else priors.evidence.now
         self.moment = float(moment) if np.isfinite(moment) else 0.0
         self.fixed: dict[str, np.ndarray] = {}
         self.ages: dict[str, dict[str, Any]] = {}
         self.intents: dict[str, dict[str, Any]] = {}
         self._tables: dict[str, np.ndarray] = {}
-        for stage_name, stage in pipeline.additive.items():
-            for name, values in stage.terms(by_key[None], context, priors).items():
-                is_repeated = name in self.fixed | self.ages | self.intents
-                label = f"{stage_name}.{name}" if is_repeated else name
-                prior = priors[name] if isinstance(stage, Fuse) else None
-                if isinstance(stage, Fuse) and type(prior) is Freshness:
-                    self._add_age(label, prior, stage.composer.gammas[name], float(values.mean()))
-                elif isinstance(stage, Fuse) and type(prior) is Intent:
-                    self._add_intent(label, prior, stage.composer.gammas[name])
-                else:
-                    self.fixed[label] = np.append(values[0], values.mean())
-                    if prior is not None and prior.uses_time:
-                        notice(f"{name} stands as it is now, until the next export")
+
+        for name, term in composed.terms.items():
+            self._add(name, term, composed.neutral(term.values))
+        for name in pipeline.intent_priors(priors):
+            if name not in self.intents:
+                raise PriorlabError(f"a bundle cannot carry the prior '{name}', which reads the query in its own way")
         if pipeline.corpus_prunes:
-            survives = np.all([prune.survivors(context, priors) for prune in pipeline.corpus_prunes], 0)
-            self.fixed["pruning"] = np.append(np.where(survives[by_key], 0, -np.inf), 0)
+            self.fixed["pruning"] = np.append(np.where(composed.is_kept[by_key], 0, -np.inf), 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
         fixed = np.array(list(self.fixed.values())).reshape(len(self.fixed), len(self.by_key) + 1)
         return {"fixed": np.ascontiguousarray(fixed.T), **self._tables}
 
-    def _add_age(self, label: str, prior: Freshness, gamma: float, neutral: float) -> None:
-        log_ages, values = prior.curve.corners()
+    def _add(self, name: str, term: Term, neutral: float) -> None:
+        form = term.prior.served_form() if term.prior else None
+        if isinstance(form, AgeCurve):
+            self._add_age(name, form, term.gamma, neutral)
+        elif isinstance(form, TermTable):
+            self._add_intent(name, form, term.gamma)
+        else:
+            self.fixed[name] = np.append(term.values[self.by_key], neutral)
+            if term.prior and term.prior.uses_time:
+                notice(f"{name} stands as it is now, until the next export")
+
+    def _add_age(self, name: str, curve: AgeCurve, gamma: float, neutral: float) -> None:
         self._tables["dates"] = np.append(self.corpus.dates[self.by_key], np.nan)
-        self.ages[label] = {
-            "log_ages": log_ages.tolist(),
-            "values": (gamma * values).tolist(),
-            "shift": AGE_SHIFT,
-            "if_undated": gamma * prior.curve.if_missing.item(),
+        self.ages[name] = {
+            "log_ages": curve.log_ages.tolist(),
+            "values": (gamma * curve.values).tolist(),
+            "shift": curve.shift,
+            "if_undated": gamma * curve.if_undated,
             "if_unknown": neutral,
         }
 
-    def _add_intent(self, label: str, prior: Intent, gamma: float) -> None:
-        memory, prefix = prior.memory, f"intent{len(self.intents)}"
-        sums = memory.sums[:, self.by_key].sorted_indices()
-        values = gamma * np.log1p(prior.strength * sums.data)
-        tables = {"idf": memory.idf, "starts": sums.indptr, "rows": sums.indices.astype(np.int64), "values": values}
-        self._tables |= {f"{prefix}-{name}": table for name, table in tables.items()}
-        self.intents[label] = {"prefix": prefix, "stemmer": prior.stemmer, "terms": list(memory.terms)}
+    def _add_intent(self, name: str, table: TermTable, gamma: float) -> None:
+        prefix, by_term = f"intent{len(self.intents)}", table.values[:, self.by_key].sorted_indices()
+        rows, values = by_term.indices.astype(np.int64), gamma * by_term.data
+        tables = {"idf": table.idf, "starts": by_term.indptr, "rows": rows, "values": values}
+        self._tables |= {f"{prefix}-{own}": array for own, array in tables.items()}
+        self.intents[name] = {"prefix": prefix, "stemmer": table.stemmer, "terms": table.terms}
 
 
 def _keys(ids: pl.Series) -> tuple[np.ndarray, np.ndarray]:

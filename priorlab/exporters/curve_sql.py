@@ -1,6 +1,6 @@
 """A run's score curve as an SQL expression of `raw`. It mirrors `core/score_curve.py`."""
 
-from priorlab.exporters.served import Incoming
+from priorlab.exporters.composed import Incoming
 
 
 def curve_sql(incoming: Incoming) -> str:

@@ -7,8 +7,7 @@ from typing import Any
 from priorlab.core.component import as_spec, build
 from priorlab.core.errors import PriorlabError
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.composed import require_whole_corpus
-from priorlab.exporters.served import carried
+from priorlab.exporters.carried import carried, require_whole_corpus
 from priorlab.runs.run import Moment, Run, opened
 from priorlab.storage.atomic import sole_writer
 from priorlab.storage.manifest import has_manifest

@@ -10,7 +10,7 @@ from priorlab.core.console import notice, progress
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.corpus import Corpus
 from priorlab.exporters.rank_feature import CHUNK, OURS, Feature
-from priorlab.likelihoods.opensearch_client import connect, talking_to
+from priorlab.likelihoods.opensearch_client import connect, patiently, talking_to
 
 _RETRIES, _FIRST_WAIT = 6, 1  # after a 429; the wait is in seconds, and doubles
 _MOST_HITS = 10_000  # of one search, by OpenSearch's default
@@ -64,7 +64,7 @@ def _needed_actions(client: Any, index: str, updates: dict[str, dict]) -> list[d
     """
     fields = list(next(iter(updates.values()))["doc"])
     body = {"query": {"ids": {"values": list(updates)}}, "_source": fields, "size": _MOST_HITS}
-    hits = client.search(index=index, body=body, allow_partial_search_results=False)["hits"]["hits"]
+    hits = patiently(lambda: client.search(index=index, body=body, allow_partial_search_results=False))["hits"]["hits"]
     actions = []
     for hit in hits:
         update = updates[hit["_id"]]

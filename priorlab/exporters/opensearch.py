@@ -11,7 +11,7 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.read.dates import parse_moment
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.composed import composed_prior
+from priorlab.exporters.composed import ComposedPrior
 from priorlab.exporters.live_index import scales_bm25, send
 from priorlab.exporters.rank_feature import Feature, write_bulk, write_instructions
 from priorlab.likelihoods.base import Likelihood
@@ -71,8 +71,9 @@ class OpenSearchExporter(Exporter):
         check_replaceable(out, overwrite, "export.json")
 
     def write_run(self, run: Run, out: Path | None) -> Export:
-        values, as_of = composed_prior(run)
-        feature, corpus = self._feature(values, run.model.posterior.likelihood), run.collection.corpus
+        composed = ComposedPrior.as_one_number(run)
+        as_of = composed.as_of
+        feature, corpus = self._feature(composed, run.model.posterior.likelihood), run.collection.corpus
         with ExitStack() as stack:  # the folder takes its place only once the server has everything too
             if out:
                 folder = stack.enter_context(atomic_folder(out))
@@ -82,16 +83,17 @@ class OpenSearchExporter(Exporter):
                 written, feature = send(feature, corpus, self.url, self.index, self.documents)
         return OpenSearchExport(len(corpus), written, as_of, feature)
 
-    def _feature(self, values: np.ndarray, likelihood: Likelihood) -> Feature:
+    def _feature(self, composed: ComposedPrior, likelihood: Likelihood) -> Feature:
+        values, mean = composed.values, composed.neutral(composed.values)
         if isinstance(likelihood, OpenSearch):
             template = likelihood.template if likelihood.spec().get("template") and not self.text_field else None
             text_field = self.text_field or likelihood.text_field
-            return Feature(self.field, values, 1.0, text_field, likelihood.date_field, template)
+            return Feature(self.field, values, mean, 1.0, text_field, likelihood.date_field, template)
         self._require_the_engines_scores(likelihood)
         boost = _engine_scale(likelihood)
         if isinstance(likelihood, BM25) and self.url and scales_bm25(self.url):
             boost *= _ENGINE_K1 + 1
-        return Feature(self.field, values, boost, self.text_field or "text")
+        return Feature(self.field, values, mean, boost, self.text_field or "text")
 
     def _require_the_engines_scores(self, likelihood: Likelihood) -> None:
         if likelihood.lower_is_better:

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import PositiveInt
 
 from priorlab.core.errors import PriorlabError, SettingError, require
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.composed import composed_on_curve
+from priorlab.exporters.composed import ComposedPrior, Incoming
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres_url import connection_string, without_password
-from priorlab.exporters.served import Incoming
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.dense import Dense
 from priorlab.likelihoods.run_file import RunFile
@@ -93,16 +91,16 @@ class PostgresExporter(Exporter):
     def write_run(self, run: Run, out: Path | None) -> Export:
         incoming, ids = Incoming.of(run.model.posterior), run.collection.corpus.ids
         search = self._search(run.model.posterior.likelihood, incoming)
+        composed = ComposedPrior.as_one_number(run, may_use_curve=True)  # first, so that no transaction waits for it
+        centred = composed.values - composed.neutral(composed.values)  # so that a document without a row counts as 0
         try:
             with self.psycopg.connect(self.url, connect_timeout=30) as connection:  # one transaction
                 self._claim_table(connection)
-                values, as_of = composed_on_curve(run)
-                neutral = values[np.isfinite(values)].mean()  # so that a document without a row counts as 0
-                self._replace(connection, zip(ids, (values - neutral).tolist(), strict=True), incoming)
+                self._replace(connection, zip(ids, centred.tolist(), strict=True), incoming)
         except self.psycopg.Error as error:
             reason = without_password(str(error), self.url)
             raise PriorlabError(f"PostgreSQL keeps its earlier prior, since the export failed: {reason}") from None
-        return PostgresExport(len(ids), len(ids), as_of, None, *self._search_sql(run, incoming, search))
+        return PostgresExport(len(ids), len(ids), composed.as_of, None, *self._search_sql(run, incoming, search))
 
     def _claim_table(self, connection: Any) -> None:
         table = self._quoted(self.table)

@@ -33,6 +33,7 @@ class Feature:
 
     name: str
     prior: np.ndarray  # by row; -inf where pruned
+    mean: float  # the prior of a document that has none
     boost: float  # from the units of the run's likelihood to the engine's
     text_field: str = "text"
     date_field: str = "date"
@@ -42,11 +43,6 @@ class Feature:
     @cached_property
     def prunes(self) -> bool:
         return not np.isfinite(self.prior).all()
-
-    @cached_property
-    def neutral(self) -> float:
-        """The value of a document that has none: the mean."""
-        return float(self.prior[np.isfinite(self.prior)].mean()) - self.floor
 
     def floored(self, earlier: float | None) -> "Feature":
         """An earlier export's floor stays while it can: moving it would change every document's value."""
@@ -78,7 +74,7 @@ class Feature:
         lacking = {"bool": {"must_not": {"exists": {"field": self.name}}}}
         query["bool"]["should"] = [
             {"rank_feature": {"field": self.name, "linear": {}, "boost": self.boost}},
-            {"constant_score": {"filter": lacking, "boost": self.boost * self.neutral}},
+            {"constant_score": {"filter": lacking, "boost": self.boost * (self.mean - self.floor)}},
         ]
         if self.prunes:
             query["bool"].setdefault("must_not", []).append({"term": {f"{self.name}_pruned": True}})

@@ -10,24 +10,21 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from lightning import LightningDataModule, Trainer
 
-from priorlab.core.arrays import query_chunks
 from priorlab.core.component import require_known_keywords
 from priorlab.core.console import collect_notices
-from priorlab.core.context import Context
-from priorlab.core.errors import PriorlabError, under_key
+from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.fit.examples import Examples
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
 from priorlab.fit.module import Features, RankingModule
+from priorlab.fit.preparing import prepare_priors
 from priorlab.fit.weights.score_curves import learn_curve, require_right_way_round
-from priorlab.jobs.trainer import how_it_fits
-from priorlab.labels.splits import Partition, Role
-from priorlab.priors.base import Prior, may_learn
+from priorlab.labels.splits import Part, Partition, Role
+from priorlab.labels.yardstick import Yardstick
+from priorlab.priors.base import Prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.priors.trained_on import TrainedOn
-from priorlab.settings.config import Config
 from priorlab.settings.config_files import Layer
 from priorlab.settings.keywords import SplitKeywords
 from priorlab.settings.resolve import resolve
@@ -95,86 +92,63 @@ class CandidateDataModule(LightningDataModule):
         batching = {"unjudged": unjudged, "batch_size": batch_size, "sample": sample}
         batching |= {"pool": pool, "queries_per_epoch": queries_per_epoch}
         named = {"data": data, "likelihood": likelihood, "labels": labels, "seed": seed, **settings}
-        self.config: Config = resolve(
-            [
-                Layer(
-                    named
-                    | {"priors": [], "stages": {"retrieve": retrieve, "fuse": {"curve": curve}}, "training": batching}
-                )
-            ]
-        )
-        self.fold = fold
-        self.notices: list[str] = []  # which a saved run keeps
-        self.fitted_with: dict[str, Any] = {}  # the module and Trainer that last trained priors on it
-        self._priors: PriorSet | None = None
-        self._labelled: dict[Role, Labelled] = {}
-        self._examples: dict[Role, Examples] = {}
-        plain = self.config.model_dump(mode="json", include=set(named))
+        fixed = {"priors": [], "stages": {"retrieve": retrieve, "fuse": {"curve": curve}}, "training": batching}
+        self._asked = resolve([Layer(named | fixed)])
+        self._fold = fold
+        self._start()
+
+        plain = self._asked.model_dump(mode="json", include=set(named))
         likelihood = plain["likelihood"]  # Lightning applies == to each argument, which a DataFrame cannot bear
         self.save_hyperparameters(plain | retrieve | batching | {"fold": fold, "curve": curve})
 
     @classmethod
-    def of(cls, experiment: Experiment, fold: int | None = None) -> "CandidateDataModule":
+    def of(cls, experiment: Experiment, partition: Partition) -> "CandidateDataModule":
         """Over an experiment that is already prepared."""
-        data = cls(experiment.source, fold=fold)
-        data.experiment, data.config = experiment, experiment.config
-        data.hparams.clear()  # the experiment's config stands in their place
+        data = cls.__new__(cls)
+        LightningDataModule.__init__(data)
+        data._start()
+        data.experiment, data.partition = experiment, partition
         return data
+
+    def _start(self) -> None:
+        self.notices: list[str] = []  # which a saved run keeps
+        self.fitted_with: dict[str, Any] = {}  # the module and Trainer that last trained priors on it
+        self._labelled: dict[Role, Labelled] = {}
+        self._examples: dict[Role, Examples] = {}
 
     @cached_property
     def experiment(self) -> Experiment:
         with self._keeping_notices():
-            return Experiment.prepare(self.config, trains_priors=True)
+            return Experiment.prepare(self._asked, trains_priors=True)
 
-    @property
+    @cached_property
     def partition(self) -> Partition:
         """The queries of each role, as `train`, `dev` and `test`."""
         whole, *folds = self.experiment.partitions
-        if self.fold is None:
+        if self._fold is None:
             return whole
-        if not 1 <= self.fold <= len(folds):
-            raise PriorlabError(f"there is no fold {self.fold}: only a single split has folds, here {len(folds)}")
-        return folds[self.fold - 1]
+        if not 1 <= self._fold <= len(folds):
+            raise PriorlabError(f"there is no fold {self._fold}: only a single split has folds, here {len(folds)}")
+        return folds[self._fold - 1]
 
     def setup(self, stage: str) -> None:
-        module = self._module
-        if module.features is None:
-            for name, prior in module.priors.items():
-                if may_learn(prior) and not prior.is_prepared:
-                    raise PriorlabError(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
-        self.attach(module.priors)
+        self._examples = {}  # which were of another module's priors
 
-    def attach(self, priors: Mapping[str, Prior]) -> PriorSet:
-        """Bind priors to the collection, and prepare those that are new. `setup` does so for the module's own."""
-        evidence = self.experiment.collection.evidence
-        self._priors = PriorSet.bound(priors, evidence)
-        self._examples = {}
-        new = {name: prior for name, prior in priors.items() if not prior.is_prepared}
-        if not new:
-            return self._priors
-        learns = any(may_learn(prior) for prior in new.values())
-        rows, context = _distinct(self.labelled("train" if learns else "dev"), len(evidence.corpus))
-        if learns and not len(rows):
-            raise PriorlabError("the likelihood retrieves nothing for the training queries")
-        if not len(rows):  # there is no query, so the whole corpus stands for the candidates
-            rows, context = np.arange(len(evidence.corpus)), Context.single().repeated(len(evidence.corpus))
-        for name, prior in new.items():
-            with under_key("priors", name), self._keeping_notices():
-                prior.prepare(rows, context)
-                if prior.reads_labels:
-                    self._teach(prior)
-            prior.is_prepared = True
-        return self._priors
+    def prepared(self, priors: Mapping[str, Prior]) -> PriorSet:
+        """The priors, bound to the collection, and prepared on these queries if they are new."""
+        with self._keeping_notices():
+            return prepare_priors(priors, self.experiment.collection.evidence, self.labelled)
 
-    def labelled(self, role: Role) -> Labelled:
+    def labelled(self, role: Role, priors: Mapping[str, Prior] | None = None) -> Labelled:
         """A role's queries, with their candidates and labels."""
-        priors = self._priors or PriorSet({}, self.experiment.collection.evidence)
         if role not in self._labelled:
-            if role == "test" and not self.partition.test.split:
-                raise PriorlabError("no queries are held out for test: name a test_split, or for a single split a fold")
             with self._keeping_notices():
-                self._labelled[role] = self.experiment.labelled(self.partition, role, priors)
-        return self._labelled[role].with_priors(priors)
+                self._labelled[role] = self.experiment.labelled(self._part(role))
+        return self._labelled[role].with_priors(PriorSet(priors or {}, self.experiment.collection.evidence))
+
+    def yardstick(self, role: Role) -> Yardstick:
+        """How `evaluate` measures a role's queries."""
+        return self.experiment.labels.yardstick(self._part(role), self.labelled(role).ranking)
 
     @cached_property
     def curve(self) -> ScoreCurve:
@@ -191,20 +165,14 @@ class CandidateDataModule(LightningDataModule):
         role, features = self._module.fits_on, self._module.features
         if features is None:
             return OneBatch(self._curved(role))
-        self.fitted_with = how_it_fits(self._trainer)
-        examples = self._examples_of(role, features)
+        examples, config = self._examples_of(role, features), self.experiment.config
         queries = examples.lists.informative()
         if features.with_negative_queries:
             queries = np.flatnonzero(examples.lists.valid.any(1))
         if not len(queries):
             names = ", ".join(features.trained)
             raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
-        trained_on = TrainedOn.of(
-            examples.labelled.request.queries, examples.labelled.targets.values, self.experiment.collection.corpus
-        )
-        for name in features.trained:
-            self._module.priors[name].trained_on |= trained_on
-        return ShuffledBatches(examples, queries, self.config.training, self.config.seed, self._trainer)
+        return ShuffledBatches(examples, queries, config.training, config.seed, self._trainer)
 
     def val_dataloader(self) -> Iterable[Any]:
         return self._in_order("dev")
@@ -230,19 +198,21 @@ class CandidateDataModule(LightningDataModule):
             raise PriorlabError("a CandidateDataModule serves a PriorModule, a WeightModule or a subclass of one")
         return module
 
-    def _teach(self, prior: Prior) -> None:
-        train = self.labelled("train")
-        prior.memorise(train.request.context, train.targets.gains)
-        prior.trained_on |= TrainedOn.of(train.request.queries, train.targets.values, prior.corpus)
+    def _part(self, role: Role) -> Part:
+        part, experiment = self.partition.parts[role], self.experiment
+        if role != "test" or len(part):
+            return part
+        if len(experiment.partitions) > 1:
+            raise PriorlabError("no queries are held out for test: name a test_split, or for a single split a fold")
+        return experiment.labels.part_named(role, self.partition, experiment.config)
 
     def _curved(self, role: Role) -> Labelled:
-        labelled = self.labelled(role)
+        labelled = self.labelled(role, self._module.priors)
         labelled.curve = self.curve
         return labelled
 
     def _in_order(self, role: Role) -> BatchesInOrder:
-        labelled, features = self.labelled(role), self._module.features
-        labelled = labelled.counted()
+        labelled, features = self.labelled(role, self._module.priors), self._module.features
         make = labelled.__getitem__ if features is None else self._examples_of(role, features).labelled_batch
         return BatchesInOrder(make, labelled.ranking.rows.shape, self._trainer)
 
@@ -251,10 +221,13 @@ class CandidateDataModule(LightningDataModule):
         if role not in self._examples:
             spreads = [] if role == "train" else self._examples_of("train", features).lists.spreads
             with self._keeping_notices():
-                labelled, size = self._curved(role).counted(), self.config.training.pool
+                labelled, config = self._curved(role), self.experiment.config
+                size = config.training.pool
+                if role == "train":
+                    labelled = labelled.counted()
                 if role == "train" and size and features.may_be_pooled:
                     self._examples[role] = Examples.pooled(
-                        labelled, features.trained, features.frozen, size, self.config.seed
+                        labelled, features.trained, features.frozen, size, config.seed
                     )
                     del self._labelled[role]  # its whole lists are the largest arrays by far
                 else:
@@ -266,13 +239,3 @@ class CandidateDataModule(LightningDataModule):
         with collect_notices() as found:
             yield
         self.notices += [message for message in found if message not in self.notices]
-
-
-def _distinct(labelled: Labelled, documents: int) -> tuple[np.ndarray, Context]:
-    """Each candidate once, with the context of one of the queries that retrieved it."""
-    listed = labelled.ranking.rows
-    owner = np.full(documents + 1, -1, np.int32)  # padding lands on the extra last entry
-    for chunk in query_chunks(listed.shape):
-        owner[listed[chunk]] = np.arange(chunk.start, chunk.stop)[:, None]
-    rows = np.flatnonzero(owner[:-1] >= 0)
-    return rows, labelled.request.context.without_intents()[owner[rows]]

@@ -7,9 +7,10 @@ import numpy as np
 from priorlab.core.arrays import by_chunks
 from priorlab.core.candidates import Candidates
 from priorlab.core.score_curve import ScoreCurve
-from priorlab.labels.base import Targets
+from priorlab.labels.targets import Targets
 from priorlab.posterior.stage import Request
 from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.trained_on import TrainedOn
 
 
 class Labelled:
@@ -45,6 +46,9 @@ class Labelled:
 
     def sample(self) -> "Labelled":
         return self[sample_of(len(self), self.ranking.depth)]
+
+    def as_trained_on(self) -> TrainedOn:
+        return TrainedOn.of(self.request.queries, self.targets.values, self.request.priors.evidence.corpus)
 
     def __len__(self) -> int:
         return len(self.ranking)

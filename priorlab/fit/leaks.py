@@ -10,6 +10,8 @@ from priorlab.core.errors import PriorlabError, under_key
 from priorlab.data.collection import Collection
 from priorlab.data.echo import echo_sentence, echoing
 from priorlab.data.queries import Queries
+from priorlab.labels.base import Labels
+from priorlab.labels.splits import Partition
 from priorlab.metrics.judgments import Judgments
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
@@ -18,7 +20,21 @@ from priorlab.priors.base import Prior
 _STRAY_COUNT, _STRAY_SHARE = 2, 0.02  # of the relevant candidates, which may be misdated
 
 
-def check_later_candidates(pipeline: Pipeline, request: Request, relevant: pl.DataFrame) -> None:
+def check_for_leaks(
+    pipeline: Pipeline, request: Request, labels: Labels, partition: Partition, allows_echo: bool
+) -> None:
+    """`request` has the queries of every role."""
+    collection, known, used = labels.collection, labels.known(), request.queries
+    check_priors_times(request)
+    _check_later_candidates(pipeline, request, known.filter(pl.col("grade") > 0))
+    of_training = known.filter(pl.col("query").is_in(partition.train.queries.ids.implode()))
+    _check_own_documents(pipeline, collection, used, Judgments.of(of_training, used, collection.corpus))
+    if not allows_echo:
+        for queries in (partition.dev.queries, partition.test.queries, used):
+            _check_echo(request.priors.priors, collection, queries, known)
+
+
+def _check_later_candidates(pipeline: Pipeline, request: Request, relevant: pl.DataFrame) -> None:
     """A candidate from after its query cannot have been relevant, which any prior of age would learn."""
     retrieve, queries, evidence = pipeline.retrieve, request.queries, request.priors.evidence
     if not retrieve.may_drop_later(pipeline.likelihood, queries) or not evidence.corpus.table["date"].count():
@@ -38,7 +54,7 @@ def check_later_candidates(pipeline: Pipeline, request: Request, relevant: pl.Da
     notice(f"{int(is_later.sum()):,} candidates are dated after their query, and are dropped")
 
 
-def check_own_documents(pipeline: Pipeline, collection: Collection, used: Queries, trained: Judgments) -> None:
+def _check_own_documents(pipeline: Pipeline, collection: Collection, used: Queries, trained: Judgments) -> None:
     """`trained` are the labels of `used`. A query's own document stays if those say that it is the answer."""
     retrieve = pipeline.retrieve
     own_rows = retrieve.own_rows(used, collection.corpus)
@@ -53,7 +69,7 @@ def check_own_documents(pipeline: Pipeline, collection: Collection, used: Querie
         notice(f"{int((own_rows >= 0).sum()):,} queries are documents of the corpus too; none retrieves itself")
 
 
-def check_echo(priors: Mapping[str, Prior], collection: Collection, queries: Queries, labels: pl.DataFrame) -> None:
+def _check_echo(priors: Mapping[str, Prior], collection: Collection, queries: Queries, labels: pl.DataFrame) -> None:
     for kind in echoing(collection, queries, labels):
         if readers := [name for name, prior in priors.items() if prior.reads(kind)]:
             raise PriorlabError(

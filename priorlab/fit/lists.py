@@ -7,7 +7,7 @@ import numpy as np
 
 from priorlab.core.arrays import by_chunks, centred, spread
 from priorlab.fit.pool import Pool
-from priorlab.labels.base import Targets
+from priorlab.labels.targets import Targets
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torchmetrics import Metric
+from torchmetrics import MeanMetric, Metric
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
+from priorlab.data.queries import Queries
 from priorlab.data.trec.files import ranking_frame
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.metric import RankingMetric
 from priorlab.labels.splits import Role
+from priorlab.labels.targets import Targets
+from priorlab.labels.yardstick import Yardstick
 from priorlab.priors.base import Prior, may_learn, open_prior
 from priorlab.priors.state import freeze, restore
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.settings.resolve import by_name
+
+if TYPE_CHECKING:
+    from priorlab.fit.datamodule import CandidateDataModule
 
 Priors = Mapping[str, Any] | Sequence[Prior | str]
 
@@ -44,15 +51,20 @@ class RankingModule(LightningModule):
         given = {name: name if prior is None else prior for name, prior in by_name(priors).items()}
         self.priors: dict[str, Prior] = {name: open_prior(prior) for name, prior in given.items()}
         self.prior_modules = nn.ModuleList(self.priors.values())  # a ModuleDict refuses names such as "values"
-        self.metric = RankingMetric(metric)
+        self.metric, self.own_metric = RankingMetric(metric), MeanMetric()
 
     @property
     def features(self) -> Features | None:
         """None if its batches are the labelled candidates themselves."""
         return None
 
-    def rank(self, batch: Any, depth: int | None = None) -> tuple[Labelled, Candidates]:
-        """A batch's queries, and their candidates in this module's order; with `depth`, only so many."""
+    @property
+    def data(self) -> "CandidateDataModule | None":
+        """The Trainer's, unless it was given batches."""
+        return getattr(self.trainer, "datamodule", None)
+
+    def rank(self, batch: Any) -> tuple[Labelled, Candidates]:
+        """A batch's queries, and their candidates in this module's order."""
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
@@ -63,6 +75,9 @@ class RankingModule(LightningModule):
             raise PriorlabError("priorlab needs float64, which Apple's GPUs lack; pass accelerator='cpu'")
         if self.trainer.precision in ("16-true", "bf16-true", "64-true"):
             raise PriorlabError("a prior's weights must stay float32; use precision 32-true, bf16-mixed or 16-mixed")
+        self._yardstick: Yardstick | None = None
+        if self.data is not None:
+            self.data.prepared(self.priors)
 
     def validation_step(self, batch: Any, batch_idx: int = 0) -> None:
         """Logs `val/METRIC`."""
@@ -122,8 +137,22 @@ class RankingModule(LightningModule):
         return loss + 0 * torch.stack([p.sum().to(loss) for p in self.parameters() if p.requires_grad]).sum()
 
     def _measure(self, batch: Any, prefix: str) -> None:
-        labelled, ranking = self.rank(batch, self.metric.measure.cutoff)
+        labelled, ranking = self.rank(batch)
+        if prefix == "test" and self.data is not None:
+            self._log_as_evaluate_does(self.data, labelled.request.queries, ranking)
         gains = labelled.targets.gains
-        arrays = (ranking.scores, ranking.rows, gains.grades_of(ranking.rows), gains.by_query())
+        counted = ranking.keep(np.isfinite(gains.grades_of(ranking.rows))) if labelled.targets.is_partial else ranking
+        counted = counted.top(self.metric.measure.cutoff)
+        arrays = (counted.scores, counted.rows, gains.grades_of(counted.rows), gains.by_query())
         self.metric.update(*map(torch.tensor, arrays))
         self.log(f"{prefix}/{self.metric.measure.name}", self.metric, prog_bar=True, batch_size=len(labelled))
+
+    def _log_as_evaluate_does(self, data: "CandidateDataModule", queries: Queries, ranking: Candidates) -> None:
+        """Where the labels have a measure of their own, such as expected clicks."""
+        self._yardstick = self._yardstick or data.yardstick("test")
+        (measure,), _ = self._yardstick.measures([self.metric.measure.name])
+        if measure.name == self.metric.measure.name:
+            return
+        gains = Targets(self._yardstick.judgments)[self._yardstick.queries.positions_of(queries.ids)].values
+        self.own_metric.update(torch.tensor(gains.evaluate(ranking, measure)))
+        self.log(f"test/{measure.name}", self.own_metric, batch_size=len(queries))

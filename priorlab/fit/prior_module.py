@@ -12,7 +12,7 @@ from priorlab import losses
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import import_path
 from priorlab.core.errors import PriorlabError, under_key
-from priorlab.fit.examples import Batch
+from priorlab.fit.examples import Batch, Examples
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.module import Features, Priors, RankingModule
 from priorlab.fit.weights.solver import LEAST_SCALE
@@ -20,6 +20,17 @@ from priorlab.posterior.composer import Composer
 from priorlab.settings.sections import Training
 
 _OFFSETS_RATE = 0.05
+RECORDED_OPTIONS = (  # of a Trainer
+    "max_epochs",
+    "max_steps",
+    "limit_train_batches",
+    "val_check_interval",
+    "check_val_every_n_epoch",
+    "precision",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+    "gradient_clip_algorithm",
+)
 
 
 class PriorModule(RankingModule):
@@ -30,7 +41,7 @@ class PriorModule(RankingModule):
     Args:
         priors: By name, each an instance or a spec. They are trained in place, from the weights that they have.
         loss: listwise, pairwise, pointwise, `module:function`, or any callable; see `priorlab.losses`.
-        focus: Of the listwise loss on top ranks; 0 is cross-entropy.
+        focus: Of the listwise loss on top ranks; 0 is cross-entropy. By default 0.3, or 0 for clicks.
         residual: If false there is no offset, and the priors are fitted alone, as in the paper.
         learning_rate: Adam's; by default each prior's own.
         decay: Of the learning rate, each epoch.
@@ -43,7 +54,7 @@ class PriorModule(RankingModule):
         self,
         priors: Priors,
         loss: str | losses.Loss = "listwise",
-        focus: float = losses.FOCUS,
+        focus: float | None = None,
         residual: bool = True,
         learning_rate: float | None = None,
         decay: float = 0.9,
@@ -55,6 +66,7 @@ class PriorModule(RankingModule):
         self.settings = Training.parse(settings)
         self.save_hyperparameters({"priors": self.prior_specs(), **settings})
         self.given_loss = None if isinstance(loss, str) else loss
+        self.focus = losses.FOCUS if focus is None else focus
         self.offsets = Composer(list(self.priors))
         self.bias = nn.Parameter(torch.zeros(()), requires_grad=self._needs_bias())
         self.mean_loss = MeanMetric()
@@ -65,7 +77,7 @@ class PriorModule(RankingModule):
         if self.given_loss is not None:
             return self.given_loss
         with under_key("training", "loss"):
-            return losses.loss_named(self.settings.loss, self.settings.focus)
+            return losses.loss_named(self.settings.loss, self.focus)
 
     @property
     def features(self) -> Features:
@@ -73,6 +85,12 @@ class PriorModule(RankingModule):
         frozen = [name for name in self.priors if name not in trained]
         offsets, loss = frozen if self.settings.residual else [], self.settings.loss
         return Features(trained, offsets, with_negative_queries=loss == "pointwise", may_be_pooled=loss == "listwise")
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.settings.focus is None and self.data is not None:
+            self.focus = self.data.experiment.labels.focus
+            vars(self).pop("loss", None)
 
     def forward(self, batch: Batch) -> Tensor:
         """[queries, depth] log-odds."""
@@ -100,10 +118,10 @@ class PriorModule(RankingModule):
         penalty = sum(self.priors[name].penalty() for name in batch.features)
         return self.with_every_parameter(mean + penalty / batch.training_queries)
 
-    def rank(self, batch: Batch, depth: int | None = None) -> tuple[Labelled, Candidates]:
+    def rank(self, batch: Batch) -> tuple[Labelled, Candidates]:
         assert batch.labelled is not None
         scores = self(batch).detach().double().cpu().numpy()
-        return batch.labelled, batch.labelled.ranking.rescored(scores, {}, depth)
+        return batch.labelled, batch.labelled.ranking.rescored(scores, {})
 
     def configure_optimizers(self) -> Any:
         """Adam, with a group for each prior. Parameters that a subclass or the loss adds go with the offsets."""
@@ -120,8 +138,14 @@ class PriorModule(RankingModule):
         return {"optimizer": optimiser, "lr_scheduler": schedule}
 
     def on_train_start(self) -> None:
+        examples: Examples = self.trainer.train_dataloader.examples  # type: ignore[union-attr]
+        trained_on = examples.labelled.as_trained_on()
+        for name in self.features.trained:
+            self.priors[name].trained_on |= trained_on
+        if self.data is not None:
+            self.data.fitted_with = self._how_it_fits()
         if self.bias.requires_grad and not self.bias.any():
-            self.bias.data.fill_(self.trainer.train_dataloader.examples.lists.base_log_odds())  # type: ignore[union-attr]
+            self.bias.data.fill_(examples.lists.base_log_odds())
 
     def on_train_epoch_start(self) -> None:
         for prior in self.priors.values():
@@ -142,11 +166,17 @@ class PriorModule(RankingModule):
             return False
         return not any(prior.has_intercept and prior.is_trainable for prior in self.priors.values())
 
+    def _how_it_fits(self) -> dict[str, Any]:
+        """As plain values, by which `compare` tells runs of one config apart."""
+        settings = {key: value for key, value in self.hparams.items() if isinstance(value, str | int | float | None)}
+        options = {key: getattr(self.trainer, key) for key in RECORDED_OPTIONS}
+        return {"module": type(self).__name__, **settings, **options}
+
     def _losses(self, logits: Tensor, batch: Batch) -> Tensor:
         if not len(logits):  # this process has no query of the batch
             return logits.sum(1)
         if batch.counts is not None:
-            logits = logits + (1 - self.settings.focus) * batch.counts.log()  # which the loss divides by 1 - focus
+            logits = logits + (1 - self.focus) * batch.counts.log()  # which the loss divides by 1 - focus
         if batch.weights is None:
             found = self.loss(logits, batch.targets, batch.valid)
         elif batch.weighs_exposure and self.settings.loss == "listwise":

@@ -5,26 +5,26 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from priorlab.core.candidates import Candidates
+from priorlab.core.component import import_path
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.lists import Lists
+from priorlab.fit.leaks import check_priors_times
 from priorlab.fit.module import Priors, RankingModule
 from priorlab.fit.saving import save_fitted
-from priorlab.fit.weights.solver import learn_weights, mean_loss
-from priorlab.metrics.measures import Measure
-from priorlab.posterior.composer import Composer
-from priorlab.posterior.fuse import FittedFusion, Fuse
+from priorlab.fit.weights.fit import fit_weights
+from priorlab.posterior.composer import Composer, composer_class
+from priorlab.posterior.fuse import FittedWeights, Fuse
 from priorlab.posterior.rerank import EARLIER
-from priorlab.posterior.veto import Dev, vetoed, within_support
+from priorlab.priors.base import may_learn
 from priorlab.runs.run import Run
+from priorlab.storage.migrations import migrated_weight_module
 
 
 class WeightModule(RankingModule):
@@ -39,6 +39,7 @@ class WeightModule(RankingModule):
         signed: The priors whose λ may be negative.
         carry: Whether the score from before a re-ranker is one more term.
         metric: What validation and test measure.
+        composer: A subclass of `Composer`, or its `module:Class`; by default the log-linear sum.
     """
 
     fits_on = "dev"
@@ -50,13 +51,16 @@ class WeightModule(RankingModule):
         signed: Sequence[str] | None = None,
         carry: bool = False,
         metric: str = "nDCG@10",
+        composer: type[Composer] | Composer | str | None = None,
     ) -> None:
         super().__init__(priors, metric)
-        self._fuse = Fuse(list(self.priors), dict(fixed or {}), list(signed or []), carry)
-        settings = {"fixed": self._fuse.fixed, "signed": self._fuse.signed, "carry": carry, "metric": metric}
-        self.save_hyperparameters({"priors": self.prior_specs(), **settings})
-        self.composer = Composer([*self.priors, EARLIER] if carry else list(self.priors))
-        self.verdict: str | None = None  # None until it is fitted; then why every λ is 0, if it is
+        self.fixed, self.signed, self.carry = dict(fixed or {}), list(signed or []), carry
+        names = [*self.priors, EARLIER] if carry else list(self.priors)
+        self.composer = composer if isinstance(composer, Composer) else composer_class(composer)(names)
+        settings = {"fixed": self.fixed, "signed": self.signed, "carry": carry, "metric": metric}
+        self.save_hyperparameters({"priors": self.prior_specs(), **settings, "composer": self._composer_path})
+        self.is_fitted = False
+        self.note = ""  # on the fitted λ, such as why they are all 0
         self.incoming = ScoreProfile()
         self.seed = 0
         self.notices: list[str] = []
@@ -70,54 +74,50 @@ class WeightModule(RankingModule):
     @property
     def fuse(self) -> Fuse:
         """The stage that adds the priors, as it is now fitted."""
-        if self.verdict is None:
+        if not self.is_fitted:
             raise PriorlabError("λ is not fitted yet: call trainer.fit(module, data) first")
-        composer = Composer.restore(self.composer.state())
-        self._fuse.fitted = FittedFusion(composer, self.incoming, self.verdict)
-        return self._fuse
+        fuse = self._unfitted_fuse()
+        fuse.fitted = FittedWeights(Composer.restore(self.composer.state()), self.incoming, self.note)
+        return fuse
 
     def setup(self, stage: str) -> None:
+        data = self.data
+        if data is not None:
+            for name, prior in self.priors.items():
+                if may_learn(prior) and not prior.is_prepared:
+                    raise PriorlabError(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
         super().setup(stage)
-        data = getattr(self.trainer, "datamodule", None)
-        if isinstance(data, CandidateDataModule):
-            self._data, self.seed = data, data.config.seed
-            self._fuse.check(data.labelled("dev").request, [])
+        if data is not None:
+            self._data, self.seed = data, data.experiment.config.seed
+            request = data.labelled("dev", self.priors).request
+            self._unfitted_fuse().check(request, [])
+            check_priors_times(request)
 
     def training_step(self, dev: Labelled, batch_idx: int = 0) -> Tensor:
         """Solves for λ outright, over all the dev queries."""
         self.prior_modules.eval()
-        everything, dev = dev, dev.counted()
-        columns = self._columns(dev)
-        lists = Lists.of([dev.fitting_scores(), *columns.values()], dev.ranking.rows, dev.targets)
-        fixed = self._fuse.fixed
-        fitted = learn_weights(lists, self.composer.names, fixed, self._fuse.signed, self.seed)
-        fitted.composer.curve = dev.curve
-
-        trial = Dev(dev.ranking, columns, dev.targets.gains, self.metric.measure)
-        learned = [name for name in columns if name not in fixed]
-        fitted = vetoed(fitted, trial, learned)
-        if dev.targets.is_partial:
-            sample = everything.sample()
-            whole = Dev(sample.ranking, self._columns(sample), sample.targets.values, Measure.parse("Judged@10"))
-            fitted = within_support(fitted, whole, learned)
-        with collect_notices() as self.notices:
-            trial.warn_of_harm(fitted.composer, list(fixed))
+        # `evaluate` runs the priors at their own precision.
+        with torch.autocast(self.device.type, enabled=False), collect_notices() as self.notices:
+            columns = self._unfitted_fuse().columns(dev.ranking, dev.request)
+            if list(columns) != self.composer.names:
+                raise PriorlabError(f"the composer's names must be {list(columns)}, not {self.composer.names}")
+            fitted = fit_weights(self.composer, dev, columns, self.fixed, self.signed, self.metric.measure, self.seed)
         self.composer.set_extra_state(fitted.composer.state())
-        self.verdict, self.incoming = fitted.verdict, ScoreProfile.of(everything.ranking)
-        loss = mean_loss(lists, fitted.composer)
-        figures = {"train/loss": loss} | {f"lambda/{name}": weight for name, weight in self.weights.items()}
+        self.is_fitted, self.note, self.incoming = True, fitted.note, fitted.incoming
+
+        figures = {"train/loss": fitted.loss} | {f"lambda/{name}": weight for name, weight in self.weights.items()}
         self.log_dict(figures, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
-        return self.with_every_parameter(loss + 0 * self.composer.coefficients.sum())
+        return self.with_every_parameter(fitted.loss + 0 * self.composer.coefficients.sum())
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # It has nothing left to do. Manual optimisation would refuse a Trainer that clips or accumulates.
         return torch.optim.SGD(self.composer.parameters(), lr=0)
 
-    def rank(self, batch: Labelled, depth: int | None = None) -> tuple[Labelled, Candidates]:
-        if self.verdict is None and self.trainer.sanity_checking:
-            return batch, batch.ranking.top(depth)
+    def rank(self, batch: Labelled) -> tuple[Labelled, Candidates]:
+        if not self.is_fitted and self.trainer.sanity_checking:
+            return batch, batch.ranking
         with torch.autocast(self.device.type, enabled=False):
-            return batch, self.fuse.apply(batch.ranking, batch.request).top(depth)
+            return batch, self.fuse.apply(batch.ranking, batch.request)
 
     def save_run(
         self, out: str | Path, data: CandidateDataModule | None = None, *, overwrite: bool = False
@@ -131,20 +131,30 @@ class WeightModule(RankingModule):
             raise PriorlabError("this module has met no data in this process; call save_run(out, data)")
         if self._trainer and not self.trainer.is_global_zero:
             return None
-        return save_fitted(data, self.priors, fuse, self.notices, Path(out).expanduser(), overwrite)
+        priors = data.prepared(self.priors)
+        notices = [*data.notices, *self.notices]
+        return save_fitted(
+            data.experiment, data.partition, priors, fuse, notices, data.fitted_with, Path(out), overwrite
+        )
 
-    def _columns(self, dev: Labelled) -> dict[str, np.ndarray]:
-        with torch.autocast(self.device.type, enabled=False):  # `evaluate` runs the priors at their own precision
-            return self._fuse.columns(dev.ranking, dev.request)
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["hyper_parameters"]["composer"] = self._composer_path  # it may have been assigned since
+
+    @property
+    def _composer_path(self) -> str | None:
+        return None if type(self.composer) is Composer else import_path(type(self.composer))
+
+    def _unfitted_fuse(self) -> Fuse:
+        own = type(self.composer) if self._composer_path else None
+        return Fuse(list(self.priors), self.fixed, self.signed, self.carry, composer=own)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return super().get_extra_state() | {
-            "verdict": self.verdict,
-            "notices": self.notices,
-            "incoming": asdict(self.incoming),
-        }
+        own = {"is_fitted": self.is_fitted, "note": self.note, "notices": self.notices}
+        return super().get_extra_state() | own | {"incoming": asdict(self.incoming)}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
+        state = migrated_weight_module(state)
         super().set_extra_state(state)
-        self.verdict, self.notices = state["verdict"], state["notices"]
-        self.incoming = ScoreProfile(**state.get("incoming", {}))
+        self.is_fitted, self.note, self.notices = state["is_fitted"], state["note"], state["notices"]
+        self.incoming = ScoreProfile(**state["incoming"])

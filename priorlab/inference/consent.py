@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from priorlab.core.errors import PriorlabError
-from priorlab.storage.ownership import format_version
+from priorlab.storage.versions import format_version
 
 _MANIFESTS = ("run.json", "pipeline.json", "prior.json", "folds/*/pipeline.json", "**/priors/*/prior.json")
 _MODEL_CONFIGS = ("config.json", "tokenizer_config.json", "modules.json")

@@ -1,13 +1,12 @@
 """What `train` does between epochs: the record, early stopping, a progress bar, and a checkpoint to resume from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint
-from rich.progress import Progress
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, RichProgressBar
 
 from priorlab.core.console import stderr
 from priorlab.settings.sections import Training
@@ -80,24 +79,8 @@ class SaveEachEpoch(Checkpoint):
         trainer.save_checkpoint(self.path)
 
 
-class EpochBar(Callback):
-    """On standard error, and gone once the epoch ends."""
-
-    def __init__(self) -> None:
-        self.bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
-
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.bar.start()
-        self._task = self.bar.add_task(f"Epoch {trainer.current_epoch + 1}", total=trainer.num_training_batches)
-
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self.bar.advance(self._task)
-
-    def on_train_epoch_end(self, *_: Any, **__: Any) -> None:
-        self.bar.remove_task(self._task)
-
-    def teardown(self, *_: Any, **__: Any) -> None:
-        self.bar.stop()
-
-    def on_exception(self, *_: Any, **__: Any) -> None:
-        self.bar.stop()
+def progress_bars(others: Sequence[Callback]) -> list[Callback]:
+    """One on standard error, if that is a terminal and the user has not brought their own."""
+    if not stderr.is_terminal or any(isinstance(callback, ProgressBar) for callback in others):
+        return []
+    return [RichProgressBar(leave=False, console_kwargs={"stderr": True})]

@@ -11,7 +11,7 @@ from typing import Any
 from priorlab.core.component import built_in_name
 from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
-from priorlab.fit.experiment import Experiment, open_priors
+from priorlab.fit.experiment import Experiment
 from priorlab.jobs.trainer import Additions
 from priorlab.priors.base import is_saved
 from priorlab.runs.tracking import CURVES
@@ -21,6 +21,7 @@ from priorlab.storage import ownership
 from priorlab.storage.atomic import publish, remove_if_empty, unfinished
 from priorlab.storage.digest import digest, file_digest, tree_digest
 from priorlab.storage.manifest import write_manifest
+from priorlab.storage.versions import format_version
 
 _CHECKPOINTS = "checkpoints"
 _OURS = {"priors", "folds", "collection", "runs", "run.json", "pipeline.json", "config.yaml", "train.log"}
@@ -38,12 +39,10 @@ class Draft:
         config = experiment.config
         settings = config.model_dump(mode="json", include={"likelihood", "priors", "labels", "training", "seed"})
         with_files = map_files(settings, ("run_file", "stored", "saved"), _with_content)
-        built = open_priors(
-            {n: spec for n, spec in config.priors.items() if not is_saved(spec)}, experiment.instances, 0
-        )
-        own_code = [type(prior) for prior in built.values() if not built_in_name(prior)]
+        new = [experiment.priors[name] for name, spec in config.priors.items() if not is_saved(spec)]
+        own_code = [type(prior) for prior in new if not built_in_name(prior)]
         code = [_source_digest(named) for named in [*own_code, additions.loss]]
-        weights = [prior.fingerprint for prior in experiment.instances.values()]
+        weights = [prior.fingerprint for prior in new if prior.is_prepared or not built_in_name(prior)]
         queries = [partition.state() for partition in experiment.partitions]
         retrieve = experiment.pipeline.retrieve.spec()
         return cls(
@@ -59,7 +58,7 @@ class Draft:
         return self.folder / _CHECKPOINTS / self.key
 
     def open(self, overwrite: bool) -> None:
-        if ownership.format_version(self.work / "draft.json"):
+        if format_version(self.work / "draft.json"):
             log.info("Resuming %s.", self.folder)
             return
         if self._works:
@@ -87,7 +86,7 @@ class Draft:
     def _works(self) -> list[Path]:
         """The folders of checkpoints, under any settings."""
         manifests = self.folder.glob(f"{_CHECKPOINTS}/*/draft.json")
-        return [manifest.parent for manifest in manifests if ownership.format_version(manifest)]
+        return [manifest.parent for manifest in manifests if format_version(manifest)]
 
     @property
     def _holds_weights(self) -> bool:

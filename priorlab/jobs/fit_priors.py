@@ -12,49 +12,57 @@ from priorlab.core.component import built_in_name
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.datamodule import CandidateDataModule, NothingToLearnError
+from priorlab.fit.experiment import Experiment
 from priorlab.fit.prior_module import PriorModule
 from priorlab.inference.hardware import pick_device
-from priorlab.jobs.callbacks import EpochBar, KeepBestEpoch, LogEpoch, SaveEachEpoch, SeedEachEpoch
+from priorlab.jobs.callbacks import KeepBestEpoch, LogEpoch, SaveEachEpoch, SeedEachEpoch, progress_bars
 from priorlab.jobs.checkpoint_io import SafetensorsCheckpoints
 from priorlab.jobs.trainer import Additions, quiet_trainer
-from priorlab.priors.base import Prior
-from priorlab.priors.state import freeze
+from priorlab.labels.splits import Partition
+from priorlab.priors.base import Prior, may_learn
+from priorlab.priors.state import copy_of, freeze
 from priorlab.priors.text.base import TextPrior
 from priorlab.settings.sections import Training
 
 
 def fit_priors(
-    priors: Mapping[str, Prior],
-    data: CandidateDataModule,
+    untrained: Mapping[str, Prior],
+    experiment: Experiment,
+    partition: Partition,
     additions: Additions,
     folder: Path,
-    log_epoch: Callable[[list[str], dict[str, float]], None],
-) -> None:
-    """Afterwards every prior is frozen. `folder` holds the checkpoints that a second call resumes from."""
-    torch.manual_seed(data.config.seed)
-    data.attach(priors)
+    log_epoch: Callable[[list[str], dict[str, float]], None] = lambda *_: None,
+) -> dict[str, Prior]:
+    """Trained and frozen copies. `folder` holds the checkpoints that a second call resumes from."""
+    torch.manual_seed(experiment.config.seed)
+    priors = {
+        name: prior if prior.is_loaded and not may_learn(prior) else copy_of(prior) for name, prior in untrained.items()
+    }
+    data = CandidateDataModule.of(experiment, partition)
+    data.prepared(priors)
+
     trainable = [name for name, prior in priors.items() if prior.is_trainable]
     if not trainable:
         groups = []
-    elif data.config.training.joint:
-        groups = [dict(priors)]
+    elif experiment.config.training.joint:
+        groups = [priors]
     else:
         groups = [{name: priors[name]} for name in trainable]
     additions_by_group = [additions, *(additions.for_another_fit() for _ in groups[1:])]
+
     for number, group in enumerate(groups):
         log_group = partial(log_epoch, [name for name in trainable if name in group])
         try:
             _fit(group, data, additions_by_group[number], folder / f"{number}.safetensors", log_group)
         except NothingToLearnError as error:
             notice(str(error))
-    for prior in priors.values():
-        freeze(prior.cpu())
+    return {name: freeze(prior.cpu()) for name, prior in priors.items()}
 
 
 def _fit(
     priors: Mapping[str, Prior], data: CandidateDataModule, additions: Additions, checkpoint: Path, log_epoch: LogEpoch
 ) -> None:
-    settings = data.config.training
+    settings = data.experiment.config.training
     module = PriorModule(
         priors,
         loss=settings.loss if additions.loss is None else additions.loss,
@@ -74,8 +82,8 @@ def _fit(
             log_epoch(figures)
     if not epochs.is_finished:
         callbacks = [
-            SeedEachEpoch(data.config.seed),
-            EpochBar(),
+            SeedEachEpoch(data.experiment.config.seed),
+            *progress_bars(additions.callbacks),
             epochs,
             *additions.callbacks,
             SaveEachEpoch(checkpoint),

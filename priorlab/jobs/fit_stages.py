@@ -1,7 +1,7 @@
 """Fit a pipeline's stages on dev, each on the ranking that reaches it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,19 +9,24 @@ from priorlab.core.arrays import spread
 from priorlab.core.errors import under_key
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
+from priorlab.fit.datamodule import CandidateDataModule
+from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.loaders import OneBatch
 from priorlab.fit.weight_module import WeightModule
 from priorlab.fit.weights.score_curves import learn_curve
 from priorlab.jobs.trainer import quiet_trainer
-from priorlab.labels.base import Targets
+from priorlab.labels.splits import Partition
+from priorlab.labels.targets import Targets
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
-from priorlab.posterior.fuse import FittedFusion, Fuse
+from priorlab.posterior.fuse import FittedWeights, Fuse
+from priorlab.posterior.harm import Dev
+from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.rerank import EARLIER
 from priorlab.posterior.stage import Request
-from priorlab.posterior.veto import Dev
+from priorlab.priors.base import Prior
 
 
 @dataclass(frozen=True)
@@ -34,18 +39,37 @@ class StageFit:
     folds: Sequence[Pipeline] = ()  # already fitted; given, each λ is the mean of theirs
 
 
+def fit_model(
+    priors: Mapping[str, Prior], experiment: Experiment, partition: Partition, folds: Sequence[Model]
+) -> Model:
+    """Both pipelines, fitted on dev. Given the folds' models, each λ is the mean of theirs."""
+    config, pipeline = experiment.config, experiment.pipeline
+    data = CandidateDataModule.of(experiment, partition)
+    model = Model(data.prepared(priors), pipeline.unfitted(), pipeline.without_priors(), partition)
+    how = StageFit(config.seed, config.training.metric, data.curve)
+    request, targets = model.request(partition.dev.queries), data.labelled("dev").targets
+    del data  # each pipeline finds its own candidates
+
+    posteriors, baselines = [fold.posterior for fold in folds], [fold.baseline for fold in folds]
+    for own, of_folds in ((model.posterior, posteriors), (model.baseline, baselines)):
+        own.bind(experiment.collection)
+        own.check_stages(request)
+        fit_stages(own, request, targets, replace(how, folds=of_folds))
+    return model
+
+
 def fit_stages(pipeline: Pipeline, request: Request, targets: Targets, how: StageFit) -> None:
     request, stages = pipeline.with_as_of(request), list(pipeline.later.items())
-    to_fit = [place for place, (_, stage) in enumerate(stages) if stage.needs_dev or isinstance(stage, Fuse)]
+    to_fit = [place for place, (name, stage) in enumerate(stages) if stage.needs_dev or name in pipeline.fusions]
     if not to_fit:
         return
     ranking = pipeline.candidates(request)
     for place, (name, stage) in enumerate(stages[: to_fit[-1] + 1]):
         with under_key("stages", name):
-            if isinstance(stage, Fuse):
+            if fuse := pipeline.fusions.get(name):
                 dev = Labelled(request, ranking, targets)
                 dev.curve = _curve(pipeline, name, dev, how)
-                stage.fitted = _fit_fusion(stage, name, dev, how)
+                fuse.fitted = _fit_fusion(fuse, name, dev, how)
             else:
                 stage.fit(ranking, request, targets.values)
         if place == to_fit[-1]:
@@ -68,31 +92,31 @@ def _curve(pipeline: Pipeline, fusion: str, dev: Labelled, how: StageFit) -> Sco
     return learn_curve(dev, name)
 
 
-def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedFusion:
+def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedWeights:
     priors = dev.request.priors
     names = stage.names(priors)
     if stage.gamma is not None:
         return _raw_fusion(stage, stage.gamma, dev, how.metric)
-    if how.folds:
+    if how.folds and stage.only_adds:
         return _mean_fusion(stage, [fold.fusions[name].fitted for fold in how.folds], dev)
     own_priors = {name: priors[name] for name in names if name != EARLIER}
-    module = WeightModule(own_priors, stage.fixed, stage.signed, stage.carry, how.metric)
+    module = WeightModule(own_priors, stage.fixed, stage.signed, stage.carry, how.metric, stage.composer_class)
     module.seed = how.seed
     with quiet_trainer(accelerator="cpu", devices=1, max_epochs=1, limit_val_batches=0) as trainer:
         trainer.fit(module, OneBatch(dev))
     return module.fuse.fitted
 
 
-def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedFusion:
+def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedWeights:
     incoming, dev = ScoreProfile.of(dev.ranking), dev.counted()
     columns = stage.columns(dev.ranking, dev.request)
     composer = Composer(list(columns)).with_weights(dict.fromkeys(columns, gamma))
     Dev(dev.ranking, columns, dev.targets.gains, Measure.parse(metric)).warn_of_harm(composer, list(columns))
-    verdict = f"Raw fusion, s + {gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
-    return FittedFusion(composer, incoming, verdict)
+    note = f"Raw fusion, s + {gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
+    return FittedWeights(composer, incoming, note)
 
 
-def _mean_fusion(stage: Fuse, folds: list[FittedFusion], dev: Labelled) -> FittedFusion:
+def _mean_fusion(stage: Fuse, folds: list[FittedWeights], dev: Labelled) -> FittedWeights:
     """The folds' figures are what is reported, so their λ are what is served: 0 if, and only if, all of theirs are."""
     columns = stage.columns(dev.ranking, dev.request)
     spreads = [spread(column, dev.ranking.valid) for column in (dev.fitting_scores(), *columns.values())]
@@ -101,6 +125,6 @@ def _mean_fusion(stage: Fuse, folds: list[FittedFusion], dev: Labelled) -> Fitte
     composer = Composer.restore(states[0] | {"spreads": spreads, "coefficients": coefficients})
     composer = composer.with_weights(stage.fixed)  # whose mean may be off in its last digit
     composer.curve = dev.curve
-    verdicts = [fold.verdict for fold in folds]
-    verdict = verdicts[0] if all(verdicts) else f"Each λ is the mean of the {len(folds)} folds' own."
-    return FittedFusion(composer, ScoreProfile.of(dev.ranking), verdict)
+    notes = [fold.note for fold in folds]
+    note = notes[0] if all(notes) else f"Each λ is the mean of the {len(folds)} folds' own."
+    return FittedWeights(composer, ScoreProfile.of(dev.ranking), note)

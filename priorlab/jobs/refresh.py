@@ -12,22 +12,21 @@ from priorlab.data.changes import most_are_gone
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
 from priorlab.inference.consent import trusting_all
-from priorlab.inference.hardware import for_this_machine
 from priorlab.jobs.train import train_with
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
 from priorlab.runs.against_earlier import NEW, NothingHeldOutError
+from priorlab.runs.folder import read_settings
 from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
 from priorlab.runs.run import Run, opened
 from priorlab.settings.config import Config
 from priorlab.settings.config_files import Layer, located
-from priorlab.settings.file_paths import beside_data, find_run_files
+from priorlab.settings.file_paths import beside_data
 from priorlab.settings.keywords import TrainKeywords
 from priorlab.settings.resolve import resolve
 from priorlab.settings.sections import if_named
 from priorlab.storage.atomic import check_replaceable
-from priorlab.storage.manifest import read_manifest
 
 _FILES = ("corpus", "queries", "qrels", "links", "interactions", "clicks", "triples")
 
@@ -69,10 +68,8 @@ def refresh(
             raise PriorlabError(
                 "the run in service must stay until the new one has proved itself; choose another --out"
             )
-        if not old.has_labels or old.is_model_labelled:
-            raise PriorlabError(
-                f"{old.folder} has no judgments or clicks to judge a new run by; export it again with --data"
-            )
+        if not old.labels.exist:
+            raise PriorlabError(f"{old.folder} has no labels to judge a new run by; export it again with --data")
         check_replaceable(Path(out).expanduser(), overwrite, "run.json")
         layers = [_recipe(old, dict(settings)), Layer(dict(settings))]
         with located(layers):
@@ -86,7 +83,7 @@ def refresh(
 
 
 def _recipe(old: Run, settings: dict[str, Any]) -> Layer:
-    config = find_run_files(for_this_machine(read_manifest(old.folder, "run")["config"]), old.folder.resolve())
+    config = read_settings(old.folder)
     config["wandb"] = if_named(old.config.wandb).model_dump() | {"name": None}
     config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
     if "data" in settings:

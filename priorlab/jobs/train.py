@@ -15,9 +15,9 @@ from priorlab.core.console import collect_notices
 from priorlab.core.errors import SettingError, under_key
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.prior_module import loss_name
-from priorlab.fit.reuse import inherited
 from priorlab.inference.consent import check_code, enclosing_run, trusting_all
 from priorlab.jobs.draft import Draft
+from priorlab.jobs.reuse import inherited
 from priorlab.jobs.slurm import is_one_of_several_tasks, mark_written, written_by_sibling
 from priorlab.jobs.steps import fit_all_priors, fit_run
 from priorlab.jobs.trainer import Additions

@@ -16,18 +16,10 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import ClusterEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from priorlab.fit.prior_module import RECORDED_OPTIONS
 from priorlab.jobs.checkpoint_io import SafetensorsCheckpoints
 from priorlab.jobs.slurm import environment_for
 from priorlab.losses import Loss
-
-_RECORDED_OPTIONS: tuple[str, ...] = (
-    "max_epochs",
-    "max_steps",
-    "limit_train_batches",
-    "val_check_interval",
-    "check_val_every_n_epoch",
-)
-_RECORDED_OPTIONS += ("precision", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm")
 
 
 @dataclass(frozen=True)
@@ -45,18 +37,10 @@ class Additions:
 
     def record(self) -> dict[str, Any]:
         """As plain values, by which `compare` tells runs of one config apart."""
-        record = {key: value for key, value in self.options.items() if key in _RECORDED_OPTIONS}
+        record = {key: value for key, value in self.options.items() if key in RECORDED_OPTIONS}
         if self.callbacks:
             record["callbacks"] = [type(callback).__name__ for callback in self.callbacks]
         return record
-
-
-def how_it_fits(trainer: Trainer) -> dict[str, Any]:
-    """The like, of a user's own Trainer and its module."""
-    module = trainer.lightning_module
-    settings = {key: value for key, value in module.hparams.items() if isinstance(value, str | int | float | None)}
-    options = {key: getattr(trainer, key) for key in _RECORDED_OPTIONS}
-    return {"module": type(module).__name__, **settings, **options}
 
 
 @contextmanager

@@ -1,79 +1,103 @@
-"""What labels are: a target and a weight for each candidate."""
+"""What labels are: they give queries their roles and candidates their targets, and they measure a ranking."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
+import polars as pl
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import Component
 from priorlab.core.errors import PriorlabError
+from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.metrics.judgments import Judgments
+from priorlab.labels.splits import Part, Partition, Splitting, named_parts, partitions_of, whole_split
+from priorlab.labels.targets import Targets
+from priorlab.labels.yardstick import Yardstick
+from priorlab.likelihoods.base import Likelihood
+from priorlab.losses import FOCUS
 
-
-@dataclass(frozen=True)
-class Targets:
-    """How good each labelled document is for its query, and how much that label counts."""
-
-    values: Judgments  # the targets, in the place of grades
-    weights: np.ndarray | None = None  # one for each of `values`; None is 1 for all
-    skips_unlabelled: bool = False  # if not, a candidate without a label has target 0
-    is_partial: bool = False  # as clicks are: only what was shown has a label, so a metric too counts only that
-
-    @classmethod
-    def of(cls, candidates: Candidates, targets: np.ndarray, weights: np.ndarray | None = None) -> "Targets":
-        """From [queries, depth] arrays beside the candidates. One whose target is NaN is left out of every loss."""
-        for array in (targets, weights):
-            if array is not None and array.shape != candidates.rows.shape:
-                raise PriorlabError(f"labels must have the candidates' shape {candidates.rows.shape}: {array.shape}")
-        query, column = np.nonzero(candidates.valid & ~np.isnan(targets))
-        values = Judgments(len(candidates), query, candidates.rows[query, column], targets[query, column].astype(float))
-        if not np.isfinite(values.grades).all():
-            raise PriorlabError("a target must be finite, or NaN for no label")
-        if weights is None:
-            return cls(values, skips_unlabelled=True)
-        kept = weights[query, column].astype(float)
-        if not (np.isfinite(kept) & (kept >= 0)).all():
-            raise PriorlabError("a label's weight must be finite, and 0 or more")
-        return cls(values, kept, skips_unlabelled=True)
-
-    def __getitem__(self, positions: np.ndarray) -> "Targets":
-        """Those of some queries, given in rising order."""
-        values = self.values
-        own = np.isin(values.query, positions)
-        query = np.searchsorted(positions, values.query[own])
-        weights = None if self.weights is None else self.weights[own]
-        return replace(
-            self, values=Judgments(len(positions), query, values.rows[own], values.grades[own]), weights=weights
-        )
-
-    def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
-        """For [queries, depth] rows; 1 where there is no label."""
-        if self.weights is None:
-            return None
-        found = replace(self.values, grades=self.weights).grades_of(rows)
-        return np.nan_to_num(found, nan=1, neginf=1, copy=False)
-
-    @property
-    def gains(self) -> Judgments:
-        """What a metric counts: each target times its weight."""
-        if self.weights is None:
-            return self.values
-        return replace(self.values, grades=self.values.grades * self.weights)
+WAYS_TO_LEARN = "judgments (--qrels FILE), a click log (--clicks LOG), or questions and a teacher (--config teacher)"
 
 
 class Labels(Component):
-    """Implement `label`. It labels the training queries, and the dev queries too if they have no judgments."""
+    """Implement `label`. It labels the training queries, and the dev queries too if they have no judgments.
+
+    A ranking is measured on judgments where there are any, and otherwise on these labels themselves.
+    """
 
     _seam = "labels"
     depth: int | None = None  # how many of a query's candidates it labels; None is all
+    focus = FOCUS  # of the listwise loss, unless the user sets it
+    exist = True  # if not, nothing is learned or measured
+    origin = "self-labelled"  # what a figure that rests on them alone is called, if it needs a word
 
     def bind(self, collection: Collection) -> None:
+        """Take the collection whose queries it is to label."""
         self.collection = collection
 
     def check(self, queries: Queries) -> None:
         """Raise now whatever would stop it from labelling these queries."""
 
     def label(self, queries: Queries, candidates: Candidates) -> Targets:
+        """The targets of these queries' candidates."""
         raise NotImplementedError
+
+    def partitions(self, config: Splitting, likelihood: Likelihood) -> list[Partition]:
+        """The roles for the served model, and then for each fold. Every query that is not held out may train."""
+        nothing, parts = Part.empty(self.collection), named_parts(self.collection, config)
+        spare = whole_split(self.collection, None, config.where)
+        spare = spare.without(parts.get("dev", nothing)).without(parts.get("test", nothing))
+        if len(spare):
+            parts["train"] = replace(spare, split=parts.get("train", nothing).split)
+        return partitions_of(parts, nothing, config.folds)
+
+    def targets(self, part: Part, candidates: Candidates, skips_unjudged: bool) -> Targets:
+        """What a fit on this part aims at."""
+        if part.split and part.role != "train":
+            return Targets(part.judgments(self.collection), skips_unlabelled=skips_unjudged)
+        return self.label(part.queries, candidates)
+
+    def part_named(self, name: str, partition: Partition, config: Splitting) -> Part:
+        """The queries that the name of a role or a split stands for."""
+        by_role = partition.parts.get(name)
+        if not self.collection.splits and by_role is not None:
+            return by_role if len(by_role) else partition.dev  # a few dozen queries leave none for test
+        if by_role is not None and by_role.split and (name == "test" or name not in self.collection.splits):
+            return by_role
+        whole = whole_split(self.collection, name, config.where)
+        return replace(whole, role="dev") if whole.split == partition.dev.split else whole
+
+    def also_measured_on(self, part: Part) -> list[Part]:
+        """Other queries, whose figures are shown under this part's."""
+        return []
+
+    def yardstick(self, part: Part, candidates: Candidates) -> Yardstick:
+        """How this part's rankings are measured, given the likelihood's candidates."""
+        if part.split:
+            qrels = self.collection.judged(part.split).filter(pl.col("query").is_in(part.queries.ids.implode()))
+            return Yardstick(part.queries, part.judgments(self.collection), qrels)
+        if not len(part):
+            raise PriorlabError("there is no query to measure on")
+        gains = self.label(part.queries, candidates.top(self.depth)).gains
+        return Yardstick(part.queries, gains, unit="label", prefix=f"{self.origin} ", caveats=[self.caveat])
+
+    @property
+    def caveat(self) -> str:
+        """What a verdict says of a figure that rests on these labels alone."""
+        return f"It measures agreement with {type(self).__name__}'s own labels, which trained it, and not relevance."
+
+    def fitted_the_labels_of(self, part: Part) -> bool:
+        """Whether a query of this part that fitted the model did so with the labels that now measure it."""
+        return True
+
+    def known(self) -> pl.DataFrame:
+        """Columns query, doc and grade: all that is known of relevance without a model being run."""
+        return self.collection.qrels.drop("split")
+
+    def count(self) -> str:
+        """How many there are, in words; "" if that is not known before they are made."""
+        return f"{len(self.collection.qrels):,} judgments" if len(self.collection.qrels) else ""
+
+    def tables(self) -> list[Table]:
+        """What `inspect` shows of them."""
+        return []

@@ -1,31 +1,40 @@
-"""A split's judgments as labels."""
+"""Judgments as labels."""
 
 from typing import Literal
 
-import numpy as np
-
 from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError
 from priorlab.data.queries import Queries
-from priorlab.labels.base import Labels, Targets
+from priorlab.labels.base import WAYS_TO_LEARN, Labels
+from priorlab.labels.splits import Part, Partition, Splitting, named_parts, partitions_of
+from priorlab.labels.targets import Targets
+from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 
 
 class JudgmentLabels(Labels):
-    """The target is the grade, and every weight is 1. These are the default, with each role's own split."""
+    """The target is the grade, and every weight is 1. Each role has its own split, unless `split` is to train."""
 
-    def __init__(self, split: str, unjudged: Literal["irrelevant", "skip"] = "irrelevant") -> None:
+    def __init__(self, split: str | None = None, unjudged: Literal["irrelevant", "skip"] = "irrelevant") -> None:
         self.split, self.unjudged = split, unjudged
 
     def check(self, queries: Queries) -> None:
-        self.collection.judged(self.split)
+        if self.split:
+            self.collection.judged(self.split)
 
     def label(self, queries: Queries, candidates: Candidates) -> Targets:
-        judgments = Judgments.of(self.collection.judged(self.split), queries, self.collection.corpus)
-        return Targets(judgments, skips_unlabelled=self.unjudged == "skip")
+        qrels = self.collection.judged(self.split or "train")
+        return Targets(Judgments.of(qrels, queries, self.collection.corpus), skips_unlabelled=self.unjudged == "skip")
 
+    def partitions(self, config: Splitting, likelihood: Likelihood) -> list[Partition]:
+        if self.split:
+            return super().partitions(config, likelihood)
+        parts = named_parts(self.collection, config)
+        if not parts:
+            raise PriorlabError(f"training needs {WAYS_TO_LEARN}")
+        return partitions_of(parts, Part.empty(self.collection), config.folds)
 
-class NoLabels(Labels):
-    """For a run whose weights are all set by hand."""
-
-    def label(self, queries: Queries, candidates: Candidates) -> Targets:
-        return Targets.of(candidates, np.full(candidates.rows.shape, np.nan))
+    def targets(self, part: Part, candidates: Candidates, skips_unjudged: bool) -> Targets:
+        if self.split:
+            return super().targets(part, candidates, skips_unjudged)
+        return Targets(part.judgments(self.collection), skips_unlabelled=skips_unjudged or self.unjudged == "skip")

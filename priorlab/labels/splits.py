@@ -1,23 +1,32 @@
 """Which queries fit the priors, which fit λ, and which are held out. No grade is read here."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from priorlab.core.console import log, notice
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.data.source import AS_LIST, Source
 from priorlab.metrics.judgments import Judgments
-from priorlab.settings.config import Config
 from priorlab.storage.digest import text_keys
 
 Role = Literal["train", "dev", "test"]
-DEV_SHARE = 0.3
-_FEWEST_DEV = 10
 _USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
+
+
+class Splitting(Source):
+    """The keys of a config that give queries their roles."""
+
+    train_split: str | None = None
+    dev_split: str | None = None
+    test_split: str | None = None
+    folds: Annotated[int, Field(ge=2, le=100)] = 5  # for a collection with a single split
+    where: dict[str, Annotated[list[str], AS_LIST]] = {}  # keep the queries whose field has one of these values
 
 
 @dataclass(frozen=True)
@@ -26,29 +35,53 @@ class Part:
 
     split: str | None
     queries: Queries
+    role: Role | None = None  # which its partition gives it
+
+    @classmethod
+    def empty(cls, collection: Collection) -> "Part":
+        return cls(None, collection.queries[np.zeros(0, int)])
+
+    def __len__(self) -> int:
+        return len(self.queries)
+
+    def __getitem__(self, positions: np.ndarray) -> "Part":
+        return replace(self, queries=self.queries[positions])
 
     def judgments(self, collection: Collection) -> Judgments:
         qrels = collection.judged(self.split) if self.split else collection.qrels.clear()
         return Judgments.of(qrels, self.queries, collection.corpus)
 
     def without(self, other: "Part") -> "Part":
-        return Part(self.split, self.queries[np.flatnonzero(other.queries.positions_of(self.queries.ids) < 0)])
+        return self[np.flatnonzero(other.queries.positions_of(self.queries.ids) < 0)]
 
 
-@dataclass(frozen=True)
 class Partition:
-    train: Part
-    dev: Part
-    test: Part
+    """The queries of each role. Where no dev split was named, dev is drawn from train."""
+
+    def __init__(self, train: Part, dev: Part, test: Part) -> None:
+        self.train, self.dev, self.test = (
+            replace(train, role="train"),
+            replace(dev, role="dev"),
+            replace(test, role="test"),
+        )
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {"train": self.train, "dev": self.dev, "test": self.test}
+
+    @property
+    def has_own_dev(self) -> bool:
+        """Whether no dev query is a training query too."""
+        return len(self.dev.without(self.train)) == len(self.dev)
 
     def state(self) -> dict[str, dict]:
-        return {role: {"split": part.split, "queries": part.queries.ids.to_list()} for role, part in vars(self).items()}
+        return {role: {"split": part.split, "queries": part.queries.ids.to_list()} for role, part in self.parts.items()}
 
     @classmethod
     def restore(cls, state: dict[str, dict], queries: Queries) -> "Partition":
         parts = {
-            role: Part(s["split"], queries.with_ids(pl.Series(s["queries"], dtype=pl.String)))
-            for role, s in state.items()
+            role: Part(saved["split"], queries.with_ids(pl.Series(saved["queries"], dtype=pl.String)))
+            for role, saved in state.items()
         }
         return cls(**parts)
 
@@ -68,55 +101,7 @@ def whole_split(collection: Collection, split: str | None, where: dict[str, list
     return Part(split and split.lower(), queries)
 
 
-def partitions(collection: Collection, config: Config, trains_priors: bool) -> list[Partition]:
-    """The served model's partition; then, for a single split, one for each fold."""
-    roles, nothing = roles_of_splits(collection, config), Part(None, collection.queries[np.zeros(0, int)])
-    parts = {role: whole_split(collection, split, config.where) for role, split in roles.items()}
-    if config.labels_spec:  # which need no judgments, so every query that is not held out can train
-        spare = whole_split(collection, None, config.where).without(parts.get("dev", nothing))
-        if len(spare.without(parts.get("test", nothing)).queries):
-            parts["train"] = Part(roles.get("train"), spare.without(parts.get("test", nothing)).queries)
-    if not parts:
-        raise PriorlabError(
-            "training needs judgments (--qrels FILE), a click log (--clicks LOG), or a teacher (--config teacher)"
-        )
-    test = parts.get("test", nothing)
-    if list(parts) == ["test"]:
-        if len(test.queries) < 2 * config.folds:
-            raise PriorlabError(
-                f"{len(test.queries)} judged queries are too few for {config.folds} folds, "
-                f"which need {2 * config.folds}; judge more, or pass a smaller --folds"
-            )
-        log.info("One split: its figures are cross-fitted over %d folds of queries.", config.folds)
-        turn = np.argsort(_shuffled(test.queries)) % config.folds
-        folds = [Part(test.split, test.queries[np.flatnonzero(turn == fold)]) for fold in range(config.folds)]
-        return [Partition(*_carved(test.without(fold), trains_priors), fold) for fold in (nothing, *folds)]
-    if "train" in parts and "dev" in parts:
-        dev = _apart(parts["dev"], test)
-        return [Partition(_apart(_apart(parts["train"], test), dev), dev, test)]
-    train, dev = _carved(_apart(parts.get("train") or parts["dev"], test), trains_priors)
-    if trains_priors:
-        log.info("Dev is carved out of %s: %d of its queries.", dev.split or "the queries", len(dev.queries))
-    return [Partition(train, dev, test)]
-
-
-def with_untrained_dev(partition: Partition, trained: pl.Series) -> Partition:
-    """A prior looks too good on the queries that trained it, so they never fit λ."""
-    dev = partition.dev
-    untrained = dev.without(Part(None, dev.queries.with_ids(trained)))
-    count = len(dev.queries) - len(untrained.queries)
-    if not count:
-        return partition
-    if len(untrained.queries) < min(_FEWEST_DEV, count):
-        raise PriorlabError(
-            f"a prior was trained on {count:,} of the {len(dev.queries):,} dev queries, where it would look too good. "
-            "Give a dev split of other queries; or set each λ by hand, with --stages.fuse.weights.NAME"
-        )
-    notice(f"a prior was trained on {count:,} of the dev queries, so they are left out of dev")
-    return replace(partition, dev=untrained)
-
-
-def roles_of_splits(collection: Collection, config: Config) -> dict[str, str]:
+def roles_of_splits(collection: Collection, config: Splitting) -> dict[str, str]:
     asked = {
         "train": config.train_split or ("train" if config.triples else None),
         "dev": config.dev_split,
@@ -140,22 +125,6 @@ def roles_of_splits(collection: Collection, config: Config) -> dict[str, str]:
     return roles
 
 
-def _shuffled(queries: Queries) -> np.ndarray:
-    return np.argsort(text_keys(queries.ids))
-
-
-def _carved(part: Part, trains_priors: bool) -> tuple[Part, Part]:
-    """Train and dev. Dev takes the latest queries, or all of them if no prior needs training."""
-    if not trains_priors:
-        return part, part
-    if len(part.queries) < 2:
-        raise PriorlabError("training needs at least two judged queries")
-    shuffled = _shuffled(part.queries)
-    by_time = shuffled[np.argsort(part.queries.context.times[shuffled], kind="stable")]
-    dev = Part(part.split, part.queries[by_time[-max(1, round(DEV_SHARE * len(by_time))) :]])
-    return part.without(dev), dev
-
-
 def _apart(part: Part, held_out: Part) -> Part:
     kept = part.without(held_out)
     if not len(kept.queries):
@@ -163,3 +132,38 @@ def _apart(part: Part, held_out: Part) -> Part:
     if in_both := len(part.queries) - len(kept.queries):
         notice(f"{in_both:,} queries of {part.split} are also in {held_out.split}, and are used only there")
     return kept
+
+
+def named_parts(collection: Collection, config: Splitting) -> dict[str, Part]:
+    """Each split that has a role, by that role."""
+    roles = roles_of_splits(collection, config)
+    return {role: whole_split(collection, split, config.where) for role, split in roles.items()}
+
+
+def partitions_of(parts: dict[str, Part], nothing: Part, folds: int) -> list[Partition]:
+    """The served model's partition; then, for a single split, one for each fold."""
+    test = parts.get("test", nothing)
+    if list(parts) == ["test"]:
+        return _cross_fitted(test, nothing, folds)
+    if "train" in parts and "dev" in parts:
+        dev = _apart(parts["dev"], test)
+        return [Partition(_apart(_apart(parts["train"], test), dev), dev, test)]
+    others = _apart(parts["train"] if "train" in parts else parts["dev"], test)
+    return [Partition(others, others, test)]
+
+
+def shuffled(queries: Queries) -> np.ndarray:
+    """Their positions, in an order that depends on their ids alone."""
+    return np.argsort(text_keys(queries.ids))
+
+
+def _cross_fitted(whole: Part, nothing: Part, folds: int) -> list[Partition]:
+    if len(whole) < 2 * folds:
+        raise PriorlabError(
+            f"{len(whole)} judged queries are too few for {folds} folds, which need {2 * folds}; "
+            "judge more, or pass a smaller --folds"
+        )
+    log.info("One split: its figures are cross-fitted over %d folds of queries.", folds)
+    turn = np.argsort(shuffled(whole.queries)) % folds
+    tests = [nothing, *(whole[np.flatnonzero(turn == fold)] for fold in range(folds))]
+    return [Partition(whole.without(test), whole.without(test), test) for test in tests]

@@ -10,12 +10,15 @@ from priorlab.core.component import build
 from priorlab.core.errors import under_key
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.labels.base import Labels, Targets
+from priorlab.labels.base import Labels
+from priorlab.labels.targets import Targets
 from priorlab.likelihoods.base import Likelihood
 
 
 class TeacherLabels(Labels):
     """The targets follow the softmax of `likelihood`'s scores of the top `depth`. Its favourite has target 1."""
+
+    origin = "model-labelled"
 
     def __init__(
         self, likelihood: Any = "cross_encoder", depth: PositiveInt = 30, temperature: PositiveFloat = 1.0
@@ -26,6 +29,7 @@ class TeacherLabels(Labels):
         self.pin(likelihood=self.teacher)
 
     def bind(self, collection: Collection) -> None:
+        super().bind(collection)
         self.teacher.bind(collection)
 
     def check(self, queries: Queries) -> None:
@@ -35,3 +39,9 @@ class TeacherLabels(Labels):
         scores = np.where(candidates.valid, self.teacher.score(queries, candidates.rows), -np.inf)
         best = np.nan_to_num(scores.max(1, keepdims=True))  # a query may have no candidate
         return Targets.of(candidates, np.exp((scores - best) / self.temperature))
+
+    @property
+    def caveat(self) -> str:
+        return (
+            f"It measures agreement with the teacher, which labelled each query's top {self.depth}, and not relevance."
+        )

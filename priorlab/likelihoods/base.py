@@ -74,6 +74,14 @@ class Likelihood(Component):
         """Ids that it may return although the corpus lacks them."""
         return pl.Series(dtype=pl.String)
 
+    def query_ids(self) -> pl.Series:
+        """Those of the queries that it has answers for, if it has a fixed list."""
+        return pl.Series(dtype=pl.String)
+
+    def encoder_settings(self) -> dict[str, Any]:
+        """Those of its sentence encoder, if it has one."""
+        return {}
+
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
         """The top documents from before each query's time, chosen by score plus boost, with their scores."""
         raise PriorlabError(f"{self.spec()['type']} cannot search a corpus; use it in a rerank stage")

@@ -33,7 +33,7 @@ _TERRIER_K3 = 8
 class BM25(Likelihood):
     """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0.
 
-    `tokenizer: v1` is that of runs saved in format version 1, which knows only scripts with spaces.
+    `tokenizer: v1` knows only scripts with spaces.
     """
 
     needs_curve = False

@@ -58,6 +58,9 @@ class Dense(NeuralLikelihood):
         except RuntimeError as error:
             raise PriorlabError(f"'{self.factory}' is not a FAISS index for this model: {error}") from None
 
+    def encoder_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.spec().items() if key not in ("type", "index", "search_parameters")}
+
     @property
     def fingerprint(self) -> Any:
         sides = [self.encoder.fingerprint("query"), self.encoder.fingerprint("document")]

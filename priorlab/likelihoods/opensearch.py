@@ -1,6 +1,5 @@
 """An OpenSearch index's own scores as the likelihood, so that λ is learned on that engine's scale."""
 
-import time
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -12,14 +11,12 @@ import polars as pl
 from priorlab.core.arrays import slices
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
-from priorlab.core.errors import PriorlabError
+from priorlab.core.errors import PriorlabError, require
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import require_overlap
 from priorlab.likelihoods.base import Boost, Likelihood
-from priorlab.likelihoods.opensearch_client import connect, server_of, talking_to
+from priorlab.likelihoods.opensearch_client import connect, patiently, server_of, talking_to
 from priorlab.likelihoods.query_template import QueryTemplate
-
-_ATTEMPTS = 6
 
 
 class OpenSearch(Likelihood):
@@ -95,13 +92,15 @@ class OpenSearch(Likelihood):
     def _search(self, bodies: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
         lean = {"_source": False, "track_total_hits": False}
         lines = [line for body in bodies for line in ({"search_type": "query_then_fetch"}, body | lean)]
-        for attempt in range(_ATTEMPTS):
-            with talking_to(self.url):
-                reply = self.client.msearch(body=lines, index=self.index, ignore=429)
-            responses = reply.get("responses", [reply | {"status": 429}])
-            if all(response.get("status") != 429 for response in responses):
-                break
-            time.sleep(0.25 * 2**attempt)
+
+        def ask() -> list[dict[str, Any]]:
+            reply = self.client.msearch(body=lines, index=self.index)
+            if any(response.get("status") == 429 for response in reply["responses"]):
+                raise require("opensearchpy", "opensearch").TransportError(429, "too many requests")
+            return reply["responses"]
+
+        with talking_to(self.url):
+            responses = patiently(ask)
         for response in responses:
             if "hits" not in response or response["timed_out"] or response["_shards"]["failed"]:
                 raise PriorlabError(

@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from priorlab.core.errors import PriorlabError, require
 from priorlab.storage.named_places import is_named
+
+T = TypeVar("T")
 
 
 def server_of(url: str) -> str:
@@ -44,3 +46,11 @@ def talking_to(url: str) -> Iterator[None]:
         raise PriorlabError(f"cannot reach OpenSearch at {url}: {str(error.info)[:200]}") from None
     except errors.OpenSearchException as error:
         raise PriorlabError(f"OpenSearch at {url} refused: {str(error)[:400]}") from None
+
+
+def patiently(request: Callable[[], T]) -> T:
+    """Ask again, with growing waits, while the server says that it is too busy."""
+    tenacity = require("tenacity", "opensearch")
+    is_busy = tenacity.retry_if_exception(lambda error: getattr(error, "status_code", None) == 429)
+    waits = tenacity.wait_exponential(0.25)
+    return tenacity.Retrying(retry=is_busy, wait=waits, stop=tenacity.stop_after_attempt(6), reraise=True)(request)

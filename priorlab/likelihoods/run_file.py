@@ -78,6 +78,9 @@ class RunFile(Likelihood):
     def documents(self) -> pl.Series:
         return self.lines.doc_ids
 
+    def query_ids(self) -> pl.Series:
+        return self.lines.query_ids
+
     def bind(self, collection: Collection) -> None:
         if getattr(self, "corpus", None) is not collection.corpus:
             self.corpus = collection.corpus

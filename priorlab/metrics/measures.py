@@ -41,12 +41,16 @@ class Measure:
     def is_blind_to(self, grades: np.ndarray) -> bool:
         """Whether it would call every document irrelevant, though some are graded above 0."""
         has_own_level = "rel=" in self.name.replace(" ", "")
-        return self.kind not in ("nDCG", "Judged") and not has_own_level and 0 < grades.max(initial=0) < self.level
+        return self.kind in ("AP", "RR", "P", "R") and not has_own_level and 0 < grades.max(initial=0) < self.level
 
     def values(self, grades: np.ndarray, best: np.ndarray) -> np.ndarray:
         """Each query's value, from ranked `grades` [..., queries, depth] and `self.best` [queries]."""
         total = _FORMULAS[self.kind](grades[..., : self.cutoff], self)
         return np.divide(total, best, out=np.zeros(total.shape), where=best > 0)
+
+    def worth(self, grades: np.ndarray) -> np.ndarray:
+        """Two documents may swap places with no change in the measure if this is the same for both."""
+        return np.isfinite(grades) if self.kind == "Judged" else np.fmax(grades, 0)
 
     def best(self, query: np.ndarray, grades: np.ndarray, count: int) -> np.ndarray:
         """What each of `count` queries' sums is divided by, from all its judgments, retrieved or not."""

@@ -1,5 +1,6 @@
 """S = s + Σ λ·u: the one place where a likelihood and priors are added."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,10 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
+from priorlab.core.arrays import centred
+from priorlab.core.candidates import Candidates
+from priorlab.core.component import import_named, import_path
+from priorlab.core.errors import SettingError
 from priorlab.core.score_curve import ScoreCurve
 
 
@@ -16,6 +21,8 @@ class Composer(nn.Module):
 
     So λ is the log-odds of relevance that one standard deviation of its prior is worth, whatever the units of
     either. Scores are served in the units of the likelihood's curve, which is usually the identity.
+
+    For your own, subclass it: add parameters in `__init__`, and override `forward`.
     """
 
     def __init__(self, names: Sequence[str], spreads: Sequence[float] | None = None) -> None:
@@ -44,12 +51,27 @@ class Composer(nn.Module):
         """λ, by name."""
         return dict(zip(self.names, self.coefficients[1:].tolist(), strict=True))
 
+    @property
+    def is_sum(self) -> bool:
+        """If not, no prior has a part of its own in the score, so none can be exported or search the whole corpus."""
+        return type(self).forward is Composer.forward
+
     def with_weights(self, weights: Mapping[str, float]) -> "Composer":
         """A copy in which these λ are changed."""
-        changed = Composer.restore(self.state())
+        changed = copy.deepcopy(self)
         for name, weight in weights.items():
             changed.coefficients.data[self._column(name)] = weight
         return changed
+
+    @torch.no_grad()
+    def lift(self, ranking: Candidates, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """What the priors add to each score of a ranking that is on the curve, given their raw values."""
+        if self.is_sum:
+            return np.zeros(ranking.rows.shape) + sum(self.terms(values).values())
+        columns = [self.curve.without_outliers(ranking.scores), *(values[name] for name in self.names)]
+        parts = [centred(column, ranking.valid) / own for column, own in zip(columns, self.spreads, strict=True)]
+        log_odds = self(torch.tensor(np.stack(parts, -1), dtype=torch.float32)).double().numpy()
+        return (log_odds / self.scale - parts[0]) * self.spreads[0]
 
     def log_odds_per_unit(self, name: str) -> float:
         return self.weights[name] / self.spreads[self._column(name)]
@@ -71,16 +93,20 @@ class Composer(nn.Module):
     def state(self) -> dict[str, Any]:
         """As JSON, for `restore`."""
         curve = {key: list(value) if isinstance(value, tuple) else value for key, value in vars(self.curve).items()}
-        return {
+        state = {
             "names": self.names,
             "spreads": self.spreads,
             "coefficients": self.coefficients.tolist(),
             "curve": curve,
         }
+        if type(self) is Composer:
+            return state
+        own = {name: tensor.tolist() for name, tensor in self._tensors().items() if name != "coefficients"}
+        return state | {"class": import_path(type(self)), "tensors": own}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Composer":
-        composer = cls(state["names"])
+        composer = composer_class(state.get("class"))(state["names"])
         composer.set_extra_state(state)
         return composer
 
@@ -94,8 +120,21 @@ class Composer(nn.Module):
         if not (np.isfinite([spreads, coefficients]).all() and (spreads > 0).all() and coefficients[0] > 0):
             raise ValueError("each λ must be finite, and the scale and the spreads positive")
         self.spreads = spreads.tolist()
-        self.curve = TypeAdapter(ScoreCurve).validate_python(state.get("curve", {}))  # version 1 has none
+        self.curve = TypeAdapter(ScoreCurve).validate_python(state["curve"])
         self.coefficients.data.copy_(torch.from_numpy(coefficients))
+        for name, values in state.get("tensors", {}).items():
+            self._tensors()[name].data.copy_(torch.tensor(values, dtype=torch.float64))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return dict(self.named_parameters()) | dict(self.named_buffers())
 
     def _column(self, name: str) -> int:
         return 1 + self.names.index(name)
+
+
+def composer_class(given: "str | type[Composer] | None") -> type[Composer]:
+    """From a class, or its `module:Class`. None is the log-linear sum."""
+    found = import_named(given) if isinstance(given, str) else given or Composer
+    if not (isinstance(found, type) and issubclass(found, Composer)):
+        raise SettingError(("composer",), f"{given!r} is not a subclass of Composer")
+    return found

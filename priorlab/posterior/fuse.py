@@ -9,22 +9,24 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from priorlab.core.candidates import Candidates
-from priorlab.core.component import suggestion
+from priorlab.core.component import import_path, suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
 from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
-from priorlab.posterior.composer import Composer
+from priorlab.posterior.composer import Composer, composer_class
 from priorlab.posterior.rerank import EARLIER, Rerank
 from priorlab.posterior.stage import Additive, Request, Stage, added
+from priorlab.priors.base import Prior
 from priorlab.priors.prior_set import PriorSet
 
 
 @dataclass(frozen=True)
-class FittedFusion:
+class FittedWeights:
     composer: Composer
     incoming: ScoreProfile = field(default_factory=ScoreProfile)  # of the scores that λ was fitted to
-    verdict: str = ""  # what the weights table says of these λ, such as why they are all 0
+    note: str = ""  # what the weights table says of these λ, such as why they are all 0
+    loss: float = 0.0  # on dev, when they were fitted
 
 
 class Fuse(Additive):
@@ -32,9 +34,10 @@ class Fuse(Additive):
 
     `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled. `curve` is the way from the incoming score
     to log-odds: `auto` learns it for a run file, a hybrid or a likelihood of your own, and is else the identity.
+    `composer` is your own, as `module:Class`.
     """
 
-    fitted: FittedFusion
+    fitted: FittedWeights
 
     def __init__(
         self,
@@ -44,9 +47,10 @@ class Fuse(Additive):
         carry: bool = False,
         gamma: float | None = None,
         curve: Literal["auto"] | CurveName = "auto",
+        composer: str | type[Composer] | None = None,
     ) -> None:
-        if gamma is not None and (weights or signed or carry or curve not in ("auto", "identity")):
-            raise SettingError(("gamma",), "is raw, and cannot go with weights, signed, carry or a curve")
+        if gamma is not None and (weights or signed or carry or composer or curve not in ("auto", "identity")):
+            raise SettingError(("gamma",), "is raw, and cannot go with weights, signed, carry, a curve or a composer")
         self.chosen = priors
         self.fixed = weights or {}
         self.signed = signed or []
@@ -54,6 +58,8 @@ class Fuse(Additive):
         self.gamma = gamma
         self.curve_name = curve
         self.needs_dev = gamma is None
+        self.composer_class = composer_class(composer)
+        self.pin(composer=import_path(self.composer_class) if composer else None)
 
     def names(self, priors: PriorSet) -> list[str]:
         names = priors.names if self.chosen is None else self.chosen
@@ -72,9 +78,13 @@ class Fuse(Additive):
         return self.fitted.composer
 
     @property
+    def only_adds(self) -> bool:
+        return self.composer_class.forward is Composer.forward
+
+    @property
     def served_curve(self) -> ScoreCurve:
         """With every λ at 0, the scores stay exactly the likelihood's."""
-        return self.composer.curve if any(self.composer.weights.values()) else ScoreCurve()
+        return self.composer.curve if self.is_active else ScoreCurve()
 
     def with_weights(self, weights: Mapping[str, float]) -> "Fuse":
         """A fitted copy, in which these λ are changed."""
@@ -104,10 +114,21 @@ class Fuse(Additive):
         return total
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
+        ranking = on_curve(ranking, self.served_curve)
+        if not self.only_adds:
+            lift = self.composer.lift(ranking, self.columns(ranking, request)) if self.is_active else 0 * ranking.rows
+            return added(ranking, {"priors": lift}, request.explain)
         terms = self.terms(ranking.rows, request.context, request.priors)
         if self.carry:
             terms |= self.composer.terms({EARLIER: ranking.extras[EARLIER]})
-        return added(on_curve(ranking, self.served_curve), terms, request.explain)
+        return added(ranking, terms, request.explain)
+
+    @property
+    def is_active(self) -> bool:
+        return any(self.composer.weights.values())
+
+    def scaled_priors(self, priors: PriorSet) -> dict[str, tuple[Prior, float]]:
+        return {name: (priors[name], self.composer.gammas[name]) for name in self.active()}
 
     def without_priors(self) -> Stage | None:
         if not self.carry:
@@ -118,18 +139,20 @@ class Fuse(Additive):
 
     def fitted_as_json(self) -> dict[str, Any]:
         fitted = self.fitted
-        return fitted.composer.state() | {"verdict": fitted.verdict, "incoming": asdict(fitted.incoming)}
+        return fitted.composer.state() | {"note": fitted.note, "incoming": asdict(fitted.incoming)}
 
     def restore_fitted(self, saved: dict[str, Any]) -> None:
         incoming = TypeAdapter(ScoreProfile).validate_python(saved["incoming"])
-        self.fitted = FittedFusion(Composer.restore(saved), incoming, saved["verdict"])
+        self.fitted = FittedWeights(Composer.restore(saved), incoming, saved["note"])
 
     def active(self) -> list[str]:
         """A prior whose λ is 0 is never run."""
         return [name for name, weight in self.composer.weights.items() if weight and name != EARLIER]
 
     def priors_read(self, priors: PriorSet) -> list[str]:
-        return self.active()
+        if self.only_adds or not self.is_active:
+            return self.active()
+        return [name for name in self.composer.names if name != EARLIER]
 
     def learns_from_labels(self, priors: PriorSet) -> bool:
         return self.gamma is None and any(name not in self.fixed for name in self.names(priors))

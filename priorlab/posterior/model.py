@@ -1,25 +1,17 @@
-"""Trained priors with their two pipelines, and how they are kept in a run's folder."""
+"""Trained priors with their two pipelines."""
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.inference.hardware import for_this_machine
-from priorlab.labels.splits import Partition
-from priorlab.likelihoods.base import Likelihood
+from priorlab.labels.splits import Part, Partition
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
-from priorlab.priors.base import Prior, load_checked_prior
+from priorlab.priors.base import Prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.settings.file_paths import find_run_files, keep_run_files
-from priorlab.storage.manifest import read_manifest, write_manifest
 
 
 @dataclass(frozen=True)
@@ -66,32 +58,13 @@ class Model:
     def request(self, queries: Queries, **options: Any) -> Request:
         return self.posterior.with_as_of(Request(queries, self.priors, **options))
 
-    def save(self, folder: Path, run: Path) -> None:
-        """All but the priors, which are saved as soon as they are trained."""
-        state = {"priors": self.priors.names, "posterior": self.posterior.state(), "baseline": self.baseline.state()}
-        write_manifest(folder, "pipeline", keep_run_files(state, run) | {"partition": self.partition.state()})
-
-    @classmethod
-    def load(cls, folder: Path, run: Path, likelihood: Likelihood, collection: Collection) -> "Model":
-        state = find_run_files(for_this_machine(read_manifest(folder, "pipeline")), run)
-        for name in state["priors"]:
-            if Path(name).name != name or name == "..":
-                raise PriorlabError(f"{folder} is damaged: '{name}' cannot name a prior")
-        priors = {name: load_checked_prior(folder / "priors" / name) for name in state["priors"]}
-        try:
-            json.dumps(state, allow_nan=False)
-            posterior, baseline = (Pipeline.restore(likelihood, state[name]) for name in ("posterior", "baseline"))
-        except (ValueError, TypeError, KeyError, RuntimeError) as error:
-            reason = f"a λ or another fitted value is missing, out of range or not finite ({error})"
-            raise PriorlabError(f"{folder / 'pipeline.json'} is damaged: {reason}") from None
-        for name, stage in posterior.rerankers.items():
-            baseline.rerankers[name].likelihood = stage.likelihood
-        posterior.bind(collection)
-        baseline.bind(collection)
-        partition = Partition.restore(state["partition"], collection.queries)
-        return cls(PriorSet.bound(priors, collection.evidence), posterior, baseline, partition)
+    def request_for(self, part: Part) -> Request:
+        is_training = part.role == "train" or (part.split is not None and part.split == self.partition.train.split)
+        return self.request(part.queries, is_training=is_training)
 
 
-def model_folder(run: Path, number: int) -> Path:
-    """Model 0 is the one that is served; the others are the folds'."""
-    return run / "folds" / str(number) if number else run
+class Assignment(NamedTuple):
+    """A model, and the queries that it ranks."""
+
+    model: Model
+    part: Part

@@ -58,19 +58,19 @@ class Pipeline:
     @property
     def additive(self) -> dict[str, Additive]:
         """The stages straight after `retrieve` that only add to a score."""
-        leading = takewhile(lambda entry: isinstance(entry[1], Additive), self.later.items())
+        leading = takewhile(lambda entry: isinstance(entry[1], Additive) and entry[1].only_adds, self.later.items())
         return {name: stage for name, stage in leading if isinstance(stage, Additive)}
 
     def curve_name(self, fusion: str | None = None) -> Literal["auto"] | CurveName | None:
         """The curve to learn for the scores that reach a fusion, or else the first likelihood's; None for none."""
         likelihood, fuse = self.likelihood, None
-        for name, stage in self.later.items():
-            if isinstance(stage, Rerank):
+        for name in self.later:
+            if name in self.rerankers:
                 if fusion is None:
                     break
-                likelihood = stage.likelihood
-            if isinstance(stage, Fuse) and fusion in (None, name):
-                fuse = stage
+                likelihood = self.rerankers[name].likelihood
+            if name in self.fusions and fusion in (None, name):
+                fuse = self.fusions[name]
                 break
         asked = fuse.curve_name if fuse else "auto"
         if fuse and fuse.gamma is not None:
@@ -83,10 +83,19 @@ class Pipeline:
             return None
         return asked
 
+    def require_sum(self, purpose: str) -> None:
+        for name, fuse in self.fusions.items():
+            if not fuse.only_adds:
+                raise PriorlabError(
+                    f"the composer {fuse.composer_class.__name__} of the stage '{name}' is not a sum, which {purpose} "
+                    "needs. Serve the run with `priorlab rerank` or `search`"
+                )
+
     def require_plain_sum(self, purpose: str) -> None:
         """Only the identity lets the priors be added where priorlab does not see the scores first."""
+        self.require_sum(purpose)
         for name, stage in self.additive.items():
-            if isinstance(stage, Fuse) and not stage.served_curve.is_identity:
+            if not stage.served_curve.is_identity:
                 raise PriorlabError(
                     f"this run puts the likelihood's scores on a {stage.served_curve.name} curve before it adds the "
                     f"priors, which {purpose} cannot do. Use `priorlab rerank`, or export --to bundle or postgres; "
@@ -99,6 +108,8 @@ class Pipeline:
             stage.bind(collection)
 
     def check_stages(self, request: Request) -> None:
+        if self.retrieve.whole_corpus:
+            self.require_sum("a search of the whole corpus")
         for place, (name, stage) in enumerate(self.stages.items()):
             with under_key("stages", name):
                 stage.check(request, list(self.stages.values())[:place])
@@ -166,8 +177,7 @@ class Pipeline:
 
     def intent_priors(self, priors: PriorSet) -> list[str]:
         """Those whose part of the boost changes with the query's words."""
-        fusions = [stage for stage in self.additive.values() if isinstance(stage, Fuse)]
-        names = [name for fuse in fusions for name in fuse.active()]
+        names = [name for stage in self.additive.values() for name in stage.priors_read(priors)]
         names += [prune.name(priors) for prune in self.corpus_prunes]
         return [name for name in names if priors[name].uses_intent]
 

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import Component, built_in_name
 from priorlab.core.context import Context
+from priorlab.core.score_curve import ScoreCurve
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
@@ -115,6 +116,20 @@ class Additive(Stage):
     @property
     def can_be_exported(self) -> bool:
         return True
+
+    @property
+    def only_adds(self) -> bool:
+        """False where its settings make it do more than add its terms."""
+        return True
+
+    @property
+    def served_curve(self) -> ScoreCurve:
+        """Which the incoming score goes through first."""
+        return ScoreCurve()
+
+    def scaled_priors(self, priors: PriorSet) -> dict[str, tuple[Prior, float]]:
+        """Each term that is a prior times a number, by its name."""
+        return {}
 
     def depends_on(self, priors: PriorSet) -> tuple[bool, bool]:
         """Whether its terms change with the time, and with the user."""

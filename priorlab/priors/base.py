@@ -1,10 +1,11 @@
 """What a prior is: a belief about a document that never sees the query."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -15,15 +16,17 @@ from priorlab.core.component import Component, build, built_in_name, require_imp
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import Collection, Evidence
 from priorlab.inference.consent import check_code
 from priorlab.inference.hardware import for_this_machine
 from priorlab.metrics.judgments import Judgments
+from priorlab.priors.served_forms import AgeCurve, TermTable
 from priorlab.priors.state import freeze, make_saved_layers, restore, weights_of
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest, write_manifest
+from priorlab.storage.migrations import unrecorded_training
 
 Features = np.ndarray | tuple[np.ndarray, ...]
 Extremes = tuple[np.ndarray, np.ndarray]  # the lowest values, and the highest
@@ -42,17 +45,21 @@ class Prior(nn.Module, Component):
     reads_labels = False  # whether it learns by `memorise`
     has_intercept = False  # whether a pointwise loss should leave the base rate to this prior
     is_loaded = False  # from a saved folder
+    loaded_from: Path | None = None
     is_prepared = False  # if so, training starts from its weights as they are
     saved_in: Path | None = None  # set by a loaded prior that its spec and `state_dict` could not make again
     trained_on = TrainedOn()
     learning_rate = 0.05
     scale = "log-odds"  # what its numbers are, as a score store records it
     # What it reads of the data: id, text, date, links, interactions, and fields by name. None is anything.
-    inputs: Collection[str] | None = None
+    inputs: Sequence[str] | None = None
 
     def bind(self, evidence: Evidence) -> None:
         """Take the corpus, links and interactions that rows will refer to. They may change after training."""
         self.evidence, self.corpus = evidence, evidence.corpus
+
+    def take_encoder(self, encoder: dict[str, Any]) -> None:
+        """Before `prepare`: the settings of the likelihood's sentence encoder, which are empty if it has none."""
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         """Once, before training: size tables, make layers, choose knots. Each training document comes once."""
@@ -94,6 +101,10 @@ class Prior(nn.Module, Component):
     def audit_tables(self) -> list[Table]:
         """What `audit` shows of this prior in particular."""
         return []
+
+    def served_form(self) -> AgeCurve | TermTable | None:
+        """What lets a bundle move it with the time or the query. With None it stands as it is at the export."""
+        return None
 
     def reads(self, name: str) -> bool:
         return self.inputs is None or name in self.inputs
@@ -164,11 +175,22 @@ def load_checked_prior(folder: str | Path) -> Prior:
     prior = build(for_this_machine(read_manifest(Path(folder), "prior")["spec"]), Prior)
     try:
         prior.read_state(Path(folder))
-        prior.trained_on = TrainedOn.read(Path(folder))
+        prior.trained_on = TrainedOn.read(Path(folder)) or _trained_on_by_its_run(prior, Path(folder))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise PriorlabError(f"{folder} is damaged, or its class has changed: {error}") from None
     prior.is_loaded = prior.is_prepared = True
+    prior.loaded_from = Path(folder).resolve()
     return freeze(prior)
+
+
+def _trained_on_by_its_run(prior: Prior, folder: Path) -> TrainedOn:
+    listed = unrecorded_training(folder)
+    if listed is None or not [*prior.parameters()]:
+        return TrainedOn()
+    collection = Collection.open(listed.collection)
+    queries = collection.queries.with_ids(pl.Series(listed.queries, dtype=pl.String))
+    qrels = collection.judged(listed.split) if listed.split else collection.qrels.clear()
+    return TrainedOn.of(queries, Judgments.of(qrels, queries, collection.corpus), collection.corpus)
 
 
 def may_learn(prior: Prior) -> bool:

@@ -9,6 +9,7 @@ from priorlab.core.context import Context, duration
 from priorlab.core.errors import PriorlabError
 from priorlab.priors.base import Extremes, Prior, as_tensor
 from priorlab.priors.parts import Curve
+from priorlab.priors.served_forms import AgeCurve
 
 AGE_SHIFT = 3600.0  # seconds added to an age before its log is taken
 
@@ -60,6 +61,23 @@ class Freshness(Prior):
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return np.isnan(self.corpus.dates[rows]), "have no date, and share one learned value"
+
+    def served_form(self) -> AgeCurve | None:
+        """A subclass keeps it for as long as its scores depend on the age alone."""
+        dated = np.flatnonzero(~np.isnan(self.corpus.dates))[:1]
+        if not len(dated):
+            return None
+        undated = np.flatnonzero(np.isnan(self.corpus.dates))[:1]
+        log_ages, _ = self.curve.corners()
+        times = self.corpus.dates[dated] + np.exp(log_ages) - AGE_SHIFT
+        values = self.scores(dated.repeat(len(times)), Context(times, np.full(len(times), "", object)))
+        if_undated = self.scores(undated, Context.single())[0] if len(undated) else self.curve.if_missing.item()
+        form = AgeCurve(log_ages, values, AGE_SHIFT, float(if_undated))
+
+        rows = np.arange(0, len(self.corpus), 1 + len(self.corpus) // 1000)
+        context = Context.single().repeated(len(rows))
+        is_same = np.allclose(form.at(self.evidence.ages(rows, context.times)), self.scores(rows, context), atol=1e-3)
+        return form if is_same else None
 
     @torch.no_grad()
     def at(self, ages: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from priorlab.core.words import tf_idf, words_of
 from priorlab.data.collection import Evidence
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.base import Prior
+from priorlab.priors.served_forms import TermTable
 
 _ROUNDING = 1e-9  # what may be left of a sum when its only part is taken out
 
@@ -94,6 +95,12 @@ class Intent(Prior):
 
     def describe(self, weight: float) -> str:
         return f"Remembers {len(self.memory.numbers):,} queries, with {len(self.memory.terms):,} terms."
+
+    def served_form(self) -> TermTable | None:
+        if type(self).features is not Intent.features or type(self).forward is not Intent.forward:
+            return None
+        memory = self.memory
+        return TermTable(list(memory.terms), self.stemmer, memory.idf, (self.strength * memory.sums).log1p())
 
     @cached_property
     def memory(self) -> Memory:

@@ -1,6 +1,7 @@
 """A correction for a dense retriever's hubs: documents that come up for everything. It needs no labels."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,6 +51,16 @@ class Retrievability(Prior):
         self.spans, self.span_words, self.neighbours = spans, span_words, neighbours
         self.register_buffer("vectors", torch.zeros(0, 0))
         self.register_buffer("sources", torch.zeros(0, dtype=torch.int64))
+
+    def take_encoder(self, encoder: dict[str, Any]) -> None:
+        """Hubs are those of one retriever, so its encoder is taken unless the user named another."""
+        own = {key: value for key, value in self.spec().items() if key != "type"}
+        if own["model"] or not encoder:
+            return
+        defaults = Retrievability().spec()
+        settings = encoder | {key: value for key, value in own.items() if value != defaults[key]}
+        self.encoder = Retrievability(**settings).encoder
+        self.pin(**settings)
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text("the retrievability prior")

@@ -55,9 +55,8 @@ class TrainedOn:
             save_file(vars(self), folder / _FILE)
 
     @classmethod
-    def read(cls, folder: Path) -> "TrainedOn":
-        """Version 1 of a prior has no such record."""
-        return cls(**load_file(folder / _FILE)) if (folder / _FILE).is_file() else cls()
+    def read(cls, folder: Path) -> "TrainedOn | None":
+        return cls(**load_file(folder / _FILE)) if (folder / _FILE).is_file() else None
 
 
 def _paired(ids: pl.Series, keys: np.ndarray) -> np.ndarray:

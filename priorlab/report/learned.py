@@ -37,7 +37,8 @@ def learned_findings(run: Run) -> Findings:
             changes = (unit * (values - values[0])).tolist()
             rows = [{x: at, y: change} for at, change in zip(inputs.tolist(), changes, strict=True)]
             findings.add(f"curve-of-{name}", Table(f"{name}: the learned curve", rows), Chart("line", x, y))
-    metric, kind = run.config.training.metric, "model-labelled dev" if run.is_model_labelled else "dev"
+    metric = run.config.training.metric
+    kind = "dev" if run.model.partition.dev.split else f"{run.labels.origin} dev".strip()
     epochs = [row | {"heads": f"training {row['heads']}"} for row in read_curves(run.folder)]
     findings.add(
         "training", Table(f"Training: {kind} after each epoch", epochs), Chart("line", "epoch", metric, "heads")

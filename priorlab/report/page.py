@@ -17,7 +17,7 @@ from priorlab.report.sections import examples, result_findings
 from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files
-from priorlab.storage.manifest import has_manifest, read_manifest
+from priorlab.storage.manifest import has_manifest
 from priorlab.storage.ownership import written_files
 
 _ANALYSES = {"Ablations": "ablate", "Audits": "audit"}
@@ -33,8 +33,8 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     run = opened(run)
     if not run.is_as_saved:
         raise PriorlabError("a report describes a run as it was saved; load it without adjustments or other data")
-    sections, results, notices = {}, None, read_manifest(run.folder, "run")["notices"]
-    if run.has_labels:
+    sections, results, notices = {}, None, run.record.notices
+    if run.labels.exist:
         results, notices = run.measure(split, run.config.evaluation)
         sections["Results"] = result_findings(results)
     sections["What was learned"] = learned_findings(run)
@@ -43,7 +43,7 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         folder = findings_folder(run, job, split)
         if has_manifest(folder, "findings"):
             sections[title] = Findings.read(folder)
-        elif job == "audit" or run.model.partition.dev.split:
+        elif job == "audit" or run.labels.exist:
             lacking.append(job)
     earlier = _earlier_files(run.folder, split.lower())
     # A format that an earlier report had is drawn again, so that no two files of one chart differ.

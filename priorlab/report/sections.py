@@ -9,8 +9,8 @@ from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.gains import most_moved
 from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table
-from priorlab.evaluate.clicks import ExaminationTable
 from priorlab.evaluate.results import Results
+from priorlab.labels.clicks.examination import ExaminationTable
 from priorlab.labels.splits import Part
 from priorlab.posterior.calibrate import Reliability
 from priorlab.posterior.stage import LIKELIHOOD
@@ -57,18 +57,17 @@ def examples(run: Run, results: Results) -> list[Example]:
         request = model.request(one, explain=True, cached=False)
         rankings = {"likelihood": model.baseline.rank(request), "posterior": model.posterior.rank(request)}
         tables = [
-            _ranking_table(run, system, ranking, grades[system][query], rankings["likelihood"])
+            _ranking_table(run, system, ranking, grades[system][query], results.yardstick.unit, rankings["likelihood"])
             for system, ranking in rankings.items()
         ]
         found.append(Example(one.ids[0], one.texts[0], float(before[query]), float(after[query]), tables))
     return found
 
 
-def _ranking_table(run: Run, system: str, ranking: Candidates, grades: np.ndarray, plain: Candidates) -> Table:
+def _ranking_table(
+    run: Run, system: str, ranking: Candidates, grades: np.ndarray, label: str, plain: Candidates
+) -> Table:
     corpus, rows = run.collection.corpus, []
-    label = "grade" if run.fold_count or run.model.partition.test.split or not len(run.collection.clicks) else "clicks"
-    if run.is_model_labelled:
-        label = "model label"
     was = {row: rank for rank, row in enumerate(plain.rows[0].tolist(), 1)}
     for column, row in enumerate(ranking.rows[0, : len(grades)].tolist()):
         if row < 0:

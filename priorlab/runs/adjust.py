@@ -13,9 +13,9 @@ from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
 from priorlab.data.source import Source
 from priorlab.metrics.measures import Measure
+from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
-from priorlab.posterior.veto import Dev
 
 
 def open_data(data: Any, source: Source) -> Collection:

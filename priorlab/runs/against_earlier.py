@@ -1,27 +1,24 @@
 """One run against an earlier one, on the newer run's data and on queries that fitted neither."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
-from priorlab.core.candidates import Candidates
+from priorlab.core.candidates import Candidates, gather_queries
 from priorlab.core.component import build
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import Collection
+from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
-from priorlab.evaluate.clicks import compare_by_clicks
-from priorlab.evaluate.evaluation import units
+from priorlab.evaluate.evaluation import joined_part, units
 from priorlab.evaluate.repeats import is_repeat
-from priorlab.labels.clicks.estimate import Counterfactual
 from priorlab.labels.splits import Part
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
-from priorlab.metrics.measures import Measure, fit_for
-from priorlab.posterior.model import Model
+from priorlab.posterior.model import Assignment, Model
+from priorlab.runs.folder import read_model
 from priorlab.runs.likeness import corpus_differences
 from priorlab.settings.config import Evaluation
 
@@ -36,70 +33,35 @@ class NothingHeldOutError(PriorlabError):
     """Every query fitted one of the two runs."""
 
 
-@dataclass(frozen=True)
-class _Side:
-    """One run's model, over the newer run's documents."""
-
-    model: Model
-    collection: Collection
-
-    def is_new_to(self, queries: Queries) -> np.ndarray:
-        return ~(self.model.was_fitted_on(queries, self.collection.qrels) | is_repeat(self.model, queries))
-
-
 def against(new: "Run", old: "Run", split: str, settings: Evaluation) -> Comparison:
-    """By the split's judgments, or without any by the held-out clicks."""
-    differences = corpus_differences(old.collection.corpus, new.collection.corpus, old.model.data_readers)
-    comparison = _compared(new, old, split, settings)
-    misled = [f"The baseline is misled by the new data: {message}." for message in differences]
-    return replace(comparison, caveats=[*comparison.caveats, *misled])
-
-
-def _compared(new: "Run", old: "Run", split: str, settings: Evaluation) -> Comparison:
-    if new.click_labels and split.lower() == "test" and not new.model.partition.test.split:
-        return _by_clicks(new, old)
+    """Both are measured as the newer run is."""
     assignments = new.assignments(split)
-    rival = _rival(new, old, new.collection.queries.with_ids(pl.concat([p.queries.ids for _, p in assignments])))
-    asked = [Measure.parse(name) for name in settings.metrics]
-    measures, withheld = fit_for(asked, new.collection.qrels["grade"].to_numpy())
-    tables, count = [], 0
-    for model, part in assignments:
-        count += len(part.queries)
-        kept = Part(part.split, _unfitted(part.queries, rival, _Side(model, new.collection)))
-        if not len(kept.queries):
-            continue
-        columns: dict[str, np.ndarray] = {}
-        for system, own in ((OLD, rival), (NEW, _Side(model, new.collection))):
-            ranking = own.model.posterior.rank(own.model.request(kept.queries))
-            judgments = kept.judgments(own.collection)
-            columns |= {f"{system} {m.name}": judgments.evaluate(ranking, m) for m in measures}
-        tables.append(pl.DataFrame({"id": kept.queries.ids, **columns}))
-    caveats = _left_out(sum(map(len, tables)), count, split)
-    table = pl.concat(tables).sort("id")
-    values = {system: {m.name: table[f"{system} {m.name}"].to_numpy() for m in measures} for system in (OLD, NEW)}
-    users = units(new.collection.queries.with_ids(table["id"]), settings)
-    return Comparison(
-        table["id"].to_list(), values, settings.test, settings.correction, users, caveats=caveats, notes=withheld
-    )
+    whole = joined_part(assignments, new.collection)
+    rival = _rival(new, old, whole.queries)
+    kept = [Assignment(model, _unfitted(part, split, model, rival, new)) for model, part in assignments]
+    kept = [assignment for assignment in kept if len(assignment.part)]
+    count = sum(len(part) for _, part in kept)
+    if count < _FEWEST:
+        raise NothingHeldOutError(
+            f"of the {len(whole):,} queries of {split}, {count} fitted neither run: too few to compare on"
+        )
+
+    part = joined_part(kept, new.collection)
+    rankings = {OLD: _on_rows_of(new.collection.corpus, rival, part), NEW: _ranked(kept, part)}
+    yardstick = new.labels.yardstick(part, new.model.baseline.candidates(new.model.request(part.queries)))
+    users = units(part.queries, settings)
+    comparison = yardstick.compare(rankings, settings.metrics, settings.test, settings.correction, users)
+    if count < len(whole):
+        comparison.caveats.append(
+            f"{len(whole) - count:,} queries of {split} fitted one of the runs, and are left out."
+        )
+    for message in corpus_differences(old.collection.corpus, new.collection.corpus, old.model.data_readers):
+        comparison.caveats.append(f"The baseline is misled by the new data: {message}.")
+    return comparison
 
 
-def _by_clicks(new: "Run", old: "Run") -> Comparison:
-    labels = new.click_labels
-    assert labels
-    logged = new.collection.queries.with_ids(labels.held_out["query"])
-    rival = _rival(new, old, logged)
-    queries = _unfitted(logged, rival, _Side(new.model, new.collection))
-    caveats = _left_out(len(queries), len(logged), "the held-out log")
-    before = rival.model.posterior.rank(rival.model.request(queries))
-    rows = new.collection.corpus.rows_of(rival.collection.corpus.ids)[before.rows]
-    rankings = {
-        OLD: Candidates(np.where(before.valid, rows, -1), before.scores),
-        NEW: new.model.posterior.rank(new.model.request(queries)),
-    }
-    return compare_by_clicks(Counterfactual.of(labels, queries), rankings, caveats)
-
-
-def _rival(new: "Run", old: "Run", queries: Queries) -> _Side:
+def _rival(new: "Run", old: "Run", queries: Queries) -> Model:
+    """The older run's model, over the newer run's documents."""
     likelihood = build(old.config.likelihood, Likelihood)
     if isinstance(likelihood, RunFile) and isinstance(newer := new.model.posterior.likelihood, RunFile):
         likelihood.bind(new.collection)
@@ -108,18 +70,29 @@ def _rival(new: "Run", old: "Run", queries: Queries) -> _Side:
             likelihood.lines, likelihood.was_negated = newer.lines, newer.was_negated
             del likelihood.corpus
     collection = new.collection.including(likelihood.documents(), quietly=True)
-    model = Model.load(old.folder, old.folder.resolve(), likelihood, collection)
     # Its own queries' texts say what fitted it, since the newer data may use their ids for others.
-    return _Side(Model(model.priors, model.posterior, model.baseline, old.model.partition), collection)
+    return replace(read_model(old.folder, 0, likelihood, collection), partition=old.model.partition)
 
 
-def _unfitted(queries: Queries, *sides: _Side) -> Queries:
-    return queries[np.flatnonzero(np.all([side.is_new_to(queries) for side in sides], 0))]
+def _unfitted(part: Part, split: str, model: Model, rival: Model, new: "Run") -> Part:
+    stands_in = not part.split and part.role != split.lower()  # dev does, for a run that has no test queries
+    is_seen = np.zeros(len(part), bool)
+    for own in [rival] if stands_in else [rival, model]:
+        is_seen |= own.was_fitted_on(part.queries, new.collection.qrels) | is_repeat(own, part.queries)
+    return part[np.flatnonzero(~is_seen)]
 
 
-def _left_out(kept: int, count: int, whose: str) -> list[str]:
-    if kept < _FEWEST:
-        raise NothingHeldOutError(
-            f"of the {count:,} queries of {whose}, {kept} fitted neither run: too few to compare on"
-        )
-    return [f"{count - kept:,} queries of {whose} fitted one of the runs, and are left out."] if kept < count else []
+def _ranked(assignments: list[Assignment], whole: Part) -> Candidates:
+    parts = [
+        (whole.queries.positions_of(part.queries.ids), model.posterior.rank(model.request_for(part)))
+        for model, part in assignments
+    ]
+    return gather_queries(len(whole), parts)
+
+
+def _on_rows_of(corpus: Corpus, model: Model, part: Part) -> Candidates:
+    """The model's ranking. A document that this corpus lacks keeps its place, under a row that nothing has."""
+    ranking = model.posterior.rank(model.request(part.queries))
+    rows = corpus.rows_of(model.priors.evidence.corpus.ids)
+    rows[rows < 0] = len(corpus)
+    return Candidates(np.where(ranking.valid, rows[ranking.rows], -1), ranking.scores)

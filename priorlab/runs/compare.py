@@ -20,7 +20,7 @@ from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
-from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems
+from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems, queries_of
 
 Values = dict[str, np.ndarray]  # by metric, one value a query
 
@@ -67,6 +67,8 @@ def compare(
     judged = None if qrels is None else read_judgments(qrels, source)
     if judged is not None:
         judged = judged.with_columns(asked.ids_for(judged["query"]))
+        if is_run(first):
+            judged = judged.with_columns(queries_of(first).ids_for(judged["query"]))
     judge = _Judge(judged, asked, measures, split, source)
 
     seeds: dict[str, list[Values]] = {}
@@ -81,7 +83,7 @@ def compare(
     if baseline is not None:
         seeds = {baseline: seeds[baseline]} | seeds
 
-    measures, withheld = fit_for(measures, judge.judged["grade"].to_numpy())
+    measures, withheld = fit_for(judge.measures, judge.judged["grade"].to_numpy())
     for sentence in withheld:
         notice(sentence)
     metrics = [measure.name for measure in measures]
@@ -124,15 +126,17 @@ class _Judge:
         return self.first.users if self.first and self.given is None else None
 
     def of_likelihood(self, run: Any) -> Values:
-        self.first = Ranked.of(run, self.split)
+        self.first = Ranked.of(run, self.split, self.given)
+        if self.given is None and self.first.yardstick.qrels is None:
+            self.measures, _ = self.first.yardstick.measures([measure.name for measure in self.measures])
         return evaluate_lines(self.first.likelihood, self.judged, self.measures, LIKELIHOOD)
 
     def of(self, entry: Any, name: str) -> Values:
         judged = self.judged
         if not is_run(entry):
             return self._of_run_file(entry, name)
-        ranked = self.first if self.first and self.first.entry is entry else Ranked.of(entry, self.split)
-        if self.given is None and not ranked.judged.equals(judged):
+        ranked = self.first if self.first and self.first.entry is entry else Ranked.of(entry, self.split, self.given)
+        if self.given is None and not _same_queries(ranked, judged):
             raise PriorlabError(f"{ranked.folder} has other {self.split} queries or judgments than the first run")
         self.caveats += [f"{name}: {caveat}" for caveat in ranked.caveats]
         return evaluate_lines(ranked.posterior, judged, self.measures, name)
@@ -147,3 +151,10 @@ class _Judge:
         if fitted := tagged.intersection(self.query_ids):
             self.caveats.append(f"{name}: {fitted_caveat(len(fitted), len(self.query_ids))}")
         return values
+
+
+def _same_queries(ranked: Ranked, judged: pl.DataFrame) -> bool:
+    """Judgments must be the same too. Other gains are estimates, and the first run's measure every system."""
+    if ranked.yardstick.qrels is None:
+        return set(ranked.judged["query"]) == set(judged["query"])
+    return ranked.judged.equals(judged)

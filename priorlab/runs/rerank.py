@@ -7,7 +7,6 @@ import polars as pl
 
 from priorlab.core.console import notice
 from priorlab.data.collection import Collection
-from priorlab.data.corpus import Corpus
 from priorlab.data.ingest.parts import read_queries
 from priorlab.data.merge import with_added
 from priorlab.data.queries import Queries
@@ -20,6 +19,7 @@ from priorlab.likelihoods.run_file import RunFile
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
+from priorlab.runs.folder import read_model
 from priorlab.runs.likeness import require_alike, score_differences
 
 
@@ -45,7 +45,7 @@ def rerank(
     fitted_pipeline = posterior = model.posterior
     widened = _with_saved_documents(collection, folder, likelihood.documents()).including(likelihood.documents())
     if widened is not collection:  # rows have moved, so the parts are bound afresh
-        model = Model.load(folder, folder.resolve(), likelihood, widened)
+        model = read_model(folder, 0, likelihood, widened)
         posterior = Pipeline.restore(likelihood, posterior.state())
         posterior.bind(widened)
     likelihood.bind(widened)
@@ -87,6 +87,6 @@ def _with_saved_documents(collection: Collection, folder: Path, listed: pl.Serie
     """A corpus of the new documents alone must not make the run forget the others."""
     if collection.folder == folder / "collection":
         return collection
-    lacking = listed.filter(Corpus.open(collection.folder).rows_of(listed) < 0)
+    lacking = listed.filter(Collection.open(collection.folder).corpus.rows_of(listed) < 0)
     saved = Collection.open(folder / "collection")
     return with_added(saved, collection) if (saved.corpus.rows_of(lacking) >= 0).any() else collection

@@ -1,6 +1,5 @@
 """A finished run: it evaluates, re-ranks and searches."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -18,34 +17,30 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
-from priorlab.evaluate.clicks import evaluate_clicks
-from priorlab.evaluate.evaluation import Assignment, evaluate_parts
+from priorlab.evaluate.assumptions import unserved
+from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.results import Results
-from priorlab.evaluate.teacher import evaluate_by_teacher
 from priorlab.evaluate.weights_table import weights_table
-from priorlab.fit.by_hand import UNMEASURED
 from priorlab.inference.consent import check_code
-from priorlab.inference.hardware import for_this_machine
 from priorlab.labels.base import Labels
-from priorlab.labels.clicks.labels import ClickLabels
-from priorlab.labels.splits import whole_split
-from priorlab.labels.teacher import TeacherLabels
+from priorlab.labels.choice import open_labels
+from priorlab.labels.none import UNMEASURED
+from priorlab.labels.splits import Part
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
-from priorlab.posterior.model import Model, model_folder
+from priorlab.posterior.model import Assignment, Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
 from priorlab.runs.adjust import adjust, open_data, updated, warn_if_harmful
 from priorlab.runs.against_earlier import against
+from priorlab.runs.folder import Record, read_model, read_record
 from priorlab.runs.likeness import corpus_differences, require_alike
 from priorlab.runs.rerank import known_queries, rerank
 from priorlab.runs.search import hits, recommender, searched
 from priorlab.runs.tracking import Tracker, tracking
 from priorlab.settings.config import Config, Evaluation
-from priorlab.settings.file_paths import find_run_files
 from priorlab.settings.sections import if_named
-from priorlab.storage.manifest import read_manifest
 
 Moment = str | float | date
 
@@ -61,10 +56,9 @@ class Run:
     """Made by `train`, `load` or `WeightModule.save_run`. It is accepted wherever its folder is."""
 
     folder: Path
-    config: Config
+    record: Record
     collection: Collection
     model: Model
-    fold_count: int = 0
     is_adjusted: bool = False
     accepts_changes: bool = False  # in new data, that would otherwise be refused
 
@@ -73,18 +67,17 @@ class Run:
         cls, folder: "Run | str | Path", data: Any = None, *, trust_code: bool = False, accept_changes: bool = False
     ) -> "Run":
         folder = Path(folder).expanduser()
-        manifest = read_manifest(folder, "run")
+        record = read_record(folder)
         check_code(folder, trust_code)
-        settings = find_run_files(for_this_machine(manifest["config"]), folder.resolve())
-        config = Config.parse(settings | {"stages": {n: spec for n, spec in settings["stages"].items() if spec}})
-        likelihood = build(config.likelihood, Likelihood)
+        likelihood = build(record.config.likelihood, Likelihood)
+
         saved = Collection.open(folder / "collection")
-        newer = updated(saved, open_data(data, config)) if data else saved
+        newer = updated(saved, open_data(data, record.config)) if data else saved
         collection = newer.including(likelihood.documents(), quietly=True)
-        model = Model.load(folder, folder.resolve(), likelihood, collection)
+        model = read_model(folder, 0, likelihood, collection)
         if data:
             require_alike(corpus_differences(saved.corpus, newer.corpus, model.data_readers), accept_changes)
-        return cls(folder, config, collection, model, manifest["folds"], accepts_changes=accept_changes)
+        return cls(folder, record, collection, model, accepts_changes=accept_changes)
 
     def __fspath__(self) -> str:
         if not self.is_as_saved:
@@ -105,25 +98,31 @@ class Run:
         return self.model.weights
 
     @property
-    def has_labels(self) -> bool:
-        """Judgments, clicks or a teacher's, by which to measure it."""
-        return bool(self.collection.splits) or len(self.collection.clicks) > 0 or self.is_model_labelled
+    def config(self) -> Config:
+        return self.record.config
 
     @property
-    def is_model_labelled(self) -> bool:
-        """Whether a teacher's labels are all that it has."""
-        return not self.collection.splits and (self.config.labels_spec or {}).get("type") == "teacher"
+    def fold_count(self) -> int:
+        return self.record.fold_count
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Those that it was trained on, which also say how it is measured."""
+        return open_labels(self.record.labels, self.collection)
+
+    def can_measure(self, split: str) -> bool:
+        try:
+            return bool(self.assignments(split))
+        except PriorlabError:
+            return False
 
     def say_if_unmeasured(self) -> None:
-        if UNMEASURED in read_manifest(self.folder, "run")["notices"]:
+        if not build(self.record.labels, Labels).exist:
             notice(UNMEASURED)
 
     def weights_table(self) -> Table:
         """Each λ, and what its prior learned."""
-        table = weights_table(self.model, self.has_labels)
-        if self.is_model_labelled:
-            return replace(table, title="Weights, model-labelled")
-        return table if self.has_labels else replace(table, notes=[*table.notes, f"{UNMEASURED.capitalize()}."])
+        return weights_table(self.model, build(self.record.labels, Labels))
 
     @property
     def is_as_saved(self) -> bool:
@@ -209,52 +208,38 @@ class Run:
     def measure(self, split: str, settings: Evaluation) -> tuple[Results, list[str]]:
         """The results, and every notice that bears on them, training's included."""
         with collect_notices() as notices:
-            for message in read_manifest(self.folder, "run")["notices"]:
+            for message in self.record.notices:
                 notice(message)
-            if self.is_model_labelled:
-                teacher = build(self.config.labels_spec, Labels)
-                assert isinstance(teacher, TeacherLabels)
-                teacher.bind(self.collection)
-                return evaluate_by_teacher(self.model, teacher, self.collection, settings.metrics[0]), notices
-            by_clicks = None
-            if self.click_labels and split.lower() == "test":
-                by_clicks = evaluate_clicks(self.model, self.click_labels, split)
-            if by_clicks and not self.model.partition.test.split:
-                return by_clicks, notices
             assignments = self.assignments(split)
-            caveats = self._disagreement(assignments)
-            results = evaluate_parts(assignments, self.collection, settings, split, caveats)
-            if by_clicks:
-                results.tables.extend(by_clicks.tables)
+            results = evaluate_parts(assignments, self.labels, settings, split, unserved(self.model, assignments))
+            for part in self.labels.also_measured_on(assignments[0].part):
+                results.tables.extend(
+                    evaluate_parts([Assignment(self.model, part)], self.labels, settings, split).tables
+                )
             return results, notices
+
+    def measure_on(self, qrels: pl.DataFrame) -> Results:
+        """On judgments from outside the run, with columns query, doc and grade."""
+        queries = self.collection.queries
+        outside = qrels.select(split=pl.lit("test"), query=queries.ids_for(qrels["query"]), doc="doc", grade="grade")
+        labels = open_labels(self.record.labels, replace(self.collection, qrels=outside))
+        part = Part("test", queries.with_ids(outside["query"]), "test")
+        return evaluate_parts([Assignment(self.model, part)], labels, self.config.evaluation, "test")
 
     def assignments(self, split: str) -> list[Assignment]:
         """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
-        if not self.collection.splits:
-            raise PriorlabError(f"{self.folder} has no judgments to measure with; train it with --qrels or --clicks")
         partition, name = self.model.partition, split.lower()
-        if self.fold_count and name in ("test", partition.train.split):
-            if self.is_adjusted:
-                raise PriorlabError(
-                    "a cross-fitted run cannot be evaluated with adjustments; train it again with --from"
-                )
-            return [Assignment(fold, fold.partition.test) for fold in self._folds]
-        by_role = vars(partition).get(name)
-        if by_role and by_role.split and (name == "test" or name not in self.collection.splits):
-            part = by_role
-        else:
-            part = whole_split(self.collection, name, self.config.where)
-        return [Assignment(self.model, part)]
-
-    shares = assignments  # its released name
+        if not self.fold_count or name not in ("test", partition.train.split):
+            return [Assignment(self.model, self.labels.part_named(name, partition, self.config))]
+        if self.is_adjusted:
+            raise PriorlabError("a cross-fitted run cannot be evaluated with adjustments; train it again with --from")
+        return [Assignment(fold, fold.partition.test) for fold in self._folds]
 
     def caveats(self, split: str) -> list[str]:
         """What must be said beside any figure on this split."""
-        if not self.collection.splits:
+        if not self.can_measure(split):
             return []
-        return evaluate_parts(
-            self.assignments(split), self.collection, self.config.evaluation, split
-        ).comparison.caveats
+        return evaluate_parts(self.assignments(split), self.labels, self.config.evaluation, split).comparison.caveats
 
     def fitted_among(self, query_ids: pl.Series, queries: Any = None) -> list[str]:
         """Those that fitted the model. `queries`, as in `rerank`, tells a new query from an old one of the same id."""
@@ -271,32 +256,10 @@ class Run:
             asked["metrics"] = metrics
         return Evaluation.parse(asked)
 
-    def _disagreement(self, assignments: Sequence[Assignment]) -> list[str]:
-        """Version 1 fitted the λ that it serves apart from the folds', whose figures it reports."""
-        folds_are_idle = all(model.is_idle for model, _ in assignments)
-        if self.model.is_idle == folds_are_idle:
-            return []
-        notice(f"to serve the folds' mean λ, give rerank, search or export: {_mean_weights(assignments)}")
-        if folds_are_idle:
-            return ["That is the folds' doing: the saved model has a λ that is not 0, and was never measured."]
-        return ["That is the folds' doing: every λ of the saved model is 0."]
-
-    @cached_property
-    def click_labels(self) -> ClickLabels | None:
-        if not self.config.labels or not len(self.collection.clicks):
-            return None
-        labels = build(self.config.labels, Labels)
-        if not isinstance(labels, ClickLabels):
-            return None
-        labels.bind(self.collection)
-        return labels
-
     @cached_property
     def _folds(self) -> list[Model]:
-        likelihood, root = self.model.posterior.likelihood, self.folder.resolve()
-        return [
-            Model.load(model_folder(root, n), root, likelihood, self.collection) for n in range(1, self.fold_count + 1)
-        ]
+        likelihood = self.model.posterior.likelihood
+        return [read_model(self.folder, n, likelihood, self.collection) for n in range(1, self.fold_count + 1)]
 
     @cached_property
     def _recommender(self) -> Pipeline:
@@ -314,8 +277,3 @@ def load(folder: Run | str | Path, data: Any = None, *, trust_code: bool = False
 
 def opened(run: Run | str | Path) -> Run:
     return run if isinstance(run, Run) else Run.load(run)
-
-
-def _mean_weights(assignments: Sequence[Assignment]) -> str:
-    weights = pl.DataFrame([model.weights for model, _ in assignments]).mean().row(0, named=True)
-    return " ".join(f"--weight {shlex.quote(name)}={weight:.3g}" for name, weight in weights.items())

@@ -16,6 +16,7 @@ from priorlab.posterior.stage import LIKELIHOOD, Request
 
 def recommender(pipeline: Pipeline, collection: Collection) -> Pipeline:
     """The stages that need no query, over a likelihood that scores every document alike."""
+    pipeline.require_sum("a ranking without a query")
     flat = Flat()
     flat.bind(collection)
     kept = {

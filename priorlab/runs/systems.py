@@ -5,16 +5,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
+from priorlab.data.queries import Queries
 from priorlab.data.trec.files import ranking_frame
 from priorlab.storage.atomic import unfinished
 from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest
+
+if TYPE_CHECKING:
+    from priorlab.labels.yardstick import Yardstick
 
 LIKELIHOOD = "likelihood"
 _NOT_THE_SYSTEM = ("seed", "wandb", "evaluation")  # a run's settings that may differ between its seeds
@@ -28,30 +32,29 @@ class Ranked:
     folder: Path
     likelihood: pl.DataFrame
     posterior: pl.DataFrame
-    judged: pl.DataFrame
+    judged: pl.DataFrame  # the gains, as judgments
+    yardstick: "Yardstick"
     users: np.ndarray | None
     caveats: list[str]
 
     @classmethod
-    def of(cls, entry: Any, split: str) -> "Ranked":
+    def of(cls, entry: Any, split: str, given: pl.DataFrame | None) -> "Ranked":
+        """Where the run has no judgments of its own for this split, it ranks the queries of those that are `given`."""
         from priorlab.runs.run import opened
 
         run = opened(entry)
-        results, _ = run.measure(split, run.config.evaluation)
-        if not len(results.qrels):
-            raise PriorlabError(f"{run.folder} has no judgments; `priorlab evaluate` estimates its clicks")
+        if given is not None and not (run.can_measure(split) and run.assignments(split)[0].part.split):
+            results = run.measure_on(given)
+        else:
+            results, _ = run.measure(split, run.config.evaluation)
+        corpus, comparison = run.collection.corpus, results.comparison
         likelihood, posterior = (
-            ranking_frame(results.queries.ids.cast(pl.Categorical), run.collection.corpus.ids, ranking)
+            ranking_frame(results.queries.ids.cast(pl.Categorical), corpus.ids, ranking)
             for ranking in results.rankings.values()
         )
+        judged = results.yardstick.as_qrels(corpus)
         return cls(
-            entry,
-            run.folder,
-            likelihood,
-            posterior,
-            results.qrels,
-            results.comparison.users,
-            results.comparison.caveats,
+            entry, run.folder, likelihood, posterior, judged, results.yardstick, comparison.users, comparison.caveats
         )
 
 
@@ -115,7 +118,7 @@ def _config_key(entry: Any) -> str:
     for name, spec in config["priors"].items():
         if spec["type"] == "saved":  # each seed takes its priors from a run of its own
             config["priors"][name] = read_manifest(Path(_path(entry)).expanduser() / "priors" / name, "prior")["spec"]
-    return digest(config, read_manifest(Path(_path(entry)).expanduser(), "run").get("fitted_with", {}))
+    return digest(config, read_manifest(Path(_path(entry)).expanduser(), "run")["fitted_with"])
 
 
 def _common_name(group: list[Any]) -> str:
@@ -125,3 +128,7 @@ def _common_name(group: list[Any]) -> str:
         return paths[0]
     stem = re.sub(r"([-_./=](seed|s)?[-_=]?\d*)$", "", os.path.commonprefix(paths))  # noqa: RUF071
     return stem or "+".join(paths)
+
+
+def queries_of(entry: Any) -> Queries:
+    return Queries(pl.read_ipc(Path(_path(entry)).expanduser() / "collection" / "queries.arrow"))

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from priorlab.core.console import log
 from priorlab.core.table import Table
-from priorlab.posterior.model import model_folder
+from priorlab.runs.folder import model_folder
 from priorlab.settings.sections import Wandb
 from priorlab.storage import ownership
+from priorlab.storage.migrations import migrated_epochs
 
 if TYPE_CHECKING:  # Lightning takes seconds to import, and most commands log to no logger
     from lightning.pytorch.loggers import Logger, WandbLogger
@@ -70,9 +71,7 @@ def read_curves(folder: Path) -> list[dict[str, Any]]:
     """Each epoch of the served model's training."""
     if not (folder / CURVES).is_file():
         return []
-    epochs = map(json.loads, (folder / CURVES).read_text(encoding="utf-8").splitlines())
-    # Version 1 kept the folds' epochs in the same file, under `fold K/NAMES`.
-    return [epoch for epoch in epochs if "/" not in epoch["heads"]]
+    return migrated_epochs([json.loads(line) for line in (folder / CURVES).read_text(encoding="utf-8").splitlines()])
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import load_collection
 from priorlab.data.read.dates import parse_moment
-from priorlab.exporters.composed import as_store, composed_prior
-from priorlab.exporters.served import carried
+from priorlab.exporters.carried import carried
+from priorlab.exporters.composed import ComposedPrior
 from priorlab.priors.base import Prior, load_prior, open_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.state import copy_of
@@ -88,7 +88,7 @@ def score(
 def _composed(run: Run, out: Path, overwrite: bool, skip_stages: bool) -> ScoreStore:
     with claimed(out, overwrite, "store.json"):
         run = carried(run, marks_pruned=False, skip_stages=skip_stages)
-        return _written(as_store(run, *composed_prior(run)), out)
+        return _written(ComposedPrior.as_one_number(run).as_store(), out)
 
 
 def _opened(prior: Any) -> Prior:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
-from priorlab.core.errors import SettingError
-from priorlab.data.source import Settings, Source
+from priorlab.data.source import AS_LIST, Settings
+from priorlab.labels.splits import Splitting
 from priorlab.metrics.run_files import DEFAULT_METRICS
 from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.rerank import EARLIER
@@ -13,7 +13,6 @@ from priorlab.posterior.stage import LIKELIHOOD
 from priorlab.settings.sections import MetricName, Spec, Training, Wandb
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_\-]{0,63}$")]  # it names a folder
-AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 _RESERVED = (LIKELIHOOD, EARLIER, "query", "doc", "rank", "score", "text", "probability", "novelty", "tokens")
 
 
@@ -24,37 +23,18 @@ class Evaluation(Settings):
     unit: Literal["auto", "query", "user"] = "auto"  # of significance; auto is the user where all queries have one
 
 
-class Config(Source):
+class Config(Splitting):
     likelihood: Spec
     priors: dict[Name, Spec] = {}
     recipe: bool | None = None  # whether to add the default recipe's priors; by default, only if none is named
     without: list[str] = Field([], exclude=True)  # the priors set to false, which the recipe leaves out too
-    labels: Spec | None = None  # what the priors are fitted to; by default, the judgments
+    labels: Spec | None = None  # what the priors are fitted to; by default, the clicks or else the judgments
     stages: dict[Name, Spec]
-    train_split: str | None = None
-    dev_split: str | None = None
-    test_split: str | None = None
-    folds: Annotated[int, Field(ge=2, le=100)] = 5  # for a collection with a single split
-    where: dict[str, Annotated[list[str], AS_LIST]] = {}  # keep the queries whose field has one of these values
     allow_echo: bool = False  # whether to train though the interactions or links look like the labels again
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     wandb: Wandb = Wandb()
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
-
-    @property
-    def labels_spec(self) -> dict[str, Any] | None:
-        training = self.training
-        if not training.teacher:
-            return self.labels
-        if self.labels:
-            raise SettingError(("labels",), "cannot go with training.teacher; give one of them")
-        return {
-            "type": "teacher",
-            "likelihood": training.teacher,
-            "depth": training.teacher_depth,
-            "temperature": training.teacher_temperature,
-        }
 
     @field_validator("priors")
     @classmethod

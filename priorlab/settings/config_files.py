@@ -13,6 +13,7 @@ from priorlab.core.component import Component, require_instance, suggestion
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.data.read.text_files import MAX_NESTING, open_text
 from priorlab.inference.consent import enclosing_run
+from priorlab.storage.migrations import migrated_config
 
 _MAX_CHARACTERS, _MAX_VALUES = 2**20, 100_000
 _SHIPPED = Path(str(files("priorlab") / "configs"))
@@ -51,7 +52,9 @@ def read_layer(name: str | Path) -> Layer:
     values, lines = parse_yaml(text, str(path))
     if not isinstance(values, dict | None):
         raise PriorlabError(f"{path}, line 1: a config is a mapping of `key: value` lines")
-    return Layer(values or {}, str(path), lines, is_saved=enclosing_run(path) is not None)
+    if enclosing_run(path):
+        return Layer(migrated_config(values or {}), str(path), lines, is_saved=True)
+    return Layer(values or {}, str(path), lines)
 
 
 def parse_yaml(text: str, origin: str) -> tuple[Any, dict[tuple[str, ...], int]]:

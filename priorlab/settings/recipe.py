@@ -4,13 +4,17 @@ import json
 import re
 import shlex
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
+from priorlab.core.console import log
 from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
 from priorlab.data.read.checks import as_numbers, without_placeholders
 from priorlab.data.read.records import LIST_SEPARATOR
+from priorlab.labels.base import Labels
+from priorlab.settings.config import Config
 
 _REPUTATION = ("source", "author")
 _DATE_LIKE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4})"
@@ -23,7 +27,8 @@ class Choice:
     reason: str
 
 
-def recipe(collection: Collection) -> list[Choice]:
+def recipe(labels: Labels) -> list[Choice]:
+    collection = labels.collection
     corpus, evidence = collection.corpus, collection.evidence
     dates, with_text = corpus.table["date"].drop_nulls(), int((corpus.words > 0).sum())
     counts = {"links": len(evidence.links), "interactions": len(evidence.interactions)}
@@ -31,18 +36,26 @@ def recipe(collection: Collection) -> list[Choice]:
     trusted += [f"the field {name}" for name in _REPUTATION if name in corpus.field_names]
     liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
     users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
-    clicks = collection.clicks["clicked"].sum()
     return [
-        Choice(
-            "offset",
-            bool(clicks or len(collection.qrels)),
-            f"{clicks:,} clicks" if clicks else f"{len(collection.qrels):,} judgments",
-        ),
+        Choice("offset", bool(labels.count()), labels.count() or "no judgments or clicks"),
         Choice("freshness", dates.n_unique() > 1, f"{len(dates):,} documents have a date"),
         Choice("trust", bool(trusted), ", ".join(trusted) or "no links, interactions, source or author"),
         Choice("length", with_text > 0, f"{with_text:,} documents have text"),
         Choice("affinity", users > 0, f"{users:,} of the queries' users have interactions"),
     ]
+
+
+def recipe_priors(labels: Labels, config: Config) -> dict[str, Any]:
+    """The specs of those that it picks, and that the config neither has nor leaves out."""
+    taken = {*config.priors, *config.without}
+    choices = [choice for choice in recipe(labels) if choice.is_supported and choice.prior not in taken]
+    log.info("The default recipe picks:")
+    for choice in choices:
+        log.info("  %s: %s", choice.prior, choice.reason)
+    if not config.priors:
+        for advice in unused_fields(labels.collection):
+            log.info(advice)
+    return {choice.prior: {"type": choice.prior} for choice in choices}
 
 
 def unused_fields(collection: Collection) -> list[str]:

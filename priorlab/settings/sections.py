@@ -36,7 +36,7 @@ LossName = Annotated[str, AfterValidator(_known_loss)]
 
 class Training(Settings):
     loss: LossName = "listwise"
-    focus: Annotated[float, Field(ge=0, le=0.9)] = losses.FOCUS  # of the listwise loss on top ranks; 0 is cross-entropy
+    focus: Annotated[float, Field(ge=0, le=0.9)] | None = None  # of the listwise loss; by default the labels' own
     residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
     joint: bool = True
     unjudged: Literal["irrelevant", "skip"] = "irrelevant"
@@ -49,9 +49,6 @@ class Training(Settings):
     sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
     pool: Annotated[int, Field(ge=2)] | None = None  # candidates a query that stand for the rest; see fit/pool.py
     queries_per_epoch: PositiveInt | None = None
-    teacher: Spec | None = None  # short for `labels: {type: teacher, likelihood: ...}`
-    teacher_depth: PositiveInt = 30
-    teacher_temperature: PositiveFloat = 1.0
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1

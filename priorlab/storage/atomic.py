@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from priorlab.core.errors import PriorlabError
 from priorlab.storage import ownership
+from priorlab.storage.versions import format_version
 
 _LINKED_FROM = 2**28  # bytes. A smaller file is copied, so that damage to the cache cannot reach a run.
 
@@ -108,7 +109,7 @@ def check_replaceable(path: Path, overwrite: bool, manifest: str | None = None) 
     recover(path)
     if not path.exists() or (manifest and path.is_dir() and not any(path.iterdir())):
         return
-    is_same_kind = ownership.format_version(path / manifest) if manifest else path.is_file()
+    is_same_kind = format_version(path / manifest) if manifest else path.is_file()
     if not is_same_kind:
         raise PriorlabError(f"{path} exists and holds something else; choose another --out")
     if not overwrite:

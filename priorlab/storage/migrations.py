@@ -1,9 +1,30 @@
 """What older formats held, brought up to date as it is read. No other code knows an old format."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import polars as pl
+
+from priorlab.storage.versions import format_version
+
 Manifest = dict[str, Any]
+_MODEL_FILES = "config.json generation_config.json model*.safetensors* tokenizer*.json special_tokens_map.json"
+_VERSION_1_FILES = {  # by the manifest beside them
+    "run.json": "config.yaml curves.jsonl train.log evaluate.log ablate.log audit.log report.html "
+    "runs/????????????????/* "
+    "tables/*/*.csv tables/*/*.md tables/*/*.tex plots/*/*.svg plots/*/*.pdf plots/*/*.png export/prior.parquet",
+    "collection.json": "documents.arrow queries.arrow qrels.arrow links.arrow interactions.arrow text.bin",
+    "pipeline.json": "",
+    "prior.json": f"weights.safetensors {_MODEL_FILES}",
+    "store.json": "ids.arrow scores.npy text_keys.npy",
+    "results.json": "judgments.qrels likelihood.run posterior.run",
+    "findings.json": "table-[0-9]*.csv table-[0-9]*.md table-[0-9]*.tex",
+    "export.json": "bulk.ndjson values.parquet mapping.json query.json",
+    "pt_meta.json": "quality.f4 docno.npids",
+}
 
 
 def migrated(kind: str, manifest: Manifest) -> Manifest:
@@ -12,6 +33,59 @@ def migrated(kind: str, manifest: Manifest) -> Manifest:
         if own_kind == kind and manifest["version"] <= last_version:
             manifest = step(manifest)
     return manifest
+
+
+def migrated_tables(version: int, tables: dict[str, pl.DataFrame], schemas: Mapping[str, pl.Schema]) -> None:
+    """A collection's, in place. Version 1 had no log, and no periods for its dates; version 2 none for queries."""
+    if version == 1:
+        tables["clicks"] = pl.DataFrame(schema=schemas["clicks"])
+        for name in ("documents", "links", "interactions"):
+            tables[name] = tables[name].with_columns(period=pl.lit(0.0))
+    if version <= 2:
+        tables["queries"] = tables["queries"].with_columns(pl.col("time").alias("asked until"))
+
+
+def migrated_weight_module(state: dict[str, Any]) -> dict[str, Any]:
+    """What a checkpoint holds beside its tensors. One sentence, or None, once said whether λ was fitted."""
+    if "verdict" not in state:
+        return state
+    return state | {"is_fitted": state["verdict"] is not None, "note": state["verdict"] or "", "incoming": {}}
+
+
+def migrated_config(values: dict[str, Any]) -> dict[str, Any]:
+    """The `config.yaml` in a run, which has no version, and repeats that run."""
+    if not isinstance(values.get("training"), dict) or "teacher_depth" not in values["training"]:
+        return values
+    return _with_labels(_with_old_defaults({"config": values, "notices": []}))["config"]
+
+
+def migrated_epochs(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Version 1 kept the folds' epochs in the served model's file, under `fold K/NAMES`."""
+    return [epoch for epoch in epochs if "/" not in epoch["heads"]]
+
+
+@dataclass(frozen=True)
+class ListedTraining:
+    collection: Path
+    split: str | None
+    queries: list[str]
+
+
+def unrecorded_training(prior: Path) -> ListedTraining | None:
+    """A prior of version 1 does not say which queries trained it, but the run that it lies in does."""
+    model = prior.resolve().parent.parent
+    run = model.parent.parent if model.parent.name == "folds" else model
+    if format_version(prior / "prior.json") != 1 or not format_version(model / "pipeline.json"):
+        return None
+    train = json.loads((model / "pipeline.json").read_text(encoding="utf-8"))["partition"]["train"]
+    return ListedTraining(run / "collection", train["split"], train["queries"])
+
+
+def unlisted_files(manifest: Path) -> list[str]:
+    """Version 1 kept no list of the files that it wrote. These patterns find them, beside one of its manifests."""
+    if manifest.name not in _VERSION_1_FILES or format_version(manifest) != 1:
+        return []
+    return [manifest.name, *_VERSION_1_FILES[manifest.name].split()]
 
 
 def _with_v1_tokenizer(manifest: Manifest) -> Manifest:
@@ -24,20 +98,32 @@ def _keeping_later_candidates(manifest: Manifest) -> Manifest:
     return _each_spec(manifest, "retrieve", lambda spec: {"keep_later": True, **spec})
 
 
-def _run_2(manifest: Manifest) -> Manifest:
+def _with_old_defaults(manifest: Manifest) -> Manifest:
     manifest = _keeping_later_candidates(manifest)
     # The client never sent a URL's query, which may hold a key.
     return _each_spec(manifest, "opensearch", lambda spec: spec | {"url": spec["url"].split("?")[0].split("#")[0]})
 
 
+def _with_labels(manifest: Manifest) -> Manifest:
+    """It left their kind to be told from its config and its notices, and had a teacher's keys under `training`."""
+    config, training = manifest["config"], manifest["config"]["training"]
+    teacher = {key: training.pop(f"teacher_{key}") for key in ("depth", "temperature") if f"teacher_{key}" in training}
+    if likelihood := training.pop("teacher", None):
+        config["labels"] = {"type": "teacher", "likelihood": likelihood, **teacher}
+    is_unlabelled = "there are no labels, so no gain was measured" in manifest["notices"]
+    labels = config.get("labels") or {"type": "none" if is_unlabelled else "judgments"}
+    return {"fitted_with": {}} | manifest | {"labels": labels}
+
+
 def _pipeline_2(manifest: Manifest) -> Manifest:
     """A fusion knew its incoming scores by one spread, which was taken on its curve."""
-    manifest = _run_2(manifest)
+    manifest = _with_old_defaults(manifest)
     for stages in (manifest["posterior"], manifest["baseline"]):
         depth = next(stage["spec"]["depth"] for stage in stages.values() if stage["spec"]["type"] == "retrieve")
         for fitted in (stage["fitted"] for stage in stages.values() if "incoming_spread" in stage["fitted"]):
             spread = fitted.pop("incoming_spread")
-            is_raw = fitted.get("curve", {}).get("name", "identity") == "identity"
+            fitted["note"] = fitted.pop("verdict")
+            is_raw = fitted.setdefault("curve", {}).get("name", "identity") == "identity"
             fitted["incoming"] = {"spreads": {depth: spread} if spread and is_raw else {}}
     return manifest
 
@@ -60,7 +146,8 @@ def _each_spec(value: Any, kind: str, change: Callable[[Manifest], Manifest]) ->
 _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("run", 1): _with_v1_tokenizer,
     ("pipeline", 1): _with_v1_tokenizer,
-    ("run", 2): _run_2,
+    ("run", 2): lambda manifest: _with_labels(_with_old_defaults(manifest)),
     ("pipeline", 2): _pipeline_2,
     ("store", 1): _store_1,
+    ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},
 }

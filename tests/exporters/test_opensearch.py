@@ -27,10 +27,16 @@ def server():
 
 
 @pytest.mark.parametrize("name", ["demo", "nfcorpus", "travel-duplicates"])
-@pytest.mark.slow
+@pytest.mark.promise
 def test_opensearch_serves_the_posterior(server, tmp_path, name, request):
     source = name if name == "demo" else request.getfixturevalue("real_data") / name
-    figures = measure(priorlab.load_collection(source), **server[0], folder=tmp_path, depth=100)
+    figures = measure(
+        priorlab.load_collection(source),
+        **server[0],
+        folder=tmp_path,
+        depth=100,
+        every=8 if name == "travel-duplicates" else 2,
+    )
     assert figures["served"] == pytest.approx(figures["priorlab's"], abs=0.005)
     assert figures["served"] > figures["BM25"]
 

@@ -8,9 +8,9 @@ import priorlab
 from benchmarks.postgres import load_vectors, new_schema, served
 from priorlab import PriorlabError
 from priorlab.core.score_curve import CURVES, ScoreCurve
+from priorlab.exporters.composed import Incoming
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres import PostgresExporter
-from priorlab.exporters.served import Incoming
 from tests.support import raw_fields
 
 

@@ -104,3 +104,31 @@ class Lines(priorlab.Exporter):
         lines = [f"{doc}{self.separator}{score}" for doc, score in zip(store.ids, store.scores, strict=True)]
         Path(out).write_text("\n".join(lines))
         return priorlab.Export(len(lines), len(lines))
+
+
+class Stars(priorlab.Labels):
+    """The best-rated candidate of each query is its answer. It needs no judgments."""
+
+    def label(self, queries, candidates):
+        stars = np.where(candidates.valid, self.collection.corpus.numbers("good")[candidates.rows], -np.inf)
+        utility = stars + np.where(candidates.valid, candidates.scores, 0)
+        return priorlab.Targets.of(candidates, (utility == utility.max(1, keepdims=True)).astype(float))
+
+
+class Gate(priorlab.Composer):
+    """The priors count for less, or more, where the likelihood is sure."""
+
+    def __init__(self, names):
+        super().__init__(names)
+        self.gate = torch.nn.Parameter(torch.zeros(()))
+
+    def forward(self, standardised):
+        score, priors = standardised[..., 0], standardised[..., 1:]
+        sureness = score.std(1, keepdim=True) - 1
+        coefficients = self.coefficients.float()
+        return coefficients[0] * score + 2 * torch.sigmoid(self.gate * sureness) * (priors @ coefficients[1:])
+
+
+class Gentle(priorlab.priors.Freshness):
+    def forward(self, places):
+        return super().forward(places) / 2

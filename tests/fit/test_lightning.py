@@ -108,7 +108,7 @@ def test_resuming_gives_the_uninterrupted_weights(small, when):
     stock(max_epochs=3).fit(resumed, CandidateDataModule(small, sample=8), ckpt_path=first, weights_only=True)
     assert same_weights(whole, resumed)
     assert not same_weights(whole, PriorModule.load_from_checkpoint(first, weights_only=True))
-    assert CandidateDataModule.load_from_checkpoint(first, weights_only=True).config.training.sample == 8
+    assert CandidateDataModule.load_from_checkpoint(first, weights_only=True).experiment.config.training.sample == 8
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_a_batch_script_of_four_tasks_trains(small, train, monkeypatch):
     assert train(small, priors=["length"], test_split="test", training={"epochs": 1}).weights == expected
 
 
-@pytest.mark.slow
+@pytest.mark.promise
 def test_the_tasks_of_one_srun_write_one_run(tmp_path):
     folder = write_folder(tmp_path / "data", demo_frames())
     words = command("train", "--data", folder, "--priors", "length", "--training.epochs", 1, "--out", tmp_path / "run")

@@ -31,7 +31,7 @@ def test_a_killed_run_does_not_load_and_resumes_to_the_same_result(small, tmp_pa
     assert not (tmp_path / "run.unfinished").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.promise
 def test_two_ddp_processes_give_the_single_process_figures(small, small_run, tmp_path):
     assert len(small_run.model.partition.dev.queries) % 2
     arguments = [

@@ -8,7 +8,7 @@ import pytest
 import priorlab
 from priorlab.core.candidates import Candidates
 from priorlab.labels import ClickLabels
-from priorlab.labels.clicks.estimate import Counterfactual
+from priorlab.labels.splits import Part
 from tests.labels.logs import SHOWN, World
 from tests.support import write_folder
 
@@ -93,7 +93,8 @@ def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
         new, old = (
             Candidates.from_pairs(len(asked), query, rows, s[asked].ravel()) for s in (better(world), world.scores)
         )
-        gain = Counterfactual.of(labels, queries).difference(new, old, np.ones(len(asked), bool))
+        yardstick = labels.yardstick(Part(None, queries, "test"), old)
+        gain = yardstick.compare({"old": old, "new": new}, []).differences["new"]["expected clicks"]
         covered += gain.low <= truth <= gain.high
         assert gain.high - gain.low < 4 * truth  # an interval may cover by being of no use
     assert covered >= 53  # of 60; at 95%, fewer has a chance of 1%

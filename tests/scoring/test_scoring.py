@@ -61,7 +61,7 @@ def test_a_killed_job_does_not_load_and_resumes(model, large, tmp_path, cli):
     assert np.array_equal(ScoreStore.open(tmp_path / "store").scores, large[1].scores)
 
 
-@pytest.mark.slow
+@pytest.mark.promise
 def test_two_ray_workers_on_loopback_write_the_same_store_though_one_is_killed(model, large, tmp_path):
     arguments = ["score", "--prior", model, "--data", large[0].folder, "--workers", 2, "--out", tmp_path / "store"]
     driver = psutil.Popen(command(*arguments), cwd=ROOT, stderr=subprocess.DEVNULL)

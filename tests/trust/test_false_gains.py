@@ -101,7 +101,7 @@ def test_seen_and_new_queries_stand_apart(small_run):
 def test_a_teachers_training_queries_stay_out_of_dev_and_are_named_in_test(train):
     frames = demo_frames()
     unjudged = priorlab.collection_from_frames(frames["corpus"], frames["queries"], links=frames["links"])
-    taught = train(unjudged, priors=["offset"], training={"teacher": {"type": "bm25", "b": 0}})
+    taught = train(unjudged, priors=["offset"], labels={"type": "teacher", "likelihood": {"type": "bm25", "b": 0}})
     trained = set(taught.model.partition.train.queries.ids)
     again = train(from_run=taught.folder)
     assert trained and not trained & set(again.model.partition.dev.queries.ids)
@@ -126,7 +126,9 @@ def test_cross_fitting_serves_the_weights_that_it_measured(train, seed):
     frames, lines = planted({"good": 0.3}, queries=60, seed=seed)
     collection = priorlab.collection_from_frames(frames["corpus"], qrels=frames["qrels"].drop("split"))
     run = train(collection, likelihood=lines, priors=raw_fields("good"), folds=3)
-    assert run.weights["good"] == pytest.approx(np.mean([model.weights["good"] for model, _ in run.shares("test")]))
+    assert run.weights["good"] == pytest.approx(
+        np.mean([model.weights["good"] for model, _ in run.assignments("test")])
+    )
 
 
 def test_a_released_run_whose_folds_are_idle_but_which_is_not_says_so(train):

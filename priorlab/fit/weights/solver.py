@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
 
 from priorlab.fit.lists import Lists
+from priorlab.fit.weights.composer_objective import ComposerObjective, set_parameters
 from priorlab.fit.weights.lbfgs import minimise
 from priorlab.fit.weights.listwise_objective import ListwiseObjective
 from priorlab.metrics.significance import paired
 from priorlab.posterior.composer import Composer
-from priorlab.posterior.fuse import FittedFusion
+from priorlab.posterior.fuse import FittedWeights
 
 LEAST_SCALE = 0.01
 _LARGEST = 50.0  # of any coefficient: a separable dev set would drive it to infinity
@@ -23,55 +23,63 @@ _POOL_CELLS, _LEAST_POOL = 200_000, 300  # and takes a pool of each list, of the
 
 
 def learn_weights(
-    lists: Lists, names: Sequence[str], fixed: Mapping[str, float], signed: Sequence[str], seed: int = 0
-) -> FittedFusion:
-    """`lists` has the incoming score's column, then one for each name."""
-    solver = _Solver(lists, names, fixed, signed)
+    lists: Lists, composer: Composer, fixed: Mapping[str, float], signed: Sequence[str], seed: int = 0
+) -> FittedWeights:
+    """`lists` has the incoming score's column, then one for each of the composer's names."""
+    solver = _Solver(lists, composer, fixed, signed)
     queries = lists.informative()
-    free = [name for name in names if name not in fixed]
-    verdict = ""
+    free = [name for name in composer.names if name not in fixed]
+    note = ""
     if len(queries) < _FEWEST_QUERIES:
         if free:
-            verdict = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
-        return FittedFusion(solver.composer, verdict=verdict)
+            note = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
+        return FittedWeights(solver.composer, note=note)
 
-    penalty = _best_penalty(_Solver(_search_sample(lists, seed), names, fixed, signed)) if free else None
-    solver.solve(ListwiseObjective(lists, queries), penalty)
+    penalty = _best_penalty(_Solver(_search_sample(lists, seed), composer, fixed, signed)) if free else None
+    solver.solve(solver.objective(queries), penalty)
+    loss = float(solver.objective(queries).losses(solver.values).mean())
     if free and not any(solver.composer.weights[name] for name in free):
         failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
-        verdict = f"{failure} in cross-validation on dev: λ is 0."
-    return FittedFusion(solver.composer, verdict=verdict)
+        note = f"{failure} in cross-validation on dev: λ is 0."
+    return FittedWeights(solver.composer, note=note, loss=loss)
 
 
 def likelihood_losses(lists: Lists) -> np.ndarray:
     """Of each informative query under the first column alone, at its best scale."""
-    solver, queries = _Solver(lists, [], {}, []), lists.informative()
+    solver, queries = _Solver(lists, Composer([]), {}, []), lists.informative()
     if not len(queries):
         return np.zeros(0)
-    objective = ListwiseObjective(lists, queries)
+    objective = solver.objective(queries)
     solver.solve(objective, None)
-    return objective.losses(_coefficients(solver.composer))
-
-
-def mean_loss(lists: Lists, composer: Composer) -> float:
-    queries = lists.informative()
-    return ListwiseObjective(lists, queries)(_coefficients(composer))[0] if len(queries) else 0.0
+    return objective.losses(solver.values)
 
 
 class _Solver:
     """The composer has a few numbers, so a second-order method solves the listwise loss over all queries at once."""
 
-    def __init__(self, lists: Lists, names: Sequence[str], fixed: Mapping[str, float], signed: Sequence[str]) -> None:
+    def __init__(self, lists: Lists, composer: Composer, fixed: Mapping[str, float], signed: Sequence[str]) -> None:
         self.lists, self.fixed, self.signed = lists, fixed, signed
-        self.composer = Composer(names, lists.spreads).with_weights(fixed)
+        self.composer = composer.with_weights(dict.fromkeys(composer.names, 0) | dict(fixed)).cpu()
+        self.composer.spreads = lists.spreads
 
-    def solve(self, objective: ListwiseObjective, penalty: float | None) -> None:
+    @property
+    def values(self) -> np.ndarray:
+        """The coefficients, and then any parameters of the user's own."""
+        return np.concatenate([parameter.detach().double().flatten() for parameter in self.composer.parameters()])
+
+    def objective(self, queries: np.ndarray) -> ListwiseObjective | ComposerObjective:
+        if self.composer.is_sum and len(self.values) == 1 + len(self.composer.names):
+            return ListwiseObjective(self.lists, queries)
+        return ComposerObjective(self.lists, queries, self.composer)
+
+    def solve(self, objective: ListwiseObjective | ComposerObjective, penalty: float | None) -> None:
         """From where the last call ended. With no penalty, every λ that is not fixed is held at 0."""
-        bounds = [(LEAST_SCALE, _LARGEST), *(self._bounds(name, penalty) for name in self.composer.names)]
-        lasso = np.full(len(bounds), (penalty or 0) / np.sqrt(len(objective.queries)))
-        lasso[0] = 0
-        best = minimise(objective, _coefficients(self.composer), np.array(bounds), lasso)
-        self.composer.coefficients.data = torch.tensor(best)
+        names, start = self.composer.names, self.values
+        bounds = [(LEAST_SCALE, _LARGEST), *(self._bounds(name, penalty) for name in names)]
+        bounds += [(-_LARGEST, _LARGEST) if penalty or self.fixed else (own, own) for own in start[len(bounds) :]]
+        lasso = np.zeros(len(bounds))
+        lasso[1 : 1 + len(names)] = (penalty or 0) / np.sqrt(len(objective.queries))
+        set_parameters(self.composer, minimise(objective, start, np.array(bounds), lasso))
 
     def _bounds(self, name: str, penalty: float | None) -> tuple[float, float]:
         if name in self.fixed:
@@ -92,21 +100,19 @@ def _search_sample(lists: Lists, seed: int) -> Lists:
 
 def _best_penalty(solver: _Solver) -> float | None:
     """None unless its held-out loss beats that of λ = 0 in a one-sided test: the best of several often wins by luck."""
-    lists, penalties = solver.lists, (None, *_PENALTIES)
-    sample = np.arange(len(lists.targets))
+    penalties, first = (None, *_PENALTIES), solver.values
+    sample = np.arange(len(solver.lists.targets))
     losses = np.zeros((len(penalties), len(sample)))
     for fold in range(min(_FOLDS, len(sample))):
-        held_out = ListwiseObjective(lists, sample[fold::_FOLDS])
-        rest = ListwiseObjective(lists, np.setdiff1d(sample, held_out.queries))
+        held_out = solver.objective(sample[fold::_FOLDS])
+        rest = solver.objective(np.setdiff1d(sample, held_out.queries))
+        if not solver.composer.is_sum:  # whose loss may have several minima, so no fold starts where another ended
+            set_parameters(solver.composer, first)
         for place, penalty in enumerate(penalties):
             solver.solve(rest, penalty)
-            losses[place, fold::_FOLDS] = held_out.losses(_coefficients(solver.composer))
+            losses[place, fold::_FOLDS] = held_out.losses(solver.values)
     best = int(losses.mean(1).argmin())
     gain = paired(losses[0], losses[best])
     if gain.mean > 1e-4 and gain.p / 2 < _SIGNIFICANCE:
         return penalties[best]
     return None
-
-
-def _coefficients(composer: Composer) -> np.ndarray:
-    return composer.coefficients.detach().numpy()

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from priorlab.core.table import Table
+
 _KNOTS = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 50, 100, 300, 1000, 10_000)
 _BEND = 0.5  # the expected change, from one knot to the next, of the curve's slope in log-log
 _SLOPE = 1.0  # and how far its first slope may lie from that of 1/rank
@@ -98,3 +100,18 @@ def _most_likely(
         if np.abs(step).max() < 1e-6:
             break
     return slopes, np.linalg.inv(information)
+
+
+class ExaminationTable(Table):
+    """Examination by rank, which the report draws."""
+
+
+def examination_table(examination: Examination) -> Table:
+    probabilities, errors = examination.probabilities, examination.errors
+    rows = []
+    for rank in [rank for rank in range(1, len(probabilities) + 1) if rank <= 10 or rank % 10 == 0][:20]:
+        row = {"rank": rank, "examination": float(probabilities[rank - 1])}
+        if errors.any():
+            row["± 95%"] = float(1.96 * probabilities[rank - 1] * errors[rank - 1])
+        rows.append(row)
+    return ExaminationTable("Examination, against the first rank", rows, [f"The curve is {examination.origin}."])

@@ -6,25 +6,23 @@ import polars as pl
 from priorlab.core.console import log, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
-from priorlab.labels.splits import Part, Partition, roles_of_splits, whole_split
+from priorlab.labels.splits import Part, Partition, Splitting, named_parts, whole_split
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
-from priorlab.settings.config import Config
 
 _DEV_SHARE = 0.2
 _FEWEST_QUERIES = 5
 _PROBE = 200  # queries, on which the log and the likelihood are seen to meet
 
 
-def click_partition(collection: Collection, config: Config, likelihood: Likelihood) -> Partition:
+def click_partition(collection: Collection, config: Splitting, likelihood: Likelihood) -> Partition:
     """Dev is the judged dev split if there is one, and else a fifth of the log's queries: the latest to be first asked.
 
     A query of the judged test split may train, since its clicks are not its judgments. It is then reported as seen.
     """
-    roles = roles_of_splits(collection, config)
-    judged = {role: whole_split(collection, split, config.where) for role, split in roles.items()}
+    judged = named_parts(collection, config)
     if "train" in judged:
-        notice(f"the priors are fitted to the clicks, so the judgments of {roles['train']} are not used")
+        notice(f"the priors are fitted to the clicks, so the judgments of {judged['train'].split} are not used")
     clicks = collection.clicks.filter(~collection.held_out_clicks())
     asked = whole_split(collection, None, config.where).queries
     logged = Part(None, asked[np.flatnonzero(asked.ids.is_in(clicks["query"].unique().implode()).to_numpy())])
@@ -33,7 +31,7 @@ def click_partition(collection: Collection, config: Config, likelihood: Likeliho
             f"the log leaves {len(logged.queries)} queries to learn from, and at least {_FEWEST_QUERIES} are needed"
         )
     _require_shown_candidates(logged, clicks, collection, likelihood)
-    dev = judged.get("dev") or _latest(logged)
+    dev = judged["dev"] if "dev" in judged else _latest(logged)
     test = judged.get("test", Part(None, asked[np.zeros(0, int)]))
     if not dev.split:
         log.info("Dev is carved out of the log: %d of its queries.", len(dev.queries))

@@ -11,48 +11,58 @@ from priorlab.analysis.sweep import Sweep
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
-from priorlab.fit.lists import Lists
-from priorlab.fit.weights.solver import learn_weights
-from priorlab.labels.base import Targets
+from priorlab.fit.labelled import Labelled
+from priorlab.fit.weights.fit import fit_weights
 from priorlab.labels.splits import Part
+from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import Fuse, on_curve
 from priorlab.posterior.model import Model
 from priorlab.posterior.stage import Request
-from priorlab.posterior.veto import Dev, vetoed
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.run import Run
 from priorlab.settings.config import Config
 
 
 @dataclass(frozen=True)
-class Fusion:
+class FuseInputs:
     stage: Fuse
-    request: Request
-    ranking: Candidates  # as it reaches the fusion, on its curve
+    labelled: Labelled  # its ranking is as it reaches the stage
+    ranking: Candidates  # the same, on the stage's curve
     columns: dict[str, np.ndarray]
-    judgments: Judgments
+    yardstick: Yardstick
 
     @classmethod
-    def of(cls, run: Run, model: Model, part: Part, name: str) -> "Fusion":
-        request, pipeline = model.request(part.queries), model.posterior
-        ranking = pipeline.candidates(request)
+    def of(cls, run: Run, model: Model, part: Part, name: str) -> "FuseInputs":
+        request, pipeline = model.request_for(part), model.posterior
+        ranking = candidates = pipeline.candidates(request)
         for stage in islice(pipeline.later.values(), list(pipeline.later).index(name)):
             ranking = stage.apply(ranking, request)
-        fuse = pipeline.fusions[name]
-        ranking = on_curve(ranking, fuse.composer.curve)
-        return cls(fuse, request, ranking, fuse.columns(ranking, request), part.judgments(run.collection))
+        fuse, labels = pipeline.fusions[name], run.labels
+        targets = labels.targets(part, candidates.top(labels.depth), run.config.training.unjudged == "skip")
+        labelled = Labelled(request, ranking, targets, fuse.composer.curve)
+        curved = on_curve(ranking, fuse.composer.curve)
+        return cls(fuse, labelled, curved, fuse.columns(ranking, request), labels.yardstick(part, candidates))
+
+    @property
+    def request(self) -> Request:
+        return self.labelled.request
+
+    @property
+    def judgments(self) -> Judgments:
+        return self.yardstick.judgments
 
     @cached_property
     def grades(self) -> np.ndarray:
         return self.judgments.grades_of(self.ranking.rows)
 
-    def added(self, composer: Composer, names: Sequence[str]) -> np.ndarray:
-        """What these terms add to the score."""
-        terms = composer.terms({name: self.columns[name] for name in names})
-        return np.zeros(self.ranking.rows.shape) + sum(terms.values())
+    def lift(self, composer: Composer) -> np.ndarray:
+        """What its terms add to the score."""
+        if not any(composer.weights.values()):
+            return np.zeros(self.ranking.rows.shape)
+        return composer.lift(self.ranking, {name: self.columns[name] for name in composer.names})
 
     def sweep(self, term: np.ndarray, measure: Measure, others: np.ndarray | float = 0.0) -> Sweep:
         base = self.ranking.scores + others
@@ -60,24 +70,25 @@ class Fusion:
 
     def values(self, composer: Composer, measure: Measure) -> np.ndarray:
         """Each query's value under these weights."""
-        return self.sweep(self.added(composer, composer.names), measure).at(np.ones(1))[0]
+        return self.sweep(self.lift(composer), measure).at(np.ones(1))[0]
 
-    def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Fusion":
+    def with_columns(self, columns: Mapping[str, np.ndarray]) -> "FuseInputs":
         return replace(self, columns=dict(columns))
 
-    def with_priors(self, priors: PriorSet) -> "Fusion":
+    def with_priors(self, priors: PriorSet) -> "FuseInputs":
         """In which these take the places of their namesakes."""
         request = replace(self.request, priors=priors)
         return self.with_columns(self.columns | {name: request.prior(name, self.ranking.rows) for name in priors.names})
 
     def refit(self, names: Sequence[str], signed: Sequence[str], config: Config) -> Composer:
-        """As training would have fitted these terms alone."""
-        scores = self.stage.composer.curve.without_outliers(self.ranking.scores)
-        targets = Targets(self.judgments, skips_unlabelled=config.training.unjudged == "skip")
-        lists = Lists.of([scores, *(self.columns[name] for name in names)], self.ranking.rows, targets)
-        fitted = learn_weights(lists, names, {}, [*self.stage.signed, *signed], config.seed)
-        dev = Dev(self.ranking, self.columns, self.judgments, Measure.parse(config.training.metric))
-        return vetoed(fitted, dev, list(names)).composer
+        """As training would have fitted these terms alone. The user's own composer keeps the others, at 0."""
+        composer, fixed = Composer(names), {}
+        own = self.stage.composer.names
+        if not self.stage.only_adds and set(names) & set(own):
+            composer, fixed = self.stage.composer_class(own), {name: 0.0 for name in own if name not in names}
+        columns = {name: self.columns[name] * (name in names) for name in composer.names}
+        signed, measure = [*self.stage.signed, *signed], Measure.parse(config.training.metric)
+        return fit_weights(composer, self.labelled, columns, fixed, signed, measure, config.seed).composer
 
 
 @dataclass(frozen=True)
@@ -85,8 +96,8 @@ class Trial:
     """A model with the queries that choose its weights and those that test them. Cross-fitting has one a fold."""
 
     model: Model
-    dev: Fusion
-    test: Fusion
+    dev: FuseInputs
+    test: FuseInputs
 
 
 def fusion_name(run: Run, stage: str | None) -> str:
@@ -100,9 +111,7 @@ def fusion_name(run: Run, stage: str | None) -> str:
 
 def trials(run: Run, split: str, stage: str | None) -> list[Trial]:
     name = fusion_name(run, stage)
-    if not run.model.partition.dev.split:
-        raise PriorlabError(f"{run.folder} has no judged dev split, which this needs")
     return [
-        Trial(model, Fusion.of(run, model, model.partition.dev, name), Fusion.of(run, model, part, name))
+        Trial(model, FuseInputs.of(run, model, model.partition.dev, name), FuseInputs.of(run, model, part, name))
         for model, part in run.assignments(split)
     ]

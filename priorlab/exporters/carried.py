@@ -1,0 +1,37 @@
+"""What of a run an export can carry."""
+
+from dataclasses import replace
+
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
+from priorlab.data.changes import most_are_gone
+from priorlab.data.collection import Collection
+from priorlab.posterior.pipeline import Pipeline
+from priorlab.runs.likeness import require_alike
+from priorlab.runs.run import Run
+
+
+def carried(run: Run, marks_pruned: bool, skip_stages: bool) -> Run:
+    """The run with only the stages that a target can carry. Any other is refused, unless `skip_stages` is set."""
+    pipeline = run.model.posterior
+    pipeline.require_sum("an export")
+    kept = {pipeline.retrieve_name} | {name for name, stage in pipeline.additive.items() if stage.can_be_exported}
+    if marks_pruned:
+        kept |= pipeline.stages.keys() - pipeline.later.keys()
+    left = ", ".join(name for name in pipeline.stages if name not in kept)
+    if not left:
+        return run
+    if not skip_stages:
+        raise PriorlabError(f"this target cannot carry these stages: {left}. To go on without them, pass --skip-stages")
+    notice(f"these stages are left out: {left}")
+    posterior = Pipeline(pipeline.likelihood, {name: stage for name, stage in pipeline.stages.items() if name in kept})
+    return replace(run, model=replace(run.model, posterior=posterior), is_adjusted=True)
+
+
+def require_whole_corpus(run: Run) -> None:
+    """An export replaces the last one, so it must not be of the newest documents alone."""
+    if run.collection.folder == run.folder / "collection":
+        return
+    saved, newer = (Collection.open(folder).corpus for folder in (run.folder / "collection", run.collection.folder))
+    if gone := most_are_gone(saved, newer):
+        require_alike([f"{gone}, and would lose their priors"], run.accepts_changes)
