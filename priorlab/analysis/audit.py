@@ -55,7 +55,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     relevant = relevant[collection.corpus.visible_from[relevant] < start]
 
     findings = Findings()
-    split_label = f"{split} (which fitted these priors too)" if run.fold_count else split
+    split_label = f"{split} (which fitted these priors too)" if run.is_cross_fitted else split
     add_profiles(findings, priors, first, relevant, split_label)
     if other:
         _add_drift_to(findings, run, other)

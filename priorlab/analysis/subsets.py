@@ -67,7 +67,8 @@ class _Refits:
             for model, dev, test in zip(self.models, self.devs, self.tests, strict=True):
                 if self._is_partial(subset):
                     priors = refitted(self.run, model, [name for name in subset if name in model.priors.names])
-                    dev, test = dev.with_priors(priors), test.with_priors(priors)
+                    alone = replace(model, priors=priors)
+                    dev, test = (own.with_priors(alone.request_for(own.part, self.run.labels)) for own in (dev, test))
                 composer = dev.refit(subset, [_LENGTH], self.config)
                 parts.append(test.values(composer, self.measure))
             self._values[subset] = np.concatenate(parts)

@@ -21,7 +21,6 @@ from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import Fuse, on_curve
 from priorlab.posterior.model import Model
 from priorlab.posterior.stage import Request
-from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.run import Run
 from priorlab.settings.config import Config
 
@@ -29,6 +28,7 @@ from priorlab.settings.config import Config
 @dataclass(frozen=True)
 class FuseInputs:
     stage: Fuse
+    part: Part
     labelled: Labelled  # its ranking is as it reaches the stage
     ranking: Candidates  # the same, on the stage's curve
     columns: dict[str, np.ndarray]
@@ -36,7 +36,7 @@ class FuseInputs:
 
     @classmethod
     def of(cls, run: Run, model: Model, part: Part, name: str) -> "FuseInputs":
-        request, pipeline = model.request_for(part), model.posterior
+        request, pipeline = model.request_for(part, run.labels), model.posterior
         ranking = candidates = pipeline.candidates(request)
         for stage in islice(pipeline.later.values(), list(pipeline.later).index(name)):
             ranking = stage.apply(ranking, request)
@@ -44,7 +44,8 @@ class FuseInputs:
         targets = labels.targets(part, candidates.top(labels.depth), run.config.training.unjudged == "skip")
         labelled = Labelled(request, ranking, targets, fuse.composer.curve)
         curved = on_curve(ranking, fuse.composer.curve)
-        return cls(fuse, labelled, curved, fuse.columns(ranking, request), labels.yardstick(part, candidates))
+        yardstick = labels.yardstick(part, candidates, [fuse.apply(ranking, request)])
+        return cls(fuse, part, labelled, curved, fuse.columns(ranking, request), yardstick)
 
     @property
     def request(self) -> Request:
@@ -75,10 +76,11 @@ class FuseInputs:
     def with_columns(self, columns: Mapping[str, np.ndarray]) -> "FuseInputs":
         return replace(self, columns=dict(columns))
 
-    def with_priors(self, priors: PriorSet) -> "FuseInputs":
-        """In which these take the places of their namesakes."""
-        request = replace(self.request, priors=priors)
-        return self.with_columns(self.columns | {name: request.prior(name, self.ranking.rows) for name in priors.names})
+    def with_priors(self, request: Request) -> "FuseInputs":
+        """In which this request's priors take the places of their namesakes."""
+        columns = self.columns | {name: request.prior(name, self.ranking.rows) for name in request.priors.names}
+        labelled = Labelled(request, self.labelled.ranking, self.labelled.targets, self.labelled.curve)
+        return replace(self, columns=columns, labelled=labelled)
 
     def refit(self, names: Sequence[str], signed: Sequence[str], config: Config) -> Composer:
         """As training would have fitted these terms alone. The user's own composer keeps the others, at 0."""

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from priorlab.cli.options import add_data, all_settings
+from priorlab.cli.options import Several, add_data, all_settings
+from priorlab.settings.recipe import recipe, unused_fields
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", action="append", default=[], metavar="FILE", help="take the files and columns from it"
     )
     add_data(parser)
-    parser.add_argument("--likelihood", metavar="RUN_FILE", help="your ranker's results, to check against the data")
+    parser.add_argument(
+        "--likelihood", action=Several, metavar="RUN_FILE", help="your ranker's results, to check against the data"
+    )
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -40,7 +43,6 @@ def _described(collection: Any) -> list[Any]:
     from priorlab.core.table import Table
     from priorlab.data.summary import summarise
     from priorlab.labels.choice import open_labels
-    from priorlab.settings.recipe import recipe, unused_fields
 
     if len(collection.corpus) and not collection.corpus.words.any():
         notice(

@@ -14,8 +14,29 @@ _DATA_OPTIONS = {
     "qrels": ("FILE", "judgments; for several splits, --qrels.train FILE --qrels.test FILE"),
     "links": ("FILE", "links between documents"),
     "interactions": ("FILE", "votes, clicks or ratings, as evidence for priors"),
-    "clicks": ("LOG", "a row for each result shown, or UBI events, as labels in place of judgments"),
+    "clicks": ("LOG", "what was shown and clicked, as labels in place of judgments; may be repeated"),
 }
+
+
+_SEVERAL = ("corpus", "clicks")
+
+
+class Several(argparse.Action):
+    """Given again, it makes a list."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(options, self.dest)
+        earlier = [earlier] if isinstance(earlier, str) else earlier
+        setattr(options, self.dest, [*earlier, value] if earlier else value)
+
+
+class Once(argparse.Action):
+    """Given again, it would silently drop a file."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(options, self.dest) not in (None, value):
+            raise PriorlabError(f"{flag} takes one value, and is given twice")
+        setattr(options, self.dest, value)
 
 
 def takes_settings(parser: argparse.ArgumentParser, epilog: str) -> None:
@@ -25,7 +46,7 @@ def takes_settings(parser: argparse.ArgumentParser, epilog: str) -> None:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, about) in _DATA_OPTIONS.items():
-        parser.add_argument(f"--{name}", metavar=metavar, help=about)
+        parser.add_argument(f"--{name}", metavar=metavar, help=about, action=Several if name in _SEVERAL else Once)
     takes_settings(
         parser, "Name columns with --columns.corpus.text NAME and the like, and formats with --reading.KEY VALUE."
     )
@@ -43,7 +64,7 @@ def add_out(parser: argparse.ArgumentParser, metavar: str, about: str, required:
 def add_serving(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument(
-        "--data", "--corpus", metavar="SOURCE", help="a newer state of the collection than the run keeps"
+        "--data", "--corpus", metavar="SOURCE", action=Once, help="a newer state of the collection than the run keeps"
     )
     parser.add_argument(
         "--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand"
@@ -105,9 +126,9 @@ def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dic
     return left, settings
 
 
-def _value_of(flag: str, text: str) -> Any:
+def _value_of(flag: str, text: str | list[str]) -> Any:
     """A list, a mapping or null is read as YAML. All else stays text."""
-    if text.startswith(("[", "{")) or text == "null":
+    if isinstance(text, str) and (text.startswith(("[", "{")) or text == "null"):
         return parse_yaml(text, flag)[0]
     return text
 

@@ -5,7 +5,7 @@ The exit status is 0 to promote it, 3 to keep the old run, and 2 for an error, s
 
 import argparse
 
-from priorlab.cli.options import add_data, add_out, add_run, all_settings, given, takes_settings
+from priorlab.cli.options import Several, add_data, add_out, add_run, all_settings, given, takes_settings
 
 _KEEP = 3
 
@@ -13,7 +13,9 @@ _KEEP = 3
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add_data(parser)
-    parser.add_argument("--likelihood", metavar="RUN_FILE", help="your ranker's scores for the new queries")
+    parser.add_argument(
+        "--likelihood", metavar="RUN_FILE", action=Several, help="your ranker's scores for the new queries"
+    )
     parser.add_argument("--margin", type=float, help="the largest loss that may not be ruled out; default: 0.01")
     parser.add_argument("--accept-changes", action="store_true", help="go on though a field's units or values changed")
     add_out(parser, "NEW_RUN", "the new run's folder")

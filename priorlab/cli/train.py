@@ -6,7 +6,7 @@ Without a config, the default recipe picks the priors that the data supports.
 import argparse
 import shlex
 
-from priorlab.cli.options import add_data, add_out, all_settings, takes_settings
+from priorlab.cli.options import Several, add_data, add_out, all_settings, takes_settings
 from priorlab.settings.config_files import shipped_configs
 
 
@@ -16,7 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", action="append", default=[], metavar="FILE", help=f"stacks; a file or one of: {shipped}"
     )
     add_data(parser)
-    parser.add_argument("--likelihood", metavar="NAME", help="bm25 (the default), dense, splade, hybrid, or a run file")
+    parser.add_argument(
+        "--likelihood", metavar="NAME", action=Several, help="bm25 (the default), dense, splade, hybrid, or a run file"
+    )
     parser.add_argument("--priors", metavar="A,B", help="built-in priors, in place of the default recipe")
     for role in ("train", "dev", "test"):
         parser.add_argument(f"--{role}-split", metavar="NAME", help=f"the split that plays {role}")

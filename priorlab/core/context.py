@@ -17,6 +17,7 @@ class Context:
     users: np.ndarray  # [queries] of str; "" for nobody in particular
     intents: np.ndarray | None = None  # [queries] of str: each query's words, sorted, with a space between
     is_training: bool = False  # whether these requests' own labels trained the priors
+    places: np.ndarray | None = None  # [queries], by which `OutOfFold` knows each request. No prior sees it.
 
     @classmethod
     def single(cls, time: float = np.inf, user: str = "") -> "Context":
@@ -27,7 +28,8 @@ class Context:
 
     def __getitem__(self, index: slice | np.ndarray) -> "Context":
         intents = None if self.intents is None else self.intents[index]
-        return Context(self.times[index], self.users[index], intents, self.is_training)
+        places = None if self.places is None else self.places[index]
+        return Context(self.times[index], self.users[index], intents, self.is_training, places)
 
     def without_intents(self) -> "Context":
         return Context(self.times, self.users)
@@ -44,7 +46,7 @@ class Context:
         """The first entry, `count` times over, at no cost in memory."""
         times, users = np.broadcast_to(self.times[:1], count), np.broadcast_to(self.users[:1], count)
         intents = None if self.intents is None else np.broadcast_to(self.intents[:1], count)
-        return replace(self, times=times, users=users, intents=intents)
+        return replace(self, times=times, users=users, intents=intents, places=None)
 
 
 def snapshot_times(times: np.ndarray, every_days: float) -> np.ndarray:

@@ -16,6 +16,7 @@ BUILT_IN = {
         "affinity": "priorlab.priors.affinity:Affinity",
         "embedding": "priorlab.priors.text.embedding:Embedding",
         "field": "priorlab.priors.field:Field",
+        "fields": "priorlab.priors.fields:Fields",
         "freshness": "priorlab.priors.freshness:Freshness",
         "group": "priorlab.priors.group:Group",
         "intent": "priorlab.priors.intent:Intent",

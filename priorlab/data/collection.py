@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from pydantic import TypeAdapter
 
 from priorlab.core.arrays import by_chunks
 from priorlab.core.console import notice
@@ -14,11 +15,12 @@ from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.outliers import latest_date
 from priorlab.data.corpus import FIELD, Corpus
 from priorlab.data.ids import RANKED_IDS, respelled_as
-from priorlab.data.ingest import click_log
+from priorlab.data.ingest.logs import click_log
+from priorlab.data.ingest.logs.span import LogSpan
 from priorlab.data.periods import last_moments
 from priorlab.data.queries import Queries
 from priorlab.storage.manifest import read_manifest
-from priorlab.storage.migrations import migrated_tables
+from priorlab.storage.migrations import logged_span, migrated_tables
 
 TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks")
 
@@ -106,6 +108,7 @@ class Collection:
     queries: Queries
     qrels: pl.DataFrame  # split, query, doc, grade
     clicks: pl.DataFrame  # `click_log.SCHEMA`
+    log: LogSpan
 
     @classmethod
     def open(cls, folder: Path) -> "Collection":
@@ -119,7 +122,8 @@ class Collection:
         except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         evidence = Evidence(corpus, tables["links"], tables["interactions"], manifest.get("trusts_every_date", False))
-        return cls(folder, manifest["fingerprint"], evidence, Queries(tables["queries"]), tables["qrels"], clicks)
+        log = TypeAdapter(LogSpan).validate_python(manifest.get("log") or logged_span(tables))
+        return cls(folder, manifest["fingerprint"], evidence, Queries(tables["queries"]), tables["qrels"], clicks, log)
 
     @property
     def corpus(self) -> Corpus:

@@ -91,11 +91,15 @@ class Queries:
 
     def ids_for(self, keys: pl.Series) -> pl.Series:
         """Of a file that may name queries by their text. A key that is neither a text nor an id stays as it is."""
-        named = self.table.drop_nulls("text").unique("text", keep="none")
-        distinct = keys.unique().cast(pl.String)
-        if distinct.is_in(named["text"].implode()).sum() <= distinct.is_in(self.ids.implode()).sum():
+        distinct = keys.unique().cast(pl.String).alias("key").to_frame().with_columns(text=pl.col("key"))
+        named = self.table.select("id", "text").drop_nulls()
+        exact = distinct.join(named.unique("text", keep="none"), "text")
+        plain = plain_query(pl.col("text"))
+        loose = distinct.with_columns(plain).join(named.with_columns(plain).unique("text", keep="none"), "text")
+        found = pl.concat([exact, loose]).unique("key", keep="first")
+        if len(found) <= distinct["key"].is_in(self.ids.implode()).sum():
             return keys
-        return keys.cast(pl.String).replace(named["text"], named["id"]).cast(keys.dtype)
+        return keys.cast(pl.String).replace(found["key"], found["id"]).cast(keys.dtype)
 
     def with_ids(self, ids: pl.Series) -> "Queries":
         """Exactly these queries. One that is unknown has no text, time or user."""
@@ -105,3 +109,8 @@ class Queries:
     def require_text(self, needed_by: str) -> None:
         if len(self) and not self.table["text"].count():
             raise PriorlabError(f"{needed_by} needs the queries' text; give --queries FILE or --columns.queries.text")
+
+
+def plain_query(texts: pl.Expr) -> pl.Expr:
+    """Spellings that differ only in case or white space are one query."""
+    return texts.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()

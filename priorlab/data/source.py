@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from priorlab.core.component import setting_error
+from priorlab.data.ingest.logs.span import Searches
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Paths = Annotated[AbsolutePath | Annotated[list[AbsolutePath], Field(min_length=1)], Field(union_mode="left_to_right")]
 FileKind = Literal["corpus", "queries", "qrels", "links", "interactions", "clicks", "triples", "run", "scores"]
 
 
@@ -52,6 +54,8 @@ class Reading(Settings):
     sheet: str | None = None  # of a workbook that has several
     grades: dict[str, float] = {}  # for grades that are words
     actions: dict[str, float] = {}  # the weight of each action of a log; negative for one against the document
+    repeated_clicks: bool = False  # whether a count above 1 in a log's `clicked` is of one search
+    seen: Searches | None = None  # of a log: those that a live run learned from, which `refresh` sets
     chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the longest chunk of a folder's files
     quoted: bool = True  # whether " encloses cells in a table that has a header
 
@@ -65,12 +69,12 @@ class Source(Settings):
     """`data` is a folder, `demo`, `irds:ID` or `hf:NAME`. Files named beside it replace its parts."""
 
     data: str | None = None
-    corpus: AbsolutePath | None = None
+    corpus: Paths | None = None
     queries: AbsolutePath | None = None
     qrels: dict[str, AbsolutePath] = {}  # by split; one file alone is the split "test"
     links: AbsolutePath | None = None
     interactions: AbsolutePath | None = None
-    clicks: AbsolutePath | None = None
+    clicks: Paths | None = None
     triples: AbsolutePath | None = None
     columns: dict[FileKind, dict[str, list[str]]] = {}
     reading: Reading = Reading()
@@ -78,7 +82,7 @@ class Source(Settings):
     @property
     def read_as(self) -> dict[str, Any]:
         """The column names and `reading` settings, for reading more files of the same kinds."""
-        return self.model_dump(mode="json", include={"columns", "reading"})
+        return self.model_dump(mode="json", include={"columns", "reading"}, exclude={"reading": {"seen"}})
 
     @field_validator("data", mode="before")
     @classmethod

@@ -51,15 +51,20 @@ def _log(collection: Collection) -> list[Table]:
     ranks = clicks.group_by("query", "doc").agg(pl.col("position").n_unique())["position"]
     searches = clicks.group_by("query", "position").agg(pl.col("shown").sum()).group_by("query").max()["shown"]
     whole = {
-        "results shown": clicks["shown"].sum(),
-        "clicks": clicks["clicked"].sum(),
-        "searches": searches.sum(),
+        "results shown": round(clicks["shown"].sum()),
+        "clicks": round(clicks["clicked"].sum()),
+        "searches": round(searches.sum()),
         "queries": len(searches),
         "documents": clicks["doc"].n_unique(),
         "deepest rank": clicks["position"].max(),
         "results seen at several ranks": int((ranks > 1).sum()),
     }
-    by_rank = clicks.group_by(rank="position").agg(pl.col("shown", "clicked").sum()).sort("rank").head(10)
+    by_rank = (
+        clicks.group_by(rank="position")
+        .agg(pl.col("shown", "clicked").sum().round().cast(pl.Int64))
+        .sort("rank")
+        .head(10)
+    )
     by_rank = by_rank.with_columns((pl.col("clicked") / pl.col("shown")).alias("click rate"))
     return [Table("Click log", [whole]), Table("Clicks by rank", by_rank.to_dicts())]
 

@@ -56,12 +56,12 @@ def evaluate_parts(
 
     traces, notes = {}, []
     for system in ("likelihood", "posterior"):
-        traces[system] = _trace(assignments, queries, with_priors=system == "posterior")
+        traces[system] = _trace(assignments, labels, queries, with_priors=system == "posterior")
         notes += [f"{system.title()}: {note}" for note in _reranker_notes(assignments)]
     rankings = {system: list(trace.values())[-1] for system, trace in traces.items()}
     retrieved = traces["likelihood"][model.baseline.retrieve_name]
 
-    yardstick = labels.yardstick(part, retrieved)
+    yardstick = labels.yardstick(part, retrieved, [rankings["posterior"]])
     comparison = yardstick.compare(
         rankings, settings.metrics, settings.test, settings.correction, units(queries, settings)
     )
@@ -95,12 +95,12 @@ def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
             notice(f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}")
 
 
-def _trace(assignments: Sequence[Assignment], queries: Queries, with_priors: bool) -> Trace:
+def _trace(assignments: Sequence[Assignment], labels: Labels, queries: Queries, with_priors: bool) -> Trace:
     """Of all the queries, each ranked by its own model."""
     traces = []
     for model, part in assignments:
         pipeline = model.posterior if with_priors else model.baseline
-        traces.append(dict(pipeline.trace(model.request_for(part))))
+        traces.append(dict(pipeline.trace(model.request_for(part, labels))))
     if len(traces) == 1:
         return traces[0]
     places = [queries.positions_of(part.queries.ids) for _, part in assignments]

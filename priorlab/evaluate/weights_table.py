@@ -29,6 +29,8 @@ def weights_table(model: Model, labels: Labels) -> Table:
             )
         if fuse.fitted.note:
             notes.append(f"{stage}: {fuse.fitted.note}")
+    if any(prior.held_out for prior in model.priors.priors.values()) and not model.partition.has_own_dev:
+        notes.append(model.partition.how_dev_is_scored)
     if not labels.exist:
         notes.append(f"{UNMEASURED.capitalize()}.")
     title = "Weights" if model.partition.dev.split or not labels.origin else f"Weights, {labels.origin}"

@@ -15,7 +15,7 @@ from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.composed import ComposedPrior, Term
 from priorlab.priors.served_forms import AgeCurve, TermTable
 from priorlab.runs.run import Run
-from priorlab.serve.bundle import MANIFEST, id_keys
+from priorlab.serve.bundle import MANIFEST, checksum, id_keys
 from priorlab.storage.arrays import save_array
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.manifest import write_manifest
@@ -47,7 +47,9 @@ class BundleExporter(Exporter):
         arrays = {"multipliers": multipliers, "keys": keys[by_key], **contents.arrays()}
         about = {
             "export": uuid.uuid4().hex,  # by which a reader knows that the folder was replaced under it
+            "run": run.identity,
             "arrays": list(arrays),
+            "checksums": {name: checksum(array) for name, array in arrays.items()},
             "as_of": contents.moment,
             "weights": run.weights,
             "factor": composed.incoming.factor,

@@ -1,7 +1,5 @@
 """What of a run an export can carry."""
 
-from dataclasses import replace
-
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.changes import most_are_gone
@@ -24,8 +22,11 @@ def carried(run: Run, marks_pruned: bool, skip_stages: bool) -> Run:
     if not skip_stages:
         raise PriorlabError(f"this target cannot carry these stages: {left}. To go on without them, pass --skip-stages")
     notice(f"these stages are left out: {left}")
-    posterior = Pipeline(pipeline.likelihood, {name: stage for name, stage in pipeline.stages.items() if name in kept})
-    return replace(run, model=replace(run.model, posterior=posterior), is_adjusted=True)
+
+    def without_the_others(whole: Pipeline) -> Pipeline:
+        return Pipeline(whole.likelihood, {name: stage for name, stage in whole.stages.items() if name in kept})
+
+    return run.changed(without_the_others)
 
 
 def require_whole_corpus(run: Run) -> None:

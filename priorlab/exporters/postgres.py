@@ -28,7 +28,7 @@ FROM (
   LIMIT {depth}
 ) AS hits
 LEFT JOIN {table} AS priors ON priors.id = hits.id::text
-WHERE priors.prior IS DISTINCT FROM '-Infinity'
+WHERE priors.prior IS DISTINCT FROM '-Infinity' AND hits.score <> 'NaN'
 ORDER BY 2 DESC, hits.id::text COLLATE "C" DESC
 LIMIT 10"""
 _BY_TEXT = """SELECT {id} AS id, ts_rank({column}, websearch_to_tsquery($1)) AS score
@@ -43,13 +43,14 @@ _BY_VECTOR = """SELECT {id} AS id, {score} AS score
 @dataclass(frozen=True)
 class PostgresExport(Export):
     sql: str = ""  # its one parameter, $1, is the query's text or vector
-    setup: str = ""  # to run once on each connection
+    setup: str = ""  # settings, for a connection of your own; behind a pooler, each needs SET LOCAL in the transaction
 
     def instructions(self) -> list[str]:
         lines = ["Search with this. $1 is the query, and the subquery may be any search of yours with the same scores."]
-        if self.setup:
-            lines.append(f"{self.setup};")
-        return lines + f"{self.sql};".splitlines()
+        if not self.setup:
+            return lines + f"{self.sql};".splitlines()
+        settings = [f"{own.replace('SET', 'SET LOCAL')};" for own in self.setup.split("; ")]
+        return [*lines, "BEGIN;", *settings, *f"{self.sql};".splitlines(), "COMMIT;"]
 
 
 class PostgresExporter(Exporter):
@@ -95,23 +96,27 @@ class PostgresExporter(Exporter):
         centred = composed.values - composed.neutral(composed.values)  # so that a document without a row counts as 0
         try:
             with self.psycopg.connect(self.url, connect_timeout=30) as connection:  # one transaction
-                self._claim_table(connection)
+                self._claim_table(connection, run.identity)
+                can_scan_on = _has_iterative_scans(connection)
                 self._replace(connection, zip(ids, centred.tolist(), strict=True), incoming)
         except self.psycopg.Error as error:
             reason = without_password(str(error), self.url)
             raise PriorlabError(f"PostgreSQL keeps its earlier prior, since the export failed: {reason}") from None
-        return PostgresExport(len(ids), len(ids), composed.as_of, None, *self._search_sql(run, incoming, search))
+        return PostgresExport(
+            len(ids), len(ids), composed.as_of, None, *self._search_sql(run, incoming, search, can_scan_on)
+        )
 
-    def _claim_table(self, connection: Any) -> None:
+    def _claim_table(self, connection: Any, identity: str) -> None:
         table = self._quoted(self.table)
         found = "SELECT to_regclass(%(table)s), obj_description(to_regclass(%(table)s), 'pg_class')"
         existing, comment = connection.execute(found, {"table": table}).fetchone()
         if existing is None:
             connection.execute(f"CREATE TABLE {table} (id text PRIMARY KEY, prior float8 NOT NULL)")
-            connection.execute(f"COMMENT ON TABLE {table} IS '{_OURS}'")
-        elif comment != _OURS:
+        elif not (comment or "").startswith(_OURS):
             raise PriorlabError(f"the table {self.table} exists, and is not priorlab's; choose another --table")
         connection.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")  # which lets searches read on
+        about = self.psycopg.sql.Literal(f"{_OURS} From the run {identity}.").as_string(connection)
+        connection.execute(f"COMMENT ON TABLE {table} IS {about}")
 
     def _replace(self, connection: Any, rows: Any, incoming: Incoming) -> None:
         """The table itself stays, with its grants and the views on it."""
@@ -139,7 +144,7 @@ class PostgresExporter(Exporter):
             )
         return search
 
-    def _search_sql(self, run: Run, incoming: Incoming, search: Search) -> tuple[str, str]:
+    def _search_sql(self, run: Run, incoming: Incoming, search: Search, can_scan_on: bool) -> tuple[str, str]:
         is_distance = incoming.factor < 0
         depth = self.depth or _depth_of(run)
         column = self._quoted(self.column or ("tsv" if search == "text" else "embedding"))
@@ -151,6 +156,8 @@ class PostgresExporter(Exporter):
             similarity = f"1 - ({distance})" if search == "cosine" else f"-({distance})"
             hits = _BY_VECTOR.format(score=distance if is_distance else similarity, distance=distance, **names)
             setup = f"SET hnsw.ef_search = {min(max(depth, 40), _WIDEST_SEARCH)}"  # or HNSW gives 40 rows at most
+            if can_scan_on:  # or a filter leaves only a few of them
+                setup += "; SET hnsw.iterative_scan = strict_order"
         function, table = self._quoted(f"{self.table}_score"), self._quoted(self.table)
         return _FUSED.format(function=function, hits=hits, depth=depth, table=table), setup
 
@@ -170,3 +177,9 @@ def _depth_of(run: Run) -> int:
     if isinstance(likelihood, RunFile):
         return min(depth, int(likelihood.lines.spans(likelihood.lines.query_ids)[1].max()))
     return depth
+
+
+def _has_iterative_scans(connection: Any) -> bool:
+    """They came with pgvector 0.8."""
+    found = connection.execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'").fetchone()
+    return found is not None and tuple(map(int, found[0].split(".")[:2])) >= (0, 8)

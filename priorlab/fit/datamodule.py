@@ -24,10 +24,15 @@ from priorlab.fit.weights.score_curves import learn_curve, require_right_way_rou
 from priorlab.labels.splits import Part, Partition, Role
 from priorlab.labels.yardstick import Yardstick
 from priorlab.priors.base import Prior
+from priorlab.priors.out_of_fold import OutOfFold
 from priorlab.priors.prior_set import PriorSet
 from priorlab.settings.config_files import Layer
 from priorlab.settings.keywords import SplitKeywords
 from priorlab.settings.resolve import resolve
+
+# One batch of all the queries takes a pool of each list, so as to have about this many candidates.
+_POOLED_CELLS, _LEAST_POOL = 200_000, 100
+_LARGEST_BATCH = 4_000_000
 
 
 class NothingToLearnError(PriorlabError):
@@ -144,11 +149,20 @@ class CandidateDataModule(LightningDataModule):
         if role not in self._labelled:
             with self._keeping_notices():
                 self._labelled[role] = self.experiment.labelled(self._part(role))
-        return self._labelled[role].with_priors(PriorSet(priors or {}, self.experiment.collection.evidence))
+        bound = PriorSet(priors or {}, self.experiment.collection.evidence)
+        if role == "dev" and any(prior.held_out for prior in bound.priors.values()):
+            bound = OutOfFold(bound, self.partition.dev.queries, self.experiment.labels.known())
+        return self._labelled[role].with_priors(bound)
 
     def yardstick(self, role: Role) -> Yardstick:
         """How `evaluate` measures a role's queries."""
         return self.experiment.labels.yardstick(self._part(role), self.labelled(role).ranking)
+
+    @property
+    def fits_in_one_batch(self) -> bool:
+        """Whether all the training queries do, and no setting asks for smaller batches."""
+        queries, depth = self.labelled("train").ranking.rows.shape
+        return self.experiment.config.training.may_be_solved and queries * min(depth, _LEAST_POOL) <= _LARGEST_BATCH
 
     @cached_property
     def curve(self) -> ScoreCurve:
@@ -172,6 +186,8 @@ class CandidateDataModule(LightningDataModule):
         if not len(queries):
             names = ", ".join(features.trained)
             raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
+        if features.at_once:
+            return OneBatch(examples.whole_batch(queries, features.trained), examples)
         return ShuffledBatches(examples, queries, config.training, config.seed, self._trainer)
 
     def val_dataloader(self) -> Iterable[Any]:
@@ -219,20 +235,23 @@ class CandidateDataModule(LightningDataModule):
     def _examples_of(self, role: Role, features: Features) -> Examples:
         """Every role's scores are standardised by the spreads of the training queries'."""
         if role not in self._examples:
-            spreads = [] if role == "train" else self._examples_of("train", features).lists.spreads
             with self._keeping_notices():
-                labelled, config = self._curved(role), self.experiment.config
-                size = config.training.pool
                 if role == "train":
-                    labelled = labelled.counted()
-                if role == "train" and size and features.may_be_pooled:
-                    self._examples[role] = Examples.pooled(
-                        labelled, features.trained, features.frozen, size, config.seed
-                    )
-                    del self._labelled[role]  # its whole lists are the largest arrays by far
+                    self._examples[role] = self._training_examples(features)
                 else:
-                    self._examples[role] = Examples.of(labelled, features.trained, features.frozen, spreads)
+                    spreads = self._examples_of("train", features).lists.spreads
+                    self._examples[role] = Examples.of(self._curved(role), features.trained, features.frozen, spreads)
         return self._examples[role]
+
+    def _training_examples(self, features: Features) -> Examples:
+        labelled, config = self._curved("train").counted(), self.experiment.config
+        trained, size, seed = features.trained, config.training.pool, config.seed
+        if features.at_once:
+            trained, size, seed = [], size or max(_LEAST_POOL, _POOLED_CELLS // len(labelled)), 0
+        if not size or not features.may_be_pooled or size >= labelled.ranking.depth:
+            return Examples.of(labelled, trained, features.frozen)
+        del self._labelled["train"]  # its whole lists are the largest arrays by far
+        return Examples.pooled(labelled, trained, features.frozen, size, seed)
 
     @contextmanager
     def _keeping_notices(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """A role's queries as arrays, and the batches that a `PriorModule` is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from priorlab.fit.labelled import Labelled
 from priorlab.fit.lists import Lists
 from priorlab.fit.pool import Pool
 from priorlab.priors.base import Prior, as_tensor
+
+_APPEAL = 4
 
 
 @dataclass
@@ -27,8 +29,11 @@ class Batch:
     valid: Tensor  # the candidates that a loss counts
     counts: Tensor | None = None  # in a pool, how many candidates each stands for
     weighs_exposure: bool = False  # whether each weight is the inverse of how often its result was looked at
+    evidence: Tensor | None = None  # [queries]: how many observations each is worth; None is as many for all
     size: int = 0  # in training, the queries of this step in all processes together
     training_queries: int = 0  # in training, how many there are in all
+    # For a prior whose features are given once a document: each present cell's place among them.
+    places: dict[str, Tensor] = field(default_factory=dict)
     labelled: Labelled | None = None  # outside training, the queries themselves
 
 
@@ -55,7 +60,10 @@ class Examples:
         """Of a `Pool` of each query's candidates."""
         grades = whole.targets.values.grades_of(whole.ranking.rows)
         valid = np.isfinite(grades) if whole.targets.skips_unlabelled else whole.ranking.valid
-        pool = Pool.draw(grades > 0, valid, size, seed)
+        # Priors lift the documents that are often relevant, so those make up most of each list's softmax.
+        rows = whole.ranking.rows
+        times_relevant = np.bincount(rows[grades > 0], minlength=rows.max() + 1).astype(np.float32)
+        pool = Pool.draw(grades > 0, valid, size, seed, (1 + _APPEAL * times_relevant)[rows])
         # The whole lists' spreads, so that training starts from the same scales with a pool as without.
         spreads = [spread(column, whole.ranking.valid) for column in _columns(whole, frozen)]
         labelled = Labelled(whole.request, whole.ranking.take(pool.columns), whole.targets, whole.curve)
@@ -76,12 +84,29 @@ class Examples:
             weights=None if lists.weights is None else as_tensor(lists.weights[cells]),
             valid=as_tensor(lists.valid[cells]),
             counts=None if lists.counts is None else as_tensor(lists.counts[cells]),
-            weighs_exposure=self.labelled.targets.is_partial,
+            weighs_exposure=lists.weighs_exposure,
+            evidence=None if lists.evidence is None else as_tensor(lists.evidence[queries]),
         )
 
     def labelled_batch(self, queries: np.ndarray) -> Batch:
         batch = self.batch(queries)
         batch.labelled = self.labelled[queries]
+        return batch
+
+    def whole_batch(self, queries: np.ndarray, trained: Sequence[str]) -> Batch:
+        """Of examples that hold no features. A prior that is the same for every request is run once a document."""
+        batch, request, listed = self.batch(queries), self.labelled.request, self.labelled.ranking.rows[queries]
+        rows, context = listed[listed >= 0], request.context[queries[np.nonzero(listed >= 0)[0]]]
+        distinct, first, places = np.unique(rows, return_index=True, return_inverse=True)
+        is_one_moment = bool((context.times == context.times[0]).all())
+        for name in trained:
+            prior = request.priors[name]
+            if prior.uses_user or prior.uses_intent or (prior.uses_time and not is_one_moment):
+                arrays = prior.arrays(rows, context)
+            else:
+                arrays, batch.places[name] = prior.arrays(distinct, context[first]), torch.tensor(places)
+            batch.features[name] = [as_tensor(array) for array in arrays]
+        batch.size = batch.training_queries = len(queries)
         return batch
 
 

@@ -1,7 +1,8 @@
 """A config's parts, checked and ready to fit. It alone holds the config and the queries' roles."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior, is_saved, open_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.state import copy_of
+from priorlab.runs.folder import as_measured
 from priorlab.settings.config import Config
 from priorlab.settings.file_paths import beside_data
 from priorlab.settings.recipe import recipe_priors
@@ -64,9 +66,10 @@ class Experiment:
         priors = _with_default_priors(priors, config, pipeline, labels)
         _bind(pipeline, priors, collection)
 
+        labels.take_ranker(partial(pipeline.plain_candidates, collection.evidence))
         partitions = labels.partitions(config, pipeline.likelihood)
         if labels.exist:
-            partitions = with_dev_apart(partitions, priors, pipeline, collection, trains_priors)
+            partitions = with_dev_apart(partitions, priors, pipeline, labels, config.training, trains_priors)
         else:
             partitions = by_hand.prepare(partitions[0], priors, pipeline, collection)
 
@@ -74,8 +77,34 @@ class Experiment:
         _orient(pipeline, labels, partitions[0].train)
         return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, priors, partitions)
 
+    @cached_property
+    def fits(self) -> list[tuple["Experiment", Partition]]:
+        """What fits the served model, and then each model that is only measured.
+
+        Where labels are held out, the model that they measure is the one fold, and the served one learns from all.
+        """
+        labels = self.labels.with_held_out()
+        if labels is None:
+            return [(self, partition) for partition in self.partitions]
+        partitions = labels.partitions(self.config, self.pipeline.likelihood)
+        partitions = with_dev_apart(partitions, self.priors, self.pipeline, labels, self.config.training, False)
+        measured = replace(self, priors={name: as_measured(prior) for name, prior in self.priors.items()})
+        return [(replace(self, labels=labels, partitions=partitions), partitions[0]), (measured, self.partitions[0])]
+
     def labelled(self, part: Part) -> Labelled:
         """A part's queries, with the likelihood's candidates and their labels, but no priors yet."""
+        whole = self.partitions[0].train
+        places = whole.queries.positions_of(part.queries.ids)
+        if part.role != "train" or self.partitions[0].has_own_dev or (places < 0).any():
+            return self._labelled(part)
+        return self._all_training[places]
+
+    @cached_property
+    def _all_training(self) -> Labelled:
+        """Every fold takes its queries from these."""
+        return self._labelled(self.partitions[0].train)
+
+    def _labelled(self, part: Part) -> Labelled:
         nobody, retrieve = PriorSet({}, self.collection.evidence), self.pipeline.retrieve
         request = self.pipeline.with_as_of(Request(part.queries, nobody, is_training=part.role == "train"))
         ranking = retrieve.find(self.pipeline.likelihood, request, retrieve.depth, None)

@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-import polars as pl
 
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.inference.consent import enclosing_run
-from priorlab.labels.splits import Part, Partition, shuffled
+from priorlab.labels.base import Labels
+from priorlab.labels.splits import DEV_FOLDS, Part, Partition, shuffled
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior, may_learn
+from priorlab.priors.out_of_fold import trained_throughout
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.folder import prior_of_fold
+from priorlab.settings.sections import Training
 
-DEV_SHARE = 0.3
+_HELD_OUT_SHARE = 0.3
 _FEWEST_DEV = 10
 
 
@@ -23,20 +25,43 @@ def with_dev_apart(
     partitions: list[Partition],
     priors: Mapping[str, Prior],
     pipeline: Pipeline,
-    collection: Collection,
-    will_learn: bool,
+    labels: Labels,
+    training: Training,
+    is_for_a_module: bool,
 ) -> list[Partition]:
-    """`will_learn` says that priors will be trained on these partitions, though none of `priors` is."""
-    learns = will_learn or any(map(may_learn, priors.values()))
-    bound = PriorSet(priors, collection.evidence)
+    """Where the user named no dev split, dev is all the training queries, or else a part of them.
+
+    A module under the user's own Trainer is fitted once, so for it that part also leaves train.
+    """
+    learning = [prior for prior in priors.values() if may_learn(prior)]
+    bound = PriorSet(priors, labels.collection.evidence)
     fits_labels = any(stage.learns_from_labels(bound) for stage in pipeline.later.values())
     found = []
     for number, partition in enumerate(partitions):
-        trained = _trained(of_fold(priors, number, partition, collection).values(), collection)
-        if (learns or len(trained)) and not partition.has_own_dev:
-            partition = _carved(partition)
-        found.append(_without_trained(partition, trained) if fits_labels else partition)
+        train, test = partition.train, partition.test
+        if (learning or is_for_a_module) and not partition.has_own_dev:
+            if len(train) < 2:
+                raise PriorlabError("training needs at least two labelled queries")
+            latest = train[_in_order(train, labels)[-max(1, round(_HELD_OUT_SHARE * len(train))) :]]
+            if is_for_a_module:
+                partition = Partition(train.without(latest), latest, test)
+            elif len(train) > labels.most_folded or not _are_cheap(learning, training):
+                partition = Partition(train, latest, test)
+        reused = of_fold(priors, number, partition, labels.collection).values()
+        found.append(_without_trained(partition, reused, labels) if fits_labels else partition)
     return found
+
+
+def held_out_partitions(partition: Partition, labels: Labels) -> list[Partition]:
+    """Those whose priors score dev, where it is drawn from train: one for each fold, or one for a held-out part."""
+    if partition.has_own_dev:
+        return []
+    train, parts = partition.train, [partition.dev]
+    if partition.is_folded:
+        parts = [
+            partition.dev[block] for block in np.array_split(_in_order(partition.dev, labels), DEV_FOLDS) if len(block)
+        ]
+    return [Partition(train.without(part), part, partition.test) for part in parts]
 
 
 def of_fold(priors: Mapping[str, Prior], number: int, partition: Partition, collection: Collection) -> dict[str, Prior]:
@@ -64,30 +89,25 @@ def _is_tested_on_its_training(prior: Prior, test: Part, collection: Collection)
     return common["query"].is_in(held.implode()).any()
 
 
-def _trained(priors: Iterable[Prior], collection: Collection) -> Part:
-    """The collection's queries that any of these priors was trained on."""
-    queries = collection.queries.with_ids(pl.concat([collection.queries.ids, collection.qrels["query"]]))
-    is_held = np.zeros(len(queries), bool)
+def _are_cheap(priors: Iterable[Prior], training: Training) -> bool:
+    return training.may_be_solved and all(prior.is_tabular or not prior.is_trainable for prior in priors)
+
+
+def _in_order(part: Part, labels: Labels) -> np.ndarray:
+    """Its positions, the earliest first. Queries without a time come last, shuffled."""
+    order = shuffled(part.queries)
+    if not labels.are_timed_by_query:
+        return order
+    return order[np.argsort(part.queries.context.times[order], kind="stable")]
+
+
+def _without_trained(partition: Partition, priors: Iterable[Prior], labels: Labels) -> Partition:
+    dev = partition.dev
+    is_trained = np.zeros(len(dev), bool)
     for prior in priors:
         if len(prior.trained_on.ids):
-            is_held |= prior.trained_on.holds(queries, collection.qrels)
-    return Part(None, queries[np.flatnonzero(is_held)])
-
-
-def _carved(partition: Partition) -> Partition:
-    """Dev takes the latest queries."""
-    whole = partition.train
-    if len(whole) < 2:
-        raise PriorlabError("training needs at least two judged queries")
-    order = shuffled(whole.queries)
-    by_time = order[np.argsort(whole.queries.context.times[order], kind="stable")]
-    dev = whole[by_time[-max(1, round(DEV_SHARE * len(whole))) :]]
-    return Partition(whole.without(dev), dev, partition.test)
-
-
-def _without_trained(partition: Partition, trained: Part) -> Partition:
-    dev = partition.dev
-    untrained = dev.without(trained)
+            is_trained |= trained_throughout(prior, dev.queries, labels.known())
+    untrained = dev[np.flatnonzero(~is_trained)]
     count = len(dev) - len(untrained)
     if not count:
         return partition

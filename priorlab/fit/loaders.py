@@ -84,8 +84,8 @@ class BatchesInOrder:
 
 
 class OneBatch:
-    def __init__(self, batch: Any) -> None:
-        self.batch = batch
+    def __init__(self, batch: Any, examples: Examples | None = None) -> None:
+        self.batch, self.examples = batch, examples
 
     def __len__(self) -> int:
         return 1

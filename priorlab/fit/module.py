@@ -39,6 +39,7 @@ class Features:
     frozen: list[str]  # those whose scores it needs
     with_negative_queries: bool  # whether it also learns from a query that has no relevant candidate
     may_be_pooled: bool = False  # whether its loss heeds `Batch.counts`
+    at_once: bool = False  # whether each epoch is one batch of all the queries
 
 
 class RankingModule(LightningModule):

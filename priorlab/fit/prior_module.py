@@ -2,7 +2,7 @@
 
 import inspect
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -12,14 +12,21 @@ from priorlab import losses
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import import_path
 from priorlab.core.errors import PriorlabError, under_key
+from priorlab.fit.curvature import Draw
 from priorlab.fit.examples import Batch, Examples
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.module import Features, Priors, RankingModule
+from priorlab.fit.solver import Problem, Solver
 from priorlab.fit.weights.solver import LEAST_SCALE
 from priorlab.posterior.composer import Composer
+from priorlab.priors.parts import Shape
 from priorlab.settings.sections import Training
 
+if TYPE_CHECKING:
+    from priorlab.fit.datamodule import CandidateDataModule
+
 _OFFSETS_RATE = 0.05
+_SCALE_DEVIATION = 5.0  # of the likelihood's scale, which a few queries could drive to infinity
 RECORDED_OPTIONS = (  # of a Trainer
     "max_epochs",
     "max_steps",
@@ -70,6 +77,7 @@ class PriorModule(RankingModule):
         self.offsets = Composer(list(self.priors))
         self.bias = nn.Parameter(torch.zeros(()), requires_grad=self._needs_bias())
         self.mean_loss = MeanMetric()
+        self.is_solved = False  # whether its optimiser is the `Solver`; known once it has met its data
 
     @cached_property
     def loss(self) -> losses.Loss:
@@ -80,17 +88,25 @@ class PriorModule(RankingModule):
             return losses.loss_named(self.settings.loss, self.focus)
 
     @property
+    def is_settled(self) -> bool:
+        """Whether more epochs would change nothing."""
+        return self.is_solved and self._solver.is_settled
+
+    @property
     def features(self) -> Features:
         trained = [name for name, prior in self.priors.items() if prior.is_trainable]
         frozen = [name for name in self.priors if name not in trained]
         offsets, loss = frozen if self.settings.residual else [], self.settings.loss
-        return Features(trained, offsets, with_negative_queries=loss == "pointwise", may_be_pooled=loss == "listwise")
+        return Features(trained, offsets, loss == "pointwise", may_be_pooled=loss == "listwise", at_once=self.is_solved)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if self.settings.focus is None and self.data is not None:
             self.focus = self.data.experiment.labels.focus
             vars(self).pop("loss", None)
+        self.is_solved = self.data is not None and stage == "fit" and self.can_be_solved_on(self.data)
+        if self.trainer.gradient_clip_val:  # which only Adam's steps can heed
+            self.is_solved = False
 
     def forward(self, batch: Batch) -> Tensor:
         """[queries, depth] log-odds."""
@@ -100,6 +116,8 @@ class PriorModule(RankingModule):
         values = logits.new_zeros(int(batch.present.sum()))
         for name, features in batch.features.items():
             own = self.priors[name](*features)
+            if name in batch.places:
+                own = own.index_select(0, batch.places[name])
             if own.shape != values.shape:
                 raise PriorlabError(f"the prior '{name}' must give one number a row, not shape {tuple(own.shape)}")
             values = values + own.float()
@@ -110,11 +128,15 @@ class PriorModule(RankingModule):
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         """The mean loss of the batch's queries, and its part of the priors' penalties."""
         by_query = self._losses(self(batch), batch)
+        if self.is_solved:
+            self._solver.problem = self._problem(batch)
+        if batch.evidence is not None:
+            by_query = by_query * batch.evidence
         self.mean_loss.update(by_query.detach())
         if batch_idx == 0 or self.trainer.is_last_batch:  # Lightning reads the metric itself when the epoch ends
             self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=batch.size)
         # DDP averages over processes, which makes this the whole batch's mean however unevenly it was divided.
-        mean = by_query.sum() * self.trainer.world_size / batch.size
+        mean = by_query.sum() * (1 if self.is_solved else self.trainer.world_size) / batch.size
         penalty = sum(self.priors[name].penalty() for name in batch.features)
         return self.with_every_parameter(mean + penalty / batch.training_queries)
 
@@ -124,7 +146,11 @@ class PriorModule(RankingModule):
         return batch.labelled, batch.labelled.ranking.rescored(scores, {})
 
     def configure_optimizers(self) -> Any:
-        """Adam, with a group for each prior. Parameters that a subclass or the loss adds go with the offsets."""
+        """The `Solver` if the priors are tabular, and else Adam, with a group for each prior."""
+        if self.is_solved:
+            free = [module.freedom for module in self.modules() if isinstance(module, Shape)]
+            self._solver = Solver([parameter for parameter in self.parameters() if parameter.requires_grad], free)
+            return self._solver
         in_priors = set(self.prior_modules.parameters())
         others = [p for p in self.parameters() if p.requires_grad and p not in in_priors]
         groups = [{"params": others, "lr": _OFFSETS_RATE}]
@@ -165,6 +191,38 @@ class PriorModule(RankingModule):
         if self.settings.loss in ("listwise", "pairwise"):
             return False
         return not any(prior.has_intercept and prior.is_trainable for prior in self.priors.values())
+
+    def can_be_solved_on(self, data: "CandidateDataModule") -> bool:
+        trained = [prior for prior in self.priors.values() if prior.is_trainable]
+        hooks = ("forward", "training_step", "configure_optimizers")
+        is_plain = all(getattr(type(self), hook) is getattr(PriorModule, hook) for hook in hooks)
+        if not (trained and is_plain and self.settings.may_be_solved and all(prior.is_tabular for prior in trained)):
+            return False
+        return data.fits_in_one_batch
+
+    def _problem(self, batch: Batch) -> Problem:
+        """The loss averages over a query's relevant candidates, each of which is an observation."""
+        observations = batch.evidence
+        if observations is None:
+            shares = batch.targets / batch.targets.sum(1, keepdim=True)
+            observations = (1 / shares.square().sum(1)).mean().expand(len(shares))
+
+        def loss(logits: Tensor) -> Tensor:
+            return (observations * self._losses(logits, batch)).double().sum()
+
+        def penalty() -> Tensor:
+            scales = self.offsets.coefficients.square().sum() / (2 * _SCALE_DEVIATION**2)
+            return scales + sum(self.priors[name].penalty() for name in batch.features)
+
+        def noise(logits: Tensor) -> Draw:
+            sharpened = logits / (1 - self.focus) + (0 if batch.counts is None else batch.counts.log())
+            if batch.weighs_exposure and batch.weights is not None:
+                sharpened = sharpened - batch.weights.log() / (1 - self.focus)
+            chances = sharpened.masked_fill(~batch.valid, -torch.inf).softmax(1)
+            roots = (chances * observations[:, None] / (1 - self.focus)).sqrt()
+            return lambda signs: roots * signs - chances * (roots * signs).sum(1, keepdim=True)
+
+        return Problem(partial(self.forward, batch), loss, noise, penalty)
 
     def _how_it_fits(self) -> dict[str, Any]:
         """As plain values, by which `compare` tells runs of one config apart."""

@@ -16,7 +16,7 @@ from typing import Any
 from priorlab.core.errors import PriorlabError
 from priorlab.storage.versions import format_version
 
-_MANIFESTS = ("run.json", "pipeline.json", "prior.json", "folds/*/pipeline.json", "**/priors/*/prior.json")
+_MANIFESTS = ("run.json", "pipeline.json", "folds/*/pipeline.json", "**/prior.json")
 _MODEL_CONFIGS = ("config.json", "tokenizer_config.json", "modules.json")
 _IMPORT_PATH = re.compile(r"([\w.]+):[\w.]*")
 _trusts_all = ContextVar("trusts_all", default=False)

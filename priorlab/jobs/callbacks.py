@@ -15,40 +15,44 @@ LogEpoch = Callable[[dict[str, float]], None]
 
 
 class KeepBestEpoch(Callback):
-    """Records each epoch, keeps the trainable weights of the best on dev, and stops when none has come for a while."""
+    """Records each epoch, and ends the fit: once the solver has settled, or when Adam has no new best on dev.
+
+    Under Adam it keeps the trainable weights of that best epoch.
+    """
 
     def __init__(self, settings: Training, log_epoch: LogEpoch) -> None:
         self.settings, self.log_epoch = settings, log_epoch
         self.history: list[dict[str, float]] = []
         self.best: dict[str, torch.Tensor] = {}
+        self.best_epoch = 0  # 0 if the last is to be kept
+        self.is_finished = False
         self._score: float | None = None  # of the current epoch, once it is validated
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history, "best": self.best}
+        return {key: getattr(self, key) for key in ("history", "best", "best_epoch", "is_finished")}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.history, self.best = state_dict["history"], state_dict["best"]
-
-    @property
-    def is_finished(self) -> bool:
-        if not self.history:
-            return False
-        scores = self._scores()
-        since_best = len(scores) - 1 - scores.index(max(scores))
-        return since_best >= self.settings.patience or self.history[-1]["epoch"] >= self.settings.epochs
+        vars(self).update(state_dict)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.sanity_checking:
             self._score = float(trainer.callback_metrics[f"val/{self.settings.metric}"])
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        epoch, metric = trainer.current_epoch + 1, self.settings.metric
         score, self._score = self._score, None
-        if score is None:
-            return
-        loss = float(trainer.callback_metrics["train/loss"])
-        self.history.append({"epoch": trainer.current_epoch + 1, "loss": loss, self.settings.metric: score})
-        if score >= max(self._scores()):
-            self.best = {name: p.detach().cpu().clone() for name, p in pl_module.named_parameters() if p.requires_grad}
+        self.history.append({"epoch": epoch, "loss": float(trainer.callback_metrics["train/loss"])})
+        if score is not None:
+            self.history[-1][metric] = score
+        scores = [figures[metric] for figures in self.history if metric in figures]
+
+        has_stalled = pl_module.is_settled
+        if score is not None and not pl_module.is_solved:
+            if score >= max(scores):
+                self.best_epoch = epoch
+                self.best = {n: p.detach().cpu().clone() for n, p in pl_module.named_parameters() if p.requires_grad}
+            has_stalled = len(scores) - 1 - scores.index(max(scores)) >= self.settings.patience
+        self.is_finished = has_stalled or epoch >= self.settings.epochs
         if self.is_finished:
             trainer.should_stop = True
         self.log_epoch(self.history[-1])
@@ -56,9 +60,6 @@ class KeepBestEpoch(Callback):
     def restore_best(self, module: torch.nn.Module) -> None:
         for name, weights in self.best.items():
             module.get_parameter(name).data.copy_(weights)
-
-    def _scores(self) -> list[float]:
-        return [epoch[self.settings.metric] for epoch in self.history]
 
 
 class SeedEachEpoch(Callback):

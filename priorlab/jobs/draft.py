@@ -11,6 +11,7 @@ from typing import Any
 from priorlab.core.component import built_in_name
 from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
+from priorlab.data.read.tables import each_table
 from priorlab.fit.experiment import Experiment
 from priorlab.jobs.trainer import Additions
 from priorlab.priors.base import is_saved
@@ -108,14 +109,18 @@ class Draft:
 
 def input_files(config: Config) -> set[Path]:
     """The run files and tables that a config names."""
-    named = set()
-    map_files(config.model_dump(mode="json"), ("run_file", "stored"), lambda spec: named.add(Path(spec["path"])))
+    named: set[Path] = set()
+    map_files(
+        config.model_dump(mode="json"),
+        ("run_file", "stored"),
+        lambda spec: named.update(map(Path, each_table(spec["path"]))),
+    )
     files = (config.corpus, config.queries, config.links, config.interactions, config.clicks, config.triples)
-    return named | {file for file in (*files, *config.qrels.values()) if file}
+    return named | {file for part in (*files, *config.qrels.values()) if part for file in each_table(part)}
 
 
 def _with_content(spec: dict[str, Any]) -> list[Any]:
-    return [spec, tree_digest(Path(spec["path"]))]
+    return [spec, [tree_digest(Path(path)) for path in each_table(spec["path"])]]
 
 
 def _source_digest(named: Any) -> str | None:

@@ -1,7 +1,8 @@
 """Fit an experiment's priors with a `PriorModule`, resuming where a checkpoint is found."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,25 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.datamodule import CandidateDataModule, NothingToLearnError
 from priorlab.fit.experiment import Experiment
+from priorlab.fit.held_out import held_out_partitions
 from priorlab.fit.prior_module import PriorModule
 from priorlab.inference.hardware import pick_device
 from priorlab.jobs.callbacks import KeepBestEpoch, LogEpoch, SaveEachEpoch, SeedEachEpoch, progress_bars
 from priorlab.jobs.checkpoint_io import SafetensorsCheckpoints
 from priorlab.jobs.trainer import Additions, quiet_trainer
-from priorlab.labels.splits import Partition
+from priorlab.labels.splits import Part, Partition
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.state import copy_of, freeze
 from priorlab.priors.text.base import TextPrior
 from priorlab.settings.sections import Training
+
+LogGroup = Callable[[list[str], dict[str, float]], None]
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    priors: dict[str, Prior]
+    best_epochs: list[int]  # of each group that was fitted together; 0 where that was its last
 
 
 def fit_priors(
@@ -31,9 +41,40 @@ def fit_priors(
     partition: Partition,
     additions: Additions,
     folder: Path,
-    log_epoch: Callable[[list[str], dict[str, float]], None] = lambda *_: None,
+    log_epoch: LogGroup | None = None,
 ) -> dict[str, Prior]:
-    """Trained and frozen copies. `folder` holds the checkpoints that a second call resumes from."""
+    """Trained and frozen copies. `folder` holds the checkpoints that a second call resumes from.
+
+    Where dev is drawn from train, they are first fitted without each part of it, and keep those versions.
+    """
+    learning = [name for name, prior in untrained.items() if may_learn(prior)]
+    parts = held_out_partitions(partition, experiment.labels) if learning else []
+    if not parts:
+        return _fit_once(untrained, experiment, partition, additions, folder, log_epoch).priors
+
+    unlogged = [replace(additions.for_another_fit(), loggers=()) for _ in parts]
+    held_out = [_fit_once(untrained, experiment, parts[0], additions, folder / "0", log_epoch)]
+    for number, part in enumerate(parts[1:], 1):
+        held_out.append(_fit_once(untrained, experiment, part, unlogged[number], folder / str(number)))
+
+    whole = Partition(partition.train, Part.empty(experiment.collection), partition.test)
+    last = unlogged[0].without_validation()
+    served = _fit_once(untrained, experiment, whole, last, folder / "all", epochs=held_out[0].best_epochs).priors
+    for name in learning:
+        served[name].held_out = tuple(fitted.priors[name] for fitted in held_out)
+    return served
+
+
+def _fit_once(
+    untrained: Mapping[str, Prior],
+    experiment: Experiment,
+    partition: Partition,
+    additions: Additions,
+    folder: Path,
+    log_epoch: LogGroup | None = None,
+    epochs: Sequence[int] = (),
+) -> _Fitted:
+    """`epochs` are each group's, for a fit that has no dev to stop by."""
     torch.manual_seed(experiment.config.seed)
     priors = {
         name: prior if prior.is_loaded and not may_learn(prior) else copy_of(prior) for name, prior in untrained.items()
@@ -50,19 +91,29 @@ def fit_priors(
         groups = [{name: priors[name]} for name in trainable]
     additions_by_group = [additions, *(additions.for_another_fit() for _ in groups[1:])]
 
+    best_epochs = [0] * len(groups)
     for number, group in enumerate(groups):
-        log_group = partial(log_epoch, [name for name in trainable if name in group])
+        settings = experiment.config.training
+        if epochs and epochs[number]:
+            settings = settings.model_copy(update={"epochs": epochs[number]})
+        log_group = partial(log_epoch, [name for name in trainable if name in group]) if log_epoch else None
         try:
-            _fit(group, data, additions_by_group[number], folder / f"{number}.safetensors", log_group)
+            checkpoint = folder / f"{number}.safetensors"
+            best_epochs[number] = _fit(group, data, settings, additions_by_group[number], checkpoint, log_group)
         except NothingToLearnError as error:
             notice(str(error))
-    return {name: freeze(prior.cpu()) for name, prior in priors.items()}
+    return _Fitted({name: freeze(prior.cpu()) for name, prior in priors.items()}, best_epochs)
 
 
 def _fit(
-    priors: Mapping[str, Prior], data: CandidateDataModule, additions: Additions, checkpoint: Path, log_epoch: LogEpoch
-) -> None:
-    settings = data.experiment.config.training
+    priors: Mapping[str, Prior],
+    data: CandidateDataModule,
+    settings: Training,
+    additions: Additions,
+    checkpoint: Path,
+    log_epoch: LogEpoch | None,
+) -> int:
+    """One Trainer's work. It gives the best epoch."""
     module = PriorModule(
         priors,
         loss=settings.loss if additions.loss is None else additions.loss,
@@ -72,14 +123,14 @@ def _fit(
         decay=settings.decay,
         metric=settings.metric,
     )
-    epochs = KeepBestEpoch(settings, log_epoch)
+    epochs = KeepBestEpoch(settings, log_epoch or (lambda _: None))
     resumes = checkpoint.is_file()
     if resumes:
         saved = SafetensorsCheckpoints().load_checkpoint(checkpoint)
         module.load_state_dict(saved["state_dict"])
         epochs.load_state_dict(saved["callbacks"][epochs.state_key])
         for figures in epochs.history:
-            log_epoch(figures)
+            epochs.log_epoch(figures)
     if not epochs.is_finished:
         callbacks = [
             SeedEachEpoch(data.experiment.config.seed),
@@ -89,10 +140,14 @@ def _fit(
             SaveEachEpoch(checkpoint),
         ]
         options = {"max_epochs": settings.epochs, "logger": list(additions.loggers) or False}
+        is_watched = log_epoch or additions.callbacks or additions.options
+        if not len(data.partition.dev) or (module.can_be_solved_on(data) and not is_watched):
+            options["limit_val_batches"] = 0
         options |= _hardware(settings, priors) | dict(additions.options)
         with _threads_for(priors), quiet_trainer(callbacks, **options) as trainer:
             trainer.fit(module, data, ckpt_path=checkpoint if resumes else None)
     epochs.restore_best(module)
+    return epochs.best_epoch
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorlab.core.arrays import spread
 from priorlab.core.errors import under_key
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
@@ -14,6 +13,7 @@ from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.loaders import OneBatch
 from priorlab.fit.weight_module import WeightModule
+from priorlab.fit.weights.fit import spreads_of, trial_of
 from priorlab.fit.weights.score_curves import learn_curve
 from priorlab.jobs.trainer import quiet_trainer
 from priorlab.labels.splits import Partition
@@ -21,7 +21,6 @@ from priorlab.labels.targets import Targets
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedWeights, Fuse
-from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.rerank import EARLIER
@@ -47,7 +46,7 @@ def fit_model(
     data = CandidateDataModule.of(experiment, partition)
     model = Model(data.prepared(priors), pipeline.unfitted(), pipeline.without_priors(), partition)
     how = StageFit(config.seed, config.training.metric, data.curve)
-    request, targets = model.request(partition.dev.queries), data.labelled("dev").targets
+    request, targets = model.request_for(partition.dev, experiment.labels), data.labelled("dev").targets
     del data  # each pipeline finds its own candidates
 
     posteriors, baselines = [fold.posterior for fold in folds], [fold.baseline for fold in folds]
@@ -108,23 +107,24 @@ def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedW
 
 
 def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedWeights:
-    incoming, dev = ScoreProfile.of(dev.ranking), dev.counted()
-    columns = stage.columns(dev.ranking, dev.request)
+    incoming, columns = ScoreProfile.of(dev.ranking), stage.columns(dev.ranking, dev.request)
     composer = Composer(list(columns)).with_weights(dict.fromkeys(columns, gamma))
-    Dev(dev.ranking, columns, dev.targets.gains, Measure.parse(metric)).warn_of_harm(composer, list(columns))
+    noted = Labelled(dev.request, dev.ranking.noting(**columns), dev.targets)
+    trial_of(noted, composer, Measure.parse(metric)).warn_of_harm(composer, list(columns))
     note = f"Raw fusion, s + {gamma:g}·u: nothing is learned, and the result depends on the likelihood's scale."
     return FittedWeights(composer, incoming, note)
 
 
 def _mean_fusion(stage: Fuse, folds: list[FittedWeights], dev: Labelled) -> FittedWeights:
     """The folds' figures are what is reported, so their λ are what is served: 0 if, and only if, all of theirs are."""
-    columns = stage.columns(dev.ranking, dev.request)
-    spreads = [spread(column, dev.ranking.valid) for column in (dev.fitting_scores(), *columns.values())]
+    counted = dev.counted()
+    columns = stage.columns(counted.ranking, dev.request)
+    spreads = spreads_of([counted.fitting_scores(), *columns.values()], list(columns), counted)
     states = [fold.composer.state() for fold in folds]
     coefficients = np.mean([state["coefficients"] for state in states], 0)
     composer = Composer.restore(states[0] | {"spreads": spreads, "coefficients": coefficients})
     composer = composer.with_weights(stage.fixed)  # whose mean may be off in its last digit
     composer.curve = dev.curve
     notes = [fold.note for fold in folds]
-    note = notes[0] if all(notes) else f"Each λ is the mean of the {len(folds)} folds' own."
+    note = notes[0] if all(notes) or len(folds) == 1 else f"Each λ is the mean of the {len(folds)} folds' own."
     return FittedWeights(composer, ScoreProfile.of(dev.ranking), note)

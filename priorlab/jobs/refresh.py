@@ -1,30 +1,34 @@
 """`refresh`: a run's recipe trained on newer data, and whether the result should take its place."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
+import yaml
 
 from priorlab.core.component import build
-from priorlab.core.errors import PriorlabError
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError, some
 from priorlab.data.changes import most_are_gone
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
+from priorlab.data.read.tables import each_table
 from priorlab.inference.consent import trusting_all
 from priorlab.jobs.train import train_with
+from priorlab.labels.yardstick import WithheldError
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
-from priorlab.runs.against_earlier import NEW, NothingHeldOutError
+from priorlab.runs.against_earlier import NEW, NothingHeldOutError, against
 from priorlab.runs.folder import read_settings
 from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
 from priorlab.runs.run import Run, opened
 from priorlab.settings.config import Config
 from priorlab.settings.config_files import Layer, located
-from priorlab.settings.file_paths import beside_data
+from priorlab.settings.file_paths import beside_data, map_files, run_files_in
 from priorlab.settings.keywords import TrainKeywords
-from priorlab.settings.resolve import resolve
+from priorlab.settings.resolve import likelihood_spec, resolve
 from priorlab.settings.sections import if_named
 from priorlab.storage.atomic import check_replaceable
 
@@ -71,24 +75,51 @@ def refresh(
         if not old.labels.exist:
             raise PriorlabError(f"{old.folder} has no labels to judge a new run by; export it again with --data")
         check_replaceable(Path(out).expanduser(), overwrite, "run.json")
-        layers = [_recipe(old, dict(settings)), Layer(dict(settings))]
+        layers = _layers(old, dict(settings))
         with located(layers):
             require_alike(_differences(old, resolve(layers)), accept_changes)
         new = train_with(layers, out, overwrite=overwrite)
         try:
-            comparison = new.against(old, "test")
-        except NothingHeldOutError as error:
+            comparison = against(new, old, "test", new.config.evaluation, shares_hits=True)
+        except (NothingHeldOutError, WithheldError) as error:
             return Refresh(new, False, f"Keep {old.folder}: {error}.", None)
     return _judged(old, new, comparison, margin)
 
 
-def _recipe(old: Run, settings: dict[str, Any]) -> Layer:
+def _layers(old: Run, settings: dict[str, Any]) -> list[Layer]:
     config = read_settings(old.folder)
     config["wandb"] = if_named(old.config.wandb).model_dump() | {"name": None}
     config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
     if "data" in settings:
         config = {key: value for key, value in config.items() if key not in _FILES}
-    return Layer(config, is_saved=True)
+    if len(old.collection.clicks):
+        config["reading"] |= {"seen": asdict(old.collection.log.whole)}
+
+    kept = run_files_in(config["likelihood"])
+    named = likelihood_spec(settings.get("likelihood"))
+    if len(kept) == 1 and isinstance(named, dict) and named.keys() == {"type", "path"} and named["type"] == "run_file":
+        # Which may be one part of a hybrid. Its direction and its multiplier stay.
+        config["likelihood"] = map_files(config["likelihood"], ("run_file",), lambda spec: spec | named)
+        settings = {key: value for key, value in settings.items() if key != "likelihood"}
+    elif named is None:
+        config["likelihood"] = _where_they_were(old, config["likelihood"])
+    config["likelihood"] = map_files(config["likelihood"], ("run_file",), lambda spec: spec | {"spelling": None})
+    return [Layer(config, is_saved=True), Layer(settings)]
+
+
+def _where_they_were(old: Run, likelihood: dict[str, Any]) -> dict[str, Any]:
+    """A run holds copies of its run files, and its config.yaml names the files themselves."""
+    written = old.folder / "config.yaml"
+    originals = (
+        run_files_in(yaml.safe_load(written.read_text(encoding="utf-8")).get("likelihood")) if written.is_file() else []
+    )
+    if len(originals) != len(run_files_in(likelihood)):
+        return likelihood
+    if gone := [path for own in originals for path in each_table(own) if not Path(path).is_file()]:
+        notice(f"{some(gone)} is gone, so the run's own copy is used; give newer hits with --likelihood")
+        return likelihood
+    paths = iter(originals)
+    return map_files(likelihood, ("run_file",), lambda spec: spec | {"path": next(paths)})
 
 
 def _differences(old: Run, config: Config) -> list[str]:

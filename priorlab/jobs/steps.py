@@ -33,7 +33,7 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
                 log.debug(message)
             fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
             models = _fit_all_stages(experiment, draft)
-            _report(models[0], experiment, tracker)
+            _report(models[0], experiment.fits[0][0], tracker)
             record = Record(config, experiment.labels.spec(), notices, additions.record(), len(models) - 1)
             write_run(draft.folder, out.name, record, experiment.source, models)
             tracker.artifact("priors", draft.folder / "priors")
@@ -45,21 +45,22 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
 
 def fit_all_priors(experiment: Experiment, draft: Draft, additions: Additions, tracker: Tracker | None) -> None:
     """Each partition's, into the draft. Without a tracker, this process only does its part of each batch."""
-    for_folds = [replace(additions.for_another_fit(), loggers=()) for _ in experiment.partitions[1:]]
-    for number, (partition, own) in enumerate(zip(experiment.partitions, [additions, *for_folds], strict=True)):
+    for_folds = [replace(additions.for_another_fit(), loggers=()) for _ in experiment.fits[1:]]
+    for number, ((fitted, partition), own) in enumerate(zip(experiment.fits, [additions, *for_folds], strict=True)):
         folder, done = model_folder(draft.folder, number), draft.work / f"{number}.done"
         if done.exists():
             continue
-        untrained = of_fold(experiment.priors, number, partition, experiment.collection)
+        untrained = of_fold(fitted.priors, number, partition, experiment.collection)
         if any(map(may_learn, untrained.values())):
-            log.info(f"Fitting the priors of fold {number}." if number else "Fitting the priors.")
+            whose = f" of fold {number}" if len(experiment.partitions) > 1 else " again, without the held-out searches"
+            log.info(f"Fitting the priors{whose if number else ''}.")
+            if not number and not partition.has_own_dev:
+                log.info(partition.how_dev_is_scored)
         if tracker is None:
-            fit_priors(untrained, experiment, partition, own, draft.work / str(number))
+            fit_priors(untrained, fitted, partition, own, draft.work / str(number))
             continue
         (folder / CURVES).unlink(missing_ok=True)  # a checkpoint tells its epochs again
-        priors = fit_priors(
-            untrained, experiment, partition, own, draft.work / str(number), partial(tracker.epoch, number)
-        )
+        priors = fit_priors(untrained, fitted, partition, own, draft.work / str(number), partial(tracker.epoch, number))
         if number == 0:  # before they are saved, since what saving loses cannot be seen afterwards
             check_own_priors(priors, experiment.collection)
         write_priors(folder, priors)
@@ -75,10 +76,11 @@ def _fit_all_stages(experiment: Experiment, draft: Draft) -> list[Model]:
     def model_of(number: int, folds: list[Model]) -> Model:
         # Around the saved priors, just as a later load will find them.
         priors = read_priors(model_folder(draft.folder, number), list(experiment.priors))
-        return fit_model(priors, experiment, experiment.partitions[number], folds)
+        return fit_model(priors, *experiment.fits[number], folds)
 
-    folds = [model_of(number, []) for number in range(1, len(experiment.partitions))]
-    return [model_of(0, folds), *folds]
+    folds = [model_of(number, []) for number in range(1, len(experiment.fits))]
+    is_measured_itself = len(experiment.partitions) == 1 and experiment.partitions[0].test.split
+    return [model_of(0, [] if is_measured_itself else folds), *folds]
 
 
 def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:

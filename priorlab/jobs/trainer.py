@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import ClusterEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -34,6 +34,12 @@ class Additions:
     def for_another_fit(self) -> "Additions":
         """With callbacks and a loss of its own, since both may have state."""
         return replace(self, callbacks=copy.deepcopy(self.callbacks), loss=copy.deepcopy(self.loss))
+
+    def without_validation(self) -> "Additions":
+        """For a fit on all the queries, which has no figure on dev for a callback to watch."""
+        return replace(
+            self, callbacks=[own for own in self.callbacks if not isinstance(own, EarlyStopping | Checkpoint)]
+        )
 
     def record(self) -> dict[str, Any]:
         """As plain values, by which `compare` tells runs of one config apart."""

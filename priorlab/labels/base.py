@@ -1,5 +1,6 @@
 """What labels are: they give queries their roles and candidates their targets, and they measure a ranking."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -28,12 +29,21 @@ class Labels(Component):
     _seam = "labels"
     depth: int | None = None  # how many of a query's candidates it labels; None is all
     focus = FOCUS  # of the listwise loss, unless the user sets it
+    are_timed_by_query = True  # if not, a query's labels come from many moments, and dev is not cut by time
+    most_folded = 1000  # queries; of more, a held-out part is enough to choose a few λ on
     exist = True  # if not, nothing is learned or measured
     origin = "self-labelled"  # what a figure that rests on them alone is called, if it needs a word
 
     def bind(self, collection: Collection) -> None:
         """Take the collection whose queries it is to label."""
         self.collection = collection
+
+    def take_ranker(self, candidates_of: Callable[[Queries], Candidates]) -> None:
+        """Take a way to the likelihood's candidates, if the labels of one query depend on those of others."""
+
+    def with_held_out(self) -> "Labels | None":
+        """If it holds some labels out to measure on: itself with those too, which then fit the served model."""
+        return None
 
     def check(self, queries: Queries) -> None:
         """Raise now whatever would stop it from labelling these queries."""
@@ -65,14 +75,14 @@ class Labels(Component):
         if by_role is not None and by_role.split and (name == "test" or name not in self.collection.splits):
             return by_role
         whole = whole_split(self.collection, name, config.where)
-        return replace(whole, role="dev") if whole.split == partition.dev.split else whole
+        return replace(whole, role="dev") if whole.split == partition.dev.split != partition.train.split else whole
 
     def also_measured_on(self, part: Part) -> list[Part]:
         """Other queries, whose figures are shown under this part's."""
         return []
 
-    def yardstick(self, part: Part, candidates: Candidates) -> Yardstick:
-        """How this part's rankings are measured, given the likelihood's candidates."""
+    def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Yardstick:
+        """How this part's `rankings` are measured, given the likelihood's candidates."""
         if part.split:
             qrels = self.collection.judged(part.split).filter(pl.col("query").is_in(part.queries.ids.implode()))
             return Yardstick(part.queries, part.judgments(self.collection), qrels)

@@ -16,6 +16,7 @@ from priorlab.metrics.judgments import Judgments
 from priorlab.storage.digest import text_keys
 
 Role = Literal["train", "dev", "test"]
+DEV_FOLDS = 5
 _USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
@@ -73,6 +74,16 @@ class Partition:
     def has_own_dev(self) -> bool:
         """Whether no dev query is a training query too."""
         return len(self.dev.without(self.train)) == len(self.dev)
+
+    @property
+    def is_folded(self) -> bool:
+        """Of a dev that is drawn from train: whether it is scored a fold at a time, and not as one held-out part."""
+        return len(self.dev) > len(self.train) / 2
+
+    @property
+    def how_dev_is_scored(self) -> str:
+        how = f"{min(DEV_FOLDS, len(self.dev))} folds" if self.is_folded else f"{len(self.dev):,} held out"
+        return f"λ is chosen on {how} of the {len(self.train):,} training queries. The served priors saw them all."
 
     def state(self) -> dict[str, dict]:
         return {role: {"split": part.split, "queries": part.queries.ids.to_list()} for role, part in self.parts.items()}

@@ -1,11 +1,13 @@
 """A target and a weight for each labelled candidate."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
+from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.judgments import Judgments
 
 
@@ -16,7 +18,11 @@ class Targets:
     values: Judgments  # the targets, in the place of grades
     weights: np.ndarray | None = None  # one for each of `values`; None is 1 for all
     skips_unlabelled: bool = False  # if not, a candidate without a label has target 0
-    is_partial: bool = False  # as clicks are: only what was shown has a label, so a metric too counts only that
+    # As clicks are: only what was shown has a label, and its weight is the inverse of the looks that it had.
+    is_partial: bool = False
+    evidence: np.ndarray | None = None  # of partial labels, how many observations each query is worth
+    # For partial labels: what measures rankings of these queries, given the likelihood's and those to be measured.
+    estimate: Callable[[Candidates, Sequence[Candidates]], Yardstick] | None = None
 
     @classmethod
     def of(cls, candidates: Candidates, targets: np.ndarray, weights: np.ndarray | None = None) -> "Targets":
@@ -41,9 +47,9 @@ class Targets:
         own = np.isin(values.query, positions)
         query = np.searchsorted(positions, values.query[own])
         weights = None if self.weights is None else self.weights[own]
-        return replace(
-            self, values=Judgments(len(positions), query, values.rows[own], values.grades[own]), weights=weights
-        )
+        kept = Judgments(len(positions), query, values.rows[own], values.grades[own])
+        evidence = None if self.evidence is None else self.evidence[positions]
+        return replace(self, values=kept, weights=weights, evidence=evidence, estimate=None)
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         """For [queries, depth] rows; 1 where there is no label."""

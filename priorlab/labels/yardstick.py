@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
@@ -66,3 +67,7 @@ class Yardstick:
     def relevant(self, corpus: Corpus) -> pl.DataFrame:
         """The same columns, for the documents that are known to be good."""
         return self.as_qrels(corpus).filter(pl.col("grade") > 0)
+
+
+class WithheldError(PriorlabError):
+    """The labels cannot say how good a ranking is."""

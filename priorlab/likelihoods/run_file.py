@@ -10,10 +10,12 @@ from pydantic import PositiveFloat
 from priorlab.core.arrays import find, query_chunks, spread
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.ids import RANKED_IDS, respelled_as
-from priorlab.data.queries import Queries
-from priorlab.data.source import AbsolutePath, Source
+from priorlab.data.queries import Queries, plain_query
+from priorlab.data.read.tables import each_table
+from priorlab.data.source import Paths, Source
 from priorlab.data.trec.files import is_negated, require_overlap, scores_rise_with_rank
 from priorlab.data.trec.indexed import RunLines
 from priorlab.likelihoods.base import Boost, Likelihood
@@ -37,6 +39,7 @@ def cached_run_file(lines: pl.DataFrame, was_negated: bool = False) -> Path:
 class RunFile(Likelihood):
     """`multiplier` rescales the scores, which matters to a raw γ alone.
 
+    Of several files, the last that has a query gives all its hits.
     `lower_is_better` is for ranks and distances. By default a column's name says so, or else the training labels,
     or else the file's rank column.
     `spelling` holds `columns` and `reading`; a config fills in its own.
@@ -47,12 +50,13 @@ class RunFile(Likelihood):
 
     def __init__(
         self,
-        path: AbsolutePath,
+        path: Paths,
         multiplier: PositiveFloat = 1.0,
         spelling: dict | None = None,
         lower_is_better: bool | None = None,
     ) -> None:
-        self.path, self.source = path, Source.parse(spelling or {})
+        self.paths, self.source = each_table(path), Source.parse(spelling or {})
+        self.path: Path = self.paths[-1]
         self.multiplier, self.lower_is_better = multiplier, lower_is_better
         self._is_keyed_by_text = False
         self._ids = self._spellings = pl.Series(dtype=pl.String)  # of the queries: the collection's, and this file's
@@ -68,11 +72,13 @@ class RunFile(Likelihood):
 
     @cached_property
     def lines(self) -> RunLines:
-        return RunLines.read(self.path, self.source)
+        return RunLines.read(self.paths, self.source)
 
     @cached_property
     def was_negated(self) -> bool:
         """As it was read, since its column holds ranks or distances."""
+        if len({is_negated(path, self.source) for path in self.paths}) > 1:
+            raise PriorlabError("some of these run files hold scores, and others ranks or distances")
         return is_negated(self.path, self.source)
 
     def documents(self) -> pl.Series:
@@ -85,8 +91,12 @@ class RunFile(Likelihood):
         if getattr(self, "corpus", None) is not collection.corpus:
             self.corpus = collection.corpus
             self._rows = self.corpus.rows_of(respelled_as(self.lines.doc_ids, self.corpus.ids, RANKED_IDS))
-        queries, keys = collection.queries.table, self.lines.query_ids.implode()
-        self._is_keyed_by_text = queries["text"].is_in(keys).sum() > queries["id"].is_in(keys).sum()
+        queries, keys = collection.queries.table, self.lines.query_ids
+        self._by_text = (
+            keys.alias("key").to_frame().with_columns(text=plain_query(pl.col("key"))).unique("text", keep="first")
+        )
+        as_texts = queries.select(plain_query(pl.col("text")).is_in(self._by_text["text"].implode()).sum()).item()
+        self._is_keyed_by_text = as_texts > queries["id"].is_in(keys.implode()).sum()
         self._ids = pl.concat([queries["id"], collection.qrels["query"]]).unique()
         self._spellings = respelled_as(self._ids, self.lines.query_ids, "the queries' ids")
 
@@ -158,7 +168,10 @@ class RunFile(Likelihood):
     def _keys(self, queries: Queries) -> pl.Series:
         """What the file calls each query."""
         if self._is_keyed_by_text:
-            return queries.table["text"].fill_null(queries.ids)
+            text = pl.col("text")
+            respelled = plain_query(text).replace_strict(self._by_text["text"], self._by_text["key"], default=text)
+            own = pl.when(text.is_in(self.lines.query_ids.implode())).then(text).otherwise(respelled)
+            return queries.table.select(own.fill_null(pl.col("id"))).to_series()
         return queries.ids.replace(self._ids, self._spellings) if len(self._ids) else queries.ids
 
     def _pairs(self, query_ids: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,16 +1,18 @@
 """Trained priors with their two pipelines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from priorlab.data.queries import Queries
+from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part, Partition
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior
+from priorlab.priors.out_of_fold import OutOfFold
 from priorlab.priors.prior_set import PriorSet
 
 
@@ -58,9 +60,12 @@ class Model:
     def request(self, queries: Queries, **options: Any) -> Request:
         return self.posterior.with_as_of(Request(queries, self.priors, **options))
 
-    def request_for(self, part: Part) -> Request:
-        is_training = part.role == "train" or (part.split is not None and part.split == self.partition.train.split)
-        return self.request(part.queries, is_training=is_training)
+    def request_for(self, part: Part, labels: Labels) -> Request:
+        """Dev queries are scored out of fold, by priors that were not trained on them."""
+        if part.role == "dev":
+            return replace(self.request(part.queries), priors=OutOfFold(self.priors, part.queries, labels.known()))
+        is_its_split = part.role is None and part.split == self.partition.train.split
+        return self.request(part.queries, is_training=part.role == "train" or is_its_split)
 
 
 class Assignment(NamedTuple):

@@ -15,7 +15,8 @@ from priorlab.core.console import progress
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, SettingError, under_key
 from priorlab.core.score_curve import CurveName
-from priorlab.data.collection import Collection
+from priorlab.data.collection import Collection, Evidence
+from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.posterior.fuse import Fuse
 from priorlab.posterior.prune import Prune
@@ -164,6 +165,11 @@ class Pipeline:
                 return self.retrieve.find(self.likelihood, request, depth, boost)
             parts.append((places, self.retrieve.find(self.likelihood, request[places], depth, boost)))
         return gather_queries(len(request.queries), parts)
+
+    def plain_candidates(self, evidence: Evidence, queries: Queries) -> Candidates:
+        """The likelihood's own, with no prior."""
+        request = self.with_as_of(Request(queries, PriorSet({}, evidence)))
+        return self.retrieve.find(self.likelihood, request, self.retrieve.depth, None)
 
     def composed_prior(self, context: Context, priors: PriorSet) -> np.ndarray:
         """Σ λ·u for every document, in the likelihood's units; -inf for a pruned one."""

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from priorlab.priors.affinity import Affinity
     from priorlab.priors.base import Prior
     from priorlab.priors.field import Field
+    from priorlab.priors.fields import Fields
     from priorlab.priors.freshness import Freshness
     from priorlab.priors.group import Group
     from priorlab.priors.intent import Intent
@@ -31,6 +32,7 @@ __all__ = [
     "Affinity",
     "Embedding",
     "Field",
+    "Fields",
     "Freshness",
     "Group",
     "Intent",

@@ -36,6 +36,7 @@ class Affinity(Prior):
     """
 
     inputs = ("interactions",)
+    is_tabular = True
     uses_time = uses_user = True
 
     def __init__(self, ranks: tuple[PositiveInt, ...] = (4, 16, 64), snapshot_days: PositiveFloat = 90) -> None:

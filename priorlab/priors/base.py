@@ -30,6 +30,7 @@ from priorlab.storage.migrations import unrecorded_training
 
 Features = np.ndarray | tuple[np.ndarray, ...]
 Extremes = tuple[np.ndarray, np.ndarray]  # the lowest values, and the highest
+_HELD_OUT = "held_out"
 
 
 class Prior(nn.Module, Component):
@@ -49,6 +50,8 @@ class Prior(nn.Module, Component):
     is_prepared = False  # if so, training starts from its weights as they are
     saved_in: Path | None = None  # set by a loaded prior that its spec and `state_dict` could not make again
     trained_on = TrainedOn()
+    held_out: tuple["Prior", ...] = ()  # versions of it that were each trained without some of its queries
+    is_tabular = False  # whether it is small and smooth enough to be fitted on all the queries at once
     learning_rate = 0.05
     scale = "log-odds"  # what its numbers are, as a score store records it
     # What it reads of the data: id, text, date, links, interactions, and fields by name. None is anything.
@@ -70,6 +73,9 @@ class Prior(nn.Module, Component):
     def assume(self) -> str:
         """With no labels to learn from, take the usual shape and say what it is; "" if there is none."""
         return ""
+
+    def screen(self, rows: np.ndarray, gains: np.ndarray) -> None:
+        """Once, after `prepare`: the [queries, depth] training candidates and their gains, to look for leaks in."""
 
     def memorise(self, context: Context, labels: Judgments) -> None:
         """Once, after `prepare`, if `reads_labels` is set: the training queries' contexts and gains."""
@@ -154,7 +160,9 @@ class Prior(nn.Module, Component):
         with atomic_folder(Path(folder)) as draft:
             self.write_state(draft)
             self.trained_on.write(draft)
-            write_manifest(draft, "prior", {"spec": self.spec()})
+            for number, version in enumerate(self.held_out):
+                version.save(draft / _HELD_OUT / str(number))
+            write_manifest(draft, "prior", {"spec": self.spec(), "held_out": len(self.held_out)})
 
     def write_state(self, folder: Path) -> None:
         state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in weights_of(self).items()}
@@ -172,7 +180,9 @@ def load_prior(folder: str | Path, *, trust_code: bool = False) -> Prior:
 
 def load_checked_prior(folder: str | Path) -> Prior:
     """One that this process saved, or whose run has passed `check_code`."""
-    prior = build(for_this_machine(read_manifest(Path(folder), "prior")["spec"]), Prior)
+    manifest = read_manifest(Path(folder), "prior")
+    prior = build(for_this_machine(manifest["spec"]), Prior)
+    prior.held_out = tuple(load_checked_prior(Path(folder, _HELD_OUT, str(n))) for n in range(manifest["held_out"]))
     try:
         prior.read_state(Path(folder))
         prior.trained_on = TrainedOn.read(Path(folder)) or _trained_on_by_its_run(prior, Path(folder))

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+import polars as pl
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
@@ -13,10 +14,13 @@ from priorlab.data.collection import Evidence
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
 from priorlab.priors.parts import Categories, Curve
+from priorlab.storage.digest import text_keys
 
 
 class Field(Prior):
     """A number gets a learned curve over its quantiles, a category a shrunken offset; `raw` is used as it is."""
+
+    is_tabular = True
 
     def __init__(
         self,
@@ -43,19 +47,19 @@ class Field(Prior):
             self.head.bind(self.corpus)
             return
         hint = ". For a column of names or labels, set kind: category"
-        self._numbers = self.corpus.numbers(self.column, hint)
+        self.numbers = self.corpus.numbers(self.column, hint)
         if self.head is None:
-            self._numbers, wild = tamed(self._numbers)
+            self.numbers, wild = tamed(self.numbers)
             if wild:
                 notice(f"{wild:,} values of {self.column} lie far beyond all the others, and count as the nearest")
-        known = np.count_nonzero(~np.isnan(self._numbers))
-        self._mean = float(np.nan_to_num(np.nansum(self._numbers) / max(1, known)))
+        known = np.count_nonzero(~np.isnan(self.numbers))
+        self._mean = float(np.nan_to_num(np.nansum(self.numbers) / max(1, known)))
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         if isinstance(self.head, Categories):
             self.head.span(rows)
         elif isinstance(self.head, Curve):
-            self.head.span(self._numbers[rows], by_quantile=True)
+            self.head.span(self.numbers[rows], by_quantile=True)
 
     def assume(self) -> str:
         if not isinstance(self.head, Curve):
@@ -66,7 +70,7 @@ class Field(Prior):
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         if isinstance(self.head, Categories):
             return self.head.place(rows)
-        numbers = self._numbers[rows]
+        numbers = self.numbers[rows]
         return self.head.place(numbers) if isinstance(self.head, Curve) else np.nan_to_num(numbers, nan=self._mean)
 
     def forward(self, *features: Tensor) -> Tensor:
@@ -76,6 +80,24 @@ class Field(Prior):
         return self.head.penalty() if isinstance(self.head, Curve | Categories) else 0.0
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
-        lacks = self.head.lacks(rows) if isinstance(self.head, Categories) else np.isnan(self._numbers[rows])
+        lacks = self.head.lacks(rows) if isinstance(self.head, Categories) else np.isnan(self.numbers[rows])
         treatment = "get its mean" if self.head is None else "share one learned value"
         return lacks, f"have no {self.column}, and {treatment}"
+
+    def describe(self, weight: float) -> str:
+        if isinstance(self.head, Curve):
+            inputs, values = self.head.corners()
+            changes = weight * (values - values[0])
+            far = int(np.abs(changes).argmax())
+            return f"{self.column}: {changes[far]:+.2f} from {inputs[0]:.4g} to {inputs[far]:.4g}."
+        if isinstance(self.head, Categories) and len(worths := self.worths()):
+            (best, _, high), (worst, _, low) = worths.row(0), worths.row(-1)
+            return f"{self.column}: {weight * high:+.2f} for '{best}', {weight * low:+.2f} for '{worst}'."
+        return ""
+
+    def worths(self) -> pl.DataFrame:
+        """Of a category. Columns value, count and worth, the best first."""
+        assert isinstance(self.head, Categories)
+        counts, offsets = self.corpus.categories(self.column)["value"].value_counts().sort("value"), self.head.offsets
+        learned = np.append(0, offsets.values.detach().cpu().numpy())[offsets.place(text_keys(counts["value"]))]
+        return counts.with_columns(worth=learned).sort("worth", descending=True, maintain_order=True)

@@ -18,6 +18,7 @@ class Freshness(Prior):
     """Piecewise linear in log age, so it may fall, rise or do both."""
 
     inputs = ("date",)
+    is_tabular = True
     uses_time = True
     typical_ages: Tensor
 

@@ -13,6 +13,7 @@ class Length(Prior):
     """Piecewise linear in the log of the number of words."""
 
     inputs = ("text",)
+    is_tabular = True
 
     def __init__(self, segments: PositiveInt = 6) -> None:
         super().__init__()

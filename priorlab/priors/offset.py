@@ -13,6 +13,7 @@ class Offset(Prior):
     """`deviation` is how far, in log-odds, a document is expected to lie from 0."""
 
     inputs = ("id",)
+    is_tabular = True
 
     def __init__(self, deviation: PositiveFloat = 1.0) -> None:
         super().__init__()

@@ -13,7 +13,15 @@ from priorlab.storage.digest import text_keys
 _MOST_VALUES = 8  # of a list, such as authors
 
 
-class Curve(nn.Module):
+class Shape(nn.Module):
+    """Has one parameter whose freedom the data sets, between none and what its penalty allows."""
+
+    @property
+    def freedom(self) -> nn.Parameter:
+        raise NotImplementedError
+
+
+class Curve(Shape):
     """A piecewise-linear function, flat past its ends, that shrinks toward a straight line.
 
     A missing input has a learned value of its own.
@@ -68,10 +76,15 @@ class Curve(nn.Module):
         return torch.where(places.isnan(), self.if_missing, values)
 
     def penalty(self) -> Tensor:
-        return (self.bends.square().sum() + self.bends.diff().square().sum() + self.if_missing.square()) / 2
+        bending = self.bends.square().sum() + self.bends.diff().square().sum()
+        return (self.rise.square() + bending + self.if_missing.square()) / 2
+
+    @property
+    def freedom(self) -> nn.Parameter:
+        return self.bends
 
 
-class Offsets(nn.Module):
+class Offsets(Shape):
     """A learned number for each key, under a Gaussian prior: little evidence leaves it near 0, and none at 0."""
 
     keys: Tensor
@@ -95,6 +108,10 @@ class Offsets(nn.Module):
 
     def penalty(self) -> Tensor:
         return self.values.square().sum() / (2 * self.deviation**2)
+
+    @property
+    def freedom(self) -> nn.Parameter:
+        return self.values
 
 
 class Categories(nn.Module):

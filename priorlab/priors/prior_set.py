@@ -10,6 +10,7 @@ from priorlab.core.component import built_in_name, suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Evidence
+from priorlab.data.queries import Queries
 from priorlab.priors.base import Prior
 from priorlab.priors.state import make_saved_layers
 
@@ -37,6 +38,10 @@ class PriorSet:
         if name not in self.priors:
             raise PriorlabError(f"no prior is named '{name}'{suggestion(name, self.priors)}")
 
+    def places_of(self, queries: Queries) -> np.ndarray | None:
+        """For a context's `places`."""
+        return None
+
     def __getitem__(self, name: str) -> Prior:
         self.require(name)
         return self.priors[name]
@@ -54,6 +59,10 @@ class PriorSet:
     def corpus_scores(self, name: str, context: Context) -> np.ndarray:
         """For every document, in a single context."""
         return self.scores(name, np.arange(len(self.evidence.corpus))[None], context)[0]
+
+    def in_sample(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray | None:
+        """What the served prior gives, if `scores` are another version's."""
+        return None
 
     def ceiling(self, name: str, factor: float, start: float, end: float) -> np.ndarray | None:
         """For every document, a bound on `factor` times its score from `start` to `end`; None if none is known."""

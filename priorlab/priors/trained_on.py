@@ -34,7 +34,7 @@ class TrainedOn:
         pairs = pairs.sort("query", "row").group_by("query").head(_DOCUMENTS)
         with_documents = _paired(queries.ids.gather(pairs["query"]), corpus.keys[pairs["row"].to_numpy()])
         texts = queries.text_keys
-        with_texts = _paired(queries.ids, texts)[texts != 0]
+        with_texts = _paired(queries.ids, texts)
         return cls(np.union1d(with_texts, with_documents), np.unique(texts[texts != 0]))
 
     def __or__(self, other: "TrainedOn") -> "TrainedOn":
@@ -42,13 +42,17 @@ class TrainedOn:
 
     def holds(self, queries: Queries, qrels: pl.DataFrame) -> np.ndarray:
         """Which of these very queries trained it. `qrels` is only read for those that text cannot settle."""
-        is_held = np.isin(_paired(queries.ids, queries.text_keys), self.ids)
+        is_held = np.isin(_paired(queries.ids, queries.text_keys), self.ids) & (queries.text_keys != 0)
         unsettled = queries.ids.filter(queries.text_keys == 0) if len(self.texts) else queries.ids
         pairs = qrels.filter(pl.col("query").is_in(unsettled.implode()))
         if len(self.ids) and len(pairs):
             known = pairs["query"].filter(np.isin(_paired(pairs["query"], text_keys(pairs["doc"])), self.ids))
             is_held[queries.positions_of(known)] = True
         return is_held
+
+    def holds_id(self, queries: Queries) -> np.ndarray:
+        """Which of those without a text have the id of one that trained it, and so may be that one."""
+        return (queries.text_keys == 0) & np.isin(_paired(queries.ids, queries.text_keys), self.ids)
 
     def write(self, folder: Path) -> None:
         if len(self.ids):

@@ -19,7 +19,7 @@ from priorlab.priors.parts import Categories
 class Trust(Prior):
     """Linear in the logs of its counts, all as of the context's time, plus an offset for each reputation field."""
 
-    uses_time = True
+    uses_time = is_tabular = True
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
 from priorlab.data.source import Source
+from priorlab.labels.base import Labels
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
@@ -58,15 +59,15 @@ def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool 
     return pipeline.with_stages({pipeline.retrieve_name: retrieve})
 
 
-def warn_if_harmful(model: Model, collection: Collection, set_by_hand: list[str], metric: str) -> None:
+def warn_if_harmful(model: Model, labels: Labels, set_by_hand: list[str], metric: str) -> None:
     """Of the first fusion's λ, where dev's judgments can say so without a model being run."""
-    pipeline, part = model.posterior, model.partition.dev
+    pipeline, part, collection = model.posterior, model.partition.dev, labels.collection
     name, fuse = next(iter(pipeline.fusions.items()))
     has_candidates = pipeline.likelihood.only_known_queries or not pipeline.likelihood.is_tied_to_data
     if name not in pipeline.additive or part.split not in collection.splits or not has_candidates:
         return
     if any(fuse.composer.weights[prior] for prior in set_by_hand):
-        request = model.request(part.queries)
+        request = model.request_for(part, labels)
         ranking = pipeline.candidates(request)
         dev = Dev(ranking, fuse.columns(ranking, request), part.judgments(collection), Measure.parse(metric))
         dev.warn_of_harm(fuse.composer, set_by_hand)

@@ -13,6 +13,7 @@ from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 from priorlab.evaluate.evaluation import joined_part, units
 from priorlab.evaluate.repeats import is_repeat
+from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
@@ -21,6 +22,7 @@ from priorlab.posterior.model import Assignment, Model
 from priorlab.runs.folder import read_model
 from priorlab.runs.likeness import corpus_differences
 from priorlab.settings.config import Evaluation
+from priorlab.settings.file_paths import map_files, run_files_in
 
 if TYPE_CHECKING:
     from priorlab.runs.run import Run
@@ -33,12 +35,16 @@ class NothingHeldOutError(PriorlabError):
     """Every query fitted one of the two runs."""
 
 
-def against(new: "Run", old: "Run", split: str, settings: Evaluation) -> Comparison:
-    """Both are measured as the newer run is."""
+def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hits: bool = False) -> Comparison:
+    """Both are measured as the newer run is. With `shares_hits`, both re-rank the newer run's run files."""
     assignments = new.assignments(split)
     whole = joined_part(assignments, new.collection)
-    rival = _rival(new, old, whole.queries)
-    kept = [Assignment(model, _unfitted(part, split, model, rival, new)) for model, part in assignments]
+    is_log = whole.role == "test" and not whole.split and len(new.collection.clicks) > 0
+    rival = _rival(new, old, whole.queries, shares_hits or is_log)
+    if is_log and new.collection.log.held_out.come_after(old.collection.log.whole):
+        kept = assignments  # a query may recur, but neither run has seen these searches of it
+    else:
+        kept = [Assignment(model, _unfitted(part, split, model, rival, new)) for model, part in assignments]
     kept = [assignment for assignment in kept if len(assignment.part)]
     count = sum(len(part) for _, part in kept)
     if count < _FEWEST:
@@ -47,8 +53,9 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation) -> Compari
         )
 
     part = joined_part(kept, new.collection)
-    rankings = {OLD: _on_rows_of(new.collection.corpus, rival, part), NEW: _ranked(kept, part)}
-    yardstick = new.labels.yardstick(part, new.model.baseline.candidates(new.model.request(part.queries)))
+    rankings = {OLD: _on_rows_of(new.collection.corpus, rival, part), NEW: _ranked(kept, part, new.labels)}
+    candidates = new.model.baseline.candidates(new.model.request(part.queries))
+    yardstick = new.labels.yardstick(part, candidates, list(rankings.values()))
     users = units(part.queries, settings)
     comparison = yardstick.compare(rankings, settings.metrics, settings.test, settings.correction, users)
     if count < len(whole):
@@ -60,15 +67,19 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation) -> Compari
     return comparison
 
 
-def _rival(new: "Run", old: "Run", queries: Queries) -> Model:
+def _rival(new: "Run", old: "Run", queries: Queries, shares_hits: bool) -> Model:
     """The older run's model, over the newer run's documents."""
-    likelihood = build(old.config.likelihood, Likelihood)
-    if isinstance(likelihood, RunFile) and isinstance(newer := new.model.posterior.likelihood, RunFile):
+    spec, renewed = old.config.likelihood, run_files_in(new.config.likelihood)
+    likelihood, newer = build(spec, Likelihood), new.model.posterior.likelihood
+    if not shares_hits and isinstance(likelihood, RunFile) and isinstance(newer, RunFile):
         likelihood.bind(new.collection)
-        if likelihood.count_answered(queries) < newer.count_answered(queries):
+        shares_hits = likelihood.count_answered(queries) < newer.count_answered(queries)
+        if shares_hits:
             notice("the baseline's run file lacks some of these queries, so it re-ranks this run's scores")
-            likelihood.lines, likelihood.was_negated = newer.lines, newer.was_negated
-            del likelihood.corpus
+    if shares_hits and len(renewed) == len(run_files_in(spec)):
+        files = ({"path": path, "spelling": new.config.read_as} for path in renewed)
+        spec = map_files(spec, ("run_file",), lambda own: own | next(files))
+    likelihood = build(spec, Likelihood)
     collection = new.collection.including(likelihood.documents(), quietly=True)
     # Its own queries' texts say what fitted it, since the newer data may use their ids for others.
     return replace(read_model(old.folder, 0, likelihood, collection), partition=old.model.partition)
@@ -82,9 +93,9 @@ def _unfitted(part: Part, split: str, model: Model, rival: Model, new: "Run") ->
     return part[np.flatnonzero(~is_seen)]
 
 
-def _ranked(assignments: list[Assignment], whole: Part) -> Candidates:
+def _ranked(assignments: list[Assignment], whole: Part, labels: Labels) -> Candidates:
     parts = [
-        (whole.queries.positions_of(part.queries.ids), model.posterior.rank(model.request_for(part)))
+        (whole.queries.positions_of(part.queries.ids), model.posterior.rank(model.request_for(part, labels)))
         for model, part in assignments
     ]
     return gather_queries(len(whole), parts)

@@ -106,3 +106,10 @@ def prior_of_fold(served: Path, number: int) -> Prior | None:
     """Given the folder of a run's served prior, its namesake in one of that run's folds."""
     folder = model_folder(served.parent.parent, number) / "priors" / served.name
     return load_checked_prior(folder) if has_manifest(folder, "prior") else None
+
+
+def as_measured(prior: Prior) -> Prior:
+    """A prior from a run on a log has a version that never saw the held-out searches: that of its only fold."""
+    if prior.loaded_from is None or prior_of_fold(prior.loaded_from, 2):
+        return prior
+    return prior_of_fold(prior.loaded_from, 1) or prior

@@ -1,10 +1,10 @@
 """A finished run: it evaluates, re-ranks and searches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -26,6 +26,7 @@ from priorlab.labels.base import Labels
 from priorlab.labels.choice import open_labels
 from priorlab.labels.none import UNMEASURED
 from priorlab.labels.splits import Part
+from priorlab.labels.yardstick import WithheldError
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
@@ -41,6 +42,7 @@ from priorlab.runs.search import hits, recommender, searched
 from priorlab.runs.tracking import Tracker, tracking
 from priorlab.settings.config import Config, Evaluation
 from priorlab.settings.sections import if_named
+from priorlab.storage.digest import digest
 
 Moment = str | float | date
 
@@ -59,7 +61,7 @@ class Run:
     record: Record
     collection: Collection
     model: Model
-    is_adjusted: bool = False
+    adjustments: tuple[Callable[[Pipeline], Pipeline], ...] = ()
     accepts_changes: bool = False  # in new data, that would otherwise be refused
 
     @classmethod
@@ -105,10 +107,26 @@ class Run:
     def fold_count(self) -> int:
         return self.record.fold_count
 
+    @property
+    def identity(self) -> str:
+        """Its name, and a fingerprint of its data and its weights."""
+        priors = [prior.fingerprint for prior in self.priors.values()]
+        return f"{self.folder.resolve().name} {digest(self.collection.fingerprint, priors, self.weights)[:12]}"
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        return self.fold_count > 1
+
+    @property
+    def is_adjusted(self) -> bool:
+        return bool(self.adjustments)
+
     @cached_property
     def labels(self) -> Labels:
         """Those that it was trained on, which also say how it is measured."""
-        return open_labels(self.record.labels, self.collection)
+        labels = open_labels(self.record.labels, self.collection)
+        labels.take_ranker(partial(self.model.posterior.plain_candidates, self.collection.evidence))
+        return labels
 
     def can_measure(self, split: str) -> bool:
         try:
@@ -138,11 +156,15 @@ class Run:
         """
         if not weights and whole_corpus is None and as_of is None:
             return self
-        posterior = adjust(self.model.posterior, weights or {}, whole_corpus, as_of)
-        model = replace(self.model, posterior=posterior)
+        run = self.changed(partial(adjust, weights=weights or {}, whole_corpus=whole_corpus, as_of=as_of))
         if weights:
-            warn_if_harmful(model, self.collection, list(weights), self.config.training.metric)
-        return replace(self, model=model, is_adjusted=True)
+            labels = open_labels("judgments", self.collection)
+            warn_if_harmful(run.model, labels, list(weights), self.config.training.metric)
+        return run
+
+    def changed(self, adjustment: Callable[[Pipeline], Pipeline]) -> "Run":
+        model = replace(self.model, posterior=adjustment(self.model.posterior))
+        return replace(self, model=model, adjustments=(*self.adjustments, adjustment))
 
     def evaluate(
         self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Unpack[Statistics]
@@ -213,9 +235,11 @@ class Run:
             assignments = self.assignments(split)
             results = evaluate_parts(assignments, self.labels, settings, split, unserved(self.model, assignments))
             for part in self.labels.also_measured_on(assignments[0].part):
-                results.tables.extend(
-                    evaluate_parts([Assignment(self.model, part)], self.labels, settings, split).tables
-                )
+                try:
+                    also = evaluate_parts([Assignment(self._on_the_log, part)], self.labels, settings, split)
+                    results.tables.extend(also.tables)
+                except WithheldError as error:
+                    notice(str(error))
             return results, notices
 
     def measure_on(self, qrels: pl.DataFrame) -> Results:
@@ -229,8 +253,11 @@ class Run:
     def assignments(self, split: str) -> list[Assignment]:
         """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
         partition, name = self.model.partition, split.lower()
-        if not self.fold_count or name not in ("test", partition.train.split):
-            return [Assignment(self.model, self.labels.part_named(name, partition, self.config))]
+        if not self.is_cross_fitted or name not in ("test", partition.train.split):
+            part = self.labels.part_named(name, partition, self.config)
+            if part.split:
+                return [Assignment(self.model, part)]
+            return [Assignment(self._on_the_log, self.labels.part_named(name, self._on_the_log.partition, self.config))]
         if self.is_adjusted:
             raise PriorlabError("a cross-fitted run cannot be evaluated with adjustments; train it again with --from")
         return [Assignment(fold, fold.partition.test) for fold in self._folds]
@@ -260,6 +287,16 @@ class Run:
     def _folds(self) -> list[Model]:
         likelihood = self.model.posterior.likelihood
         return [read_model(self.folder, n, likelihood, self.collection) for n in range(1, self.fold_count + 1)]
+
+    @cached_property
+    def _on_the_log(self) -> Model:
+        """The model that held-out searches can measure. The served one has learned from them too."""
+        if self.fold_count != 1:
+            return self.model
+        model = self._folds[0]
+        for adjustment in self.adjustments:
+            model = replace(model, posterior=adjustment(model.posterior))
+        return model
 
     @cached_property
     def _recommender(self) -> Pipeline:

@@ -1,6 +1,7 @@
 """A bundle's format: a manifest, and arrays that are mapped. It holds no document text, and no ids."""
 
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from priorlab.core.errors import PriorlabError
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "bundle.json"
 _TRIES = 3
 
@@ -28,14 +29,23 @@ class Bundle:
             try:
                 about = _manifest(home)
                 arrays = {name: np.asarray(np.load(home / f"{name}.npy", mmap_mode="r")) for name in about["arrays"]}
-                if _manifest(home) == about:
+                damaged = [name for name, own in about.get("checksums", {}).items() if checksum(arrays[name]) != own]
+                if _manifest(home) == about and not damaged:
                     return cls(about, arrays)
-                problem = "it keeps changing"
+                problem = f"{damaged[0]}.npy is not as it was written" if damaged else "it keeps changing"
+            except PermissionError as error:
+                raise PriorlabError(f"this account may not read {error.filename}") from None
             except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
                 problem = str(error)
-        raise PriorlabError(
-            f"{folder} is not a whole bundle ({problem}); make one with: priorlab export RUN --to bundle"
-        )
+        raise not_whole(folder, problem)
+
+
+def not_whole(folder: Path, problem: str) -> PriorlabError:
+    return PriorlabError(f"{folder} is not a whole bundle ({problem}); make one with: priorlab export RUN --to bundle")
+
+
+def checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def id_keys(ids: np.ndarray, multipliers: np.ndarray) -> np.ndarray:

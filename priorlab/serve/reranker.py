@@ -1,23 +1,19 @@
 """Re-ranking one request's hits inside an application."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import ScoreCurve
-from priorlab.serve.bundle import Bundle, id_keys
+from priorlab.serve.bundle import Bundle, id_keys, not_whole
+from priorlab.serve.hits import Hits, Id, ReadHits, Time, seconds
 from priorlab.serve.terms import AgeTerm, IntentTerm
 
-Id = TypeVar("Id")
-Hits = Iterable[tuple[Id, float]] | Mapping[Id, float]
-Time = float | str | date | None
-_LATEST = 1e11  # seconds: the year 5138, and milliseconds since 1973
+_LONG_LIST = 10
 
 
 @dataclass(frozen=True)
@@ -31,80 +27,95 @@ class Explained:
 
 
 class Reranker:
-    """Adds a bundle's priors to your ranker's scores. It changes nothing once loaded, so threads may share it."""
+    """Adds a bundle's priors to your ranker's scores. Threads may share it."""
 
     def __init__(self, bundle: Bundle) -> None:
         about = bundle.about
         self.as_of: float = about["as_of"]  # the moment at which priors stand, in seconds since 1970
+        self.run: str | None = about.get("run")  # the name and the fingerprint of the run that it came from
         self._factor = about["factor"]
         self._curve = ScoreCurve(about["curve"]["name"], about["curve"]["scores"], about["curve"]["values"])
         self._keys, self._multipliers = bundle.arrays["keys"], bundle.arrays["multipliers"]
         self._fixed_names, self._fixed = about["fixed"], bundle.arrays["fixed"]
-        self._moving: dict[str, Callable[[np.ndarray, float, str | None], np.ndarray]] = {}
-        for name, term in about["ages"].items():
-            self._moving[name] = AgeTerm.of(term, bundle)
-        for name, term in about["intents"].items():
-            self._moving[name] = IntentTerm.of(term, bundle)
+        self._ages = {name: AgeTerm.of(term, bundle) for name, term in about["ages"].items()}
+        self._intents = {name: IntentTerm.of(term, bundle) for name, term in about["intents"].items()}
+        self._has_met_a_known_id = False
         if len(self._fixed) != len(self._keys) + 1:
-            raise PriorlabError("this bundle is damaged: its arrays differ in length")
+            raise ValueError("its arrays differ in length")
 
     @classmethod
     def load(cls, folder: str | Path) -> "Reranker":
         """Open what `priorlab export RUN --to bundle` wrote. Load it again to take up a newer export."""
-        return cls(Bundle.open(Path(folder).expanduser().resolve()))
+        bundle = Bundle.open(Path(folder).expanduser().resolve())
+        try:
+            return cls(bundle)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise not_whole(Path(folder), f"it lacks {error}" if isinstance(error, KeyError) else str(error)) from None
 
-    def rerank(self, hits: Hits[Id], *, time: Time = None, query: str | None = None) -> list[tuple[Id, float]]:
+    def rerank(
+        self, hits: Hits[Id], *, time: Time = None, query: str | None = None, strength: float = 1.0
+    ) -> list[tuple[Id, float]]:
         """Each id with its new score, best first. A document that the run pruned is left out.
 
         Args:
             hits: Ids with the scores of the ranker that the run was fitted to, in any order. Give distances as they
-                are, if it was fitted to distances.
+                are, if it was fitted to distances. A third item is the document's date, for one that is newer
+                than the export.
             time: Of the request, for freshness: seconds since 1970, a datetime or an ISO string, in UTC unless it
                 says. By default, the moment of the export.
             query: Its text, which only an intent prior reads.
+            strength: A factor on every weight, for a gradual launch or an A/B test. Pruning does not heed it.
         """
-        ids, names, likelihood = self._read(hits)
-        if not ids:
+        read = ReadHits.of(hits)
+        if not read.ids:
             return []
-        rows, moment = self._rows(names), self._seconds(time)
-        scores = likelihood + self._fixed[rows].sum(1)
-        for term in self._moving.values():
-            scores += term(rows, moment, query)
-        values = scores.tolist()
-        return [(ids[place], values[place]) for place in _ranked(scores, names)]
+        rows = self._known_rows(read.names)
+        scores = self._curve(read.scores * self._factor) + _weakened(self._fixed[rows].sum(1), strength)
+        for values in self._moving(rows, read, time, query).values():
+            scores += strength * values
+        listed = scores.tolist()
+        return [(read.ids[place], listed[place]) for place in _ranked(scores, read.names)]
 
-    def explain(self, hits: Hits[Id], *, time: Time = None, query: str | None = None) -> list[Explained]:
+    def explain(
+        self, hits: Hits[Id], *, time: Time = None, query: str | None = None, strength: float = 1.0
+    ) -> list[Explained]:
         """The same ranking, term by term."""
-        ids, names, likelihood = self._read(hits)
-        if not ids:
+        read = ReadHits.of(hits)
+        if not read.ids:
             return []
-        rows, moment = self._rows(names), self._seconds(time)
-        terms = {"likelihood": likelihood, **dict(zip(self._fixed_names, self._fixed[rows].T, strict=True))}
-        scores = likelihood + self._fixed[rows].sum(1)
-        for name, term in self._moving.items():
-            terms[name] = term(rows, moment, query)
-            scores += terms[name]
-        explained = []
-        for place in _ranked(scores, names):
+        rows, likelihood = self._known_rows(read.names), self._curve(read.scores * self._factor)
+        fixed = dict(zip(self._fixed_names, _weakened(self._fixed[rows].T, strength), strict=True))
+        moving = {name: strength * values for name, values in self._moving(rows, read, time, query).items()}
+        scores = sum(moving.values(), likelihood + _weakened(self._fixed[rows].sum(1), strength))
+        terms, explained = {"likelihood": likelihood, **fixed, **moving}, []
+        for place in _ranked(scores, read.names):
             own = {name: float(values[place]) for name, values in terms.items()}
-            explained.append(Explained(ids[place], float(scores[place]), own, bool(rows[place] < len(self._keys))))
+            explained.append(Explained(read.ids[place], float(scores[place]), own, bool(rows[place] < len(self._keys))))
         return explained
 
-    def _read(self, hits: Hits[Id]) -> tuple[tuple[Id, ...], np.ndarray, np.ndarray]:
-        """The ids as given and as text, and the scores on the run's curve."""
-        pairs = list(hits.items() if isinstance(hits, Mapping) else hits)
-        if not pairs:
-            return (), np.zeros(0), np.zeros(0)
-        try:
-            ids, given = zip(*pairs, strict=True)
-            scores = np.array(given, float)
-        except (TypeError, ValueError):
-            raise PriorlabError(
-                f"each hit must be a pair of an id and a score; the first is {pairs[0]!r:.80}"
-            ) from None
-        if not np.isfinite(scores).all():
-            raise PriorlabError(f"the score of {ids[np.isfinite(scores).argmin()]!r} is not a finite number")
-        return ids, np.array(ids, str), self._curve(scores * self._factor)
+    def count_known(self, hits: Hits[Id]) -> int:
+        """How many of the hits the bundle knows. Watch it: the others get neutral priors."""
+        names = ReadHits.of(hits).names
+        return int((self._rows(names) < len(self._keys)).sum()) if len(names) else 0
+
+    def _moving(self, rows: np.ndarray, hits: ReadHits, time: Time, query: str | None) -> dict[str, np.ndarray]:
+        """The terms that change with the request."""
+        if time != time:
+            raise PriorlabError(f"the time {time} is not in seconds since 1970")
+        moment = seconds(time, self.as_of)
+        ages = {name: term(rows, moment, hits.dates) for name, term in self._ages.items()}
+        return ages | {name: term(rows, query) for name, term in self._intents.items()}
+
+    def _known_rows(self, names: np.ndarray) -> np.ndarray:
+        rows = self._rows(names)
+        if not self._has_met_a_known_id:
+            self._has_met_a_known_id = bool((rows < len(self._keys)).any())
+            if not self._has_met_a_known_id and len(rows) >= _LONG_LIST:
+                raise PriorlabError(
+                    f"the bundle knows none of these {len(rows)} ids, such as '{names[0]}', and no earlier request's "
+                    "either; spell them as the corpus does"
+                )
+        return rows
 
     def _rows(self, names: np.ndarray) -> np.ndarray:
         """An unknown document gets the last row, which is neutral."""
@@ -112,19 +123,6 @@ class Reranker:
         rows = self._keys.searchsorted(keys)
         rows[self._keys.take(rows, mode="clip") != keys] = len(self._keys)
         return rows
-
-    def _seconds(self, time: Time) -> float:
-        if time is None:
-            return self.as_of
-        if isinstance(time, str | date):
-            try:
-                moment = time if isinstance(time, datetime) else datetime.fromisoformat(str(time))
-            except ValueError:
-                raise PriorlabError(f"the time '{time}' is not in ISO form, such as 2024-05-01T10:00:00Z") from None
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        if not math.fabs(time) < _LATEST:
-            raise PriorlabError(f"the time {time} is not in seconds since 1970; is it in milliseconds?")
-        return time
 
 
 def _ranked(scores: np.ndarray, names: np.ndarray) -> list[int]:
@@ -134,3 +132,12 @@ def _ranked(scores: np.ndarray, names: np.ndarray) -> list[int]:
     if (falling[1:] == falling[:-1]).any():  # sorting text costs more than all the rest
         places = np.lexsort((names, scores))[::-1]
     return places[falling > -np.inf].tolist()
+
+
+def _weakened(terms: np.ndarray, strength: float) -> np.ndarray:
+    """What is pruned stays so."""
+    if strength == 1:
+        return terms
+    if not 0 <= strength < math.inf:
+        raise PriorlabError(f"strength must be 0 or more, not {strength}")
+    return np.multiply(terms, strength, out=np.array(terms), where=terms > -np.inf)

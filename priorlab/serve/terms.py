@@ -26,11 +26,14 @@ class AgeTerm:
         knots = np.array(about["log_ages"]), np.array(about["values"])
         return cls(bundle.arrays["dates"], *knots, about["shift"], about["if_undated"], about["if_unknown"])
 
-    def __call__(self, rows: np.ndarray, time: float, query: str | None) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, time: float, own_dates: np.ndarray | None) -> np.ndarray:
+        """A hit's own date serves where the bundle has none."""
         dates = self.dates[rows]
+        if own_dates is not None:
+            dates = np.where(np.isnan(dates), own_dates, dates)
         values = np.interp(np.log(np.fmax(time - dates, 0) + self.shift), self.log_ages, self.values)
-        values[np.isnan(dates)] = self.if_undated
-        values[rows == len(self.dates) - 1] = self.if_unknown
+        is_undated = np.isnan(dates)
+        values[is_undated] = np.where(rows[is_undated] == len(self.dates) - 1, self.if_unknown, self.if_undated)
         return values
 
 
@@ -52,7 +55,7 @@ class IntentTerm:
         term._stems([])  # so that a missing stemmer is found now, and not in a request
         return term
 
-    def __call__(self, rows: np.ndarray, time: float, query: str | None) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, query: str | None) -> np.ndarray:
         values = np.zeros(len(rows))
         for term, weight in zip(*tf_idf(self._stems(words_of(query or "")), self.terms, self.idf), strict=True):
             own = slice(self.starts[term], self.starts[term + 1])

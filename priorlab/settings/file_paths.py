@@ -27,7 +27,12 @@ def find_run_files(specs: Any, folder: Path) -> Any:
 
 
 def map_run_files(specs: Any, change: Callable[[str], str]) -> Any:
-    return map_files(specs, ("run_file",), lambda spec: spec | {"path": change(str(spec["path"]))})
+    return map_files(specs, ("run_file",), lambda spec: spec | {"path": each_changed(spec["path"], change)})
+
+
+def each_changed(paths: Any, change: Callable[[str], str]) -> str | list[str]:
+    """Of one path, or a list of them."""
+    return [change(str(path)) for path in paths] if isinstance(paths, list | tuple) else change(str(paths))
 
 
 def map_files(specs: Any, types: tuple[str, ...], change: Callable[[dict[str, Any]], Any]) -> Any:
@@ -42,11 +47,18 @@ def map_files(specs: Any, types: tuple[str, ...], change: Callable[[dict[str, An
 def beside_data(specs: Any, source: Source) -> Any:
     """A run file or a table of scores is read as the data is, and its path may be relative to the data folder."""
 
-    def placed(spec: dict[str, Any]) -> dict[str, Any]:
-        path = Path(str(spec["path"]))
+    def found(path: str) -> str:
         inside = Path(source.data or "") / path
-        if inside.exists() and not path.expanduser().exists():
-            path = inside
-        return spec | {"path": str(path), "spelling": spec.get("spelling") or source.read_as}
+        return str(inside) if inside.exists() and not Path(path).expanduser().exists() else path
+
+    def placed(spec: dict[str, Any]) -> dict[str, Any]:
+        return spec | {"path": each_changed(spec["path"], found), "spelling": spec.get("spelling") or source.read_as}
 
     return map_files(specs, ("run_file", "stored"), placed)
+
+
+def run_files_in(specs: Any) -> list[Any]:
+    """The `path` of each run file's spec."""
+    found: list[Any] = []
+    map_files(specs, ("run_file",), lambda spec: found.append(spec["path"]))
+    return found

@@ -1,7 +1,5 @@
 """The default recipe: the priors that a collection's contents support. It reads no judgment."""
 
-import json
-import re
 import shlex
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +7,10 @@ from typing import Any
 import polars as pl
 
 from priorlab.core.console import log
-from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
-from priorlab.data.read.checks import as_numbers, without_placeholders
-from priorlab.data.read.records import LIST_SEPARATOR
+from priorlab.data.field_kinds import REPUTATION, field_kinds
 from priorlab.labels.base import Labels
 from priorlab.settings.config import Config
-
-_REPUTATION = ("source", "author")
-_DATE_LIKE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{4})"
 
 
 @dataclass(frozen=True)
@@ -33,7 +26,7 @@ def recipe(labels: Labels) -> list[Choice]:
     dates, with_text = corpus.table["date"].drop_nulls(), int((corpus.words > 0).sum())
     counts = {"links": len(evidence.links), "interactions": len(evidence.interactions)}
     trusted = [f"{count:,} {name}" for name, count in counts.items() if count]
-    trusted += [f"the field {name}" for name in _REPUTATION if name in corpus.field_names]
+    trusted += [f"the field {name}" for name in REPUTATION if name in corpus.field_names]
     liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
     users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
     return [
@@ -60,33 +53,11 @@ def recipe_priors(labels: Labels, config: Config) -> dict[str, Any]:
 
 def unused_fields(collection: Collection) -> list[str]:
     """Advice on what the recipe passes over. A field may postdate the judgments, so the user must opt in."""
-    corpus = collection.corpus
-    usable, dated, advice = {}, [], []
-    for name in corpus.field_names:
-        cells = without_placeholders(corpus.field(name).drop_nulls().head(1000)).drop_nulls()
-        if not len(cells) or name in _REPUTATION:
-            continue
-        values = cells.str.split(LIST_SEPARATOR).explode()
-        if not as_numbers(cells).has_nulls() and cells.n_unique() > 1:
-            usable[name] = "number"
-        elif cells.str.contains(_DATE_LIKE).all():
-            dated.append(name)
-        elif 1 < values.n_unique() <= len(values) / 2:
-            usable[name] = "category"
-    if usable:
-        options = " ".join(_field_option(name, kind) for name, kind in usable.items())
-        advice.append(
-            f"Fields left out, since they may postdate the labels: {', '.join(usable)}. To use them, add: "
-            f"--recipe true {options}"
-        )
-    if dated and not corpus.table["date"].count():
+    kinds, advice = field_kinds(collection.corpus), []
+    if usable := [name for name, kind in kinds.items() if kind in ("number", "category") and name not in REPUTATION]:
+        advice.append(f"Unused, since they may postdate the labels: {', '.join(usable)}. To use them: --config fields")
+    dated = [name for name, kind in kinds.items() if kind == "date"]
+    if dated and not collection.corpus.table["date"].count():
         option = f"--columns.corpus.date {shlex.quote(dated[0])}"
         advice.append(f"These look like dates: {', '.join(dated)}. For freshness, add: {option}")
     return advice
-
-
-def _field_option(column: str, kind: str) -> str:
-    name = re.sub(r"\W", "_", column, flags=re.ASCII)
-    if name in BUILT_IN["prior"] or name in ("all", "likelihood") or not name[0].isalpha():
-        name = f"field_{name}"
-    return f"--priors.{name} {shlex.quote(f'{{type: field, column: {json.dumps(column)}, kind: {kind}}}')}"

@@ -63,6 +63,8 @@ def likelihood_spec(value: Any) -> Any:
         return {"type": "run_file", "path": str(cached_run_file(read_run_file(value), is_negated(value, Source())))}
     if isinstance(value, Mapping) and isinstance(value.get("parts"), Mapping):  # a hybrid's
         return {**value, "parts": {name: likelihood_spec(part) for name, part in value["parts"].items()}}
+    if isinstance(value, list | tuple) and value and all(isinstance(path, str | Path) for path in value):
+        return {"type": "run_file", "path": [str(path) for path in value]} if value[1:] else likelihood_spec(value[0])
     if not isinstance(value, str | Path):
         return value
     names = BUILT_IN["likelihood"]

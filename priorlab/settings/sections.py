@@ -53,6 +53,12 @@ class Training(Settings):
     devices: PositiveInt = 1
     nodes: PositiveInt = 1
 
+    @property
+    def may_be_solved(self) -> bool:
+        """Whether nothing here asks for Adam's steps, so that tabular priors may be fitted in one batch."""
+        stepping = ("loss", "patience", "batch_size", "learning_rate", "decay", "sample", "queries_per_epoch")
+        return all(getattr(self, key) == Training.model_fields[key].default for key in stepping)
+
 
 class Wandb(Settings):
     project: str | None = None

@@ -43,6 +43,14 @@ def migrated_tables(version: int, tables: dict[str, pl.DataFrame], schemas: Mapp
             tables[name] = tables[name].with_columns(period=pl.lit(0.0))
     if version <= 2:
         tables["queries"] = tables["queries"].with_columns(pl.col("time").alias("asked until"))
+        counts = tables["clicks"].cast({"shown": pl.Float64, "clicked": pl.Float64})
+        tables["clicks"] = counts.with_columns(worth=pl.col("clicked"))
+
+
+def logged_span(tables: Mapping[str, pl.DataFrame]) -> Manifest:
+    """Version 2 kept only the time of each query's first search."""
+    logged = tables["queries"].filter(pl.col("id").is_in(tables["clicks"]["query"].implode()))
+    return {"whole": {"first": logged["time"].min(), "last": logged["time"].max()}}
 
 
 def migrated_weight_module(state: dict[str, Any]) -> dict[str, Any]:
@@ -148,6 +156,7 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("pipeline", 1): _with_v1_tokenizer,
     ("run", 2): lambda manifest: _with_labels(_with_old_defaults(manifest)),
     ("pipeline", 2): _pipeline_2,
+    ("prior", 2): lambda manifest: manifest | {"held_out": 0},
     ("store", 1): _store_1,
     ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},
 }

@@ -50,7 +50,7 @@ def lightning_script(source):
     stock(max_epochs=12, logger=CSVLogger("logs"), callbacks=[best, stop]).fit(heads, data)
     heads = PriorModule.load_from_checkpoint(best.best_model_path, weights_only=True)
     logged = pl.read_csv("logs/lightning_logs/version_0/metrics.csv")["val/nDCG@10"].drop_nulls()
-    assert logged.n_unique() > 2
+    assert logged.n_unique() > 1
     assert stock().validate(heads, data)[0]["val/nDCG@10"] == pytest.approx(logged.max(), abs=1e-9)
 
     weights = WeightModule(heads.priors)

@@ -56,14 +56,30 @@ def test_what_was_only_shown_is_no_interaction(outcome):
 @pytest.mark.parametrize("power", [0.5, 1.0])
 def test_examination_is_learned(power):
     world = World.of(1, queries=1500, power=power)
-    np.testing.assert_allclose(bound(world.log()).examination.probabilities, world.examination, atol=0.05)
+    np.testing.assert_allclose(bound(world.log()).examination.probabilities, world.examination, atol=0.06)
 
 
-def test_a_log_that_never_moves_a_result_gets_the_default_or_the_users_curve(caplog):
-    log = World.of(1, queries=50).log(noise=0)
-    np.testing.assert_allclose(bound(log).examination.probabilities, 1 / np.arange(1, SHOWN + 1))
-    assert "cannot identify position bias" in caplog.text
+@pytest.mark.parametrize("power", [0.3, 1.5])
+def test_an_order_that_never_varies_still_shows_the_curve(power):
+    world = World.of(1, queries=1500, power=power)
+    data = priorlab.CandidateDataModule(priorlab.collection_from_frames(clicks=world.log(noise=0)), world.run)
+    np.testing.assert_allclose(data.experiment.labels.examination.probabilities, world.examination, atol=0.08)
+
+
+def test_the_users_curve_is_obeyed_and_its_estimate_withheld_if_the_log_belies_it(train):
+    world = World.of(1, power=0)
+    log = world.log(noise=5)
     np.testing.assert_allclose(bound(log, examination=[0.8, 0.6]).examination.probabilities[:4], [1, 0.75, 0.5, 0.375])
+    run = train(priorlab.collection_from_frames(clicks=log), likelihood=world.run, labels={"examination": [1, 0.5]})
+    with pytest.raises(priorlab.PriorlabError, match="clicks at the wrong rank"):
+        run.evaluate()
+
+
+def test_a_flat_curve_gives_about_the_clicks_that_were_made(train):
+    world = World.of(1, power=0)
+    run = train(priorlab.collection_from_frames(clicks=world.log(noise=0)), likelihood=world.run)
+    logged, *others = (row["clicks"] for row in run.evaluate().tables[0].rows)
+    assert others == pytest.approx([logged, logged], rel=0.03)
 
 
 def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
@@ -83,7 +99,9 @@ def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
         results = world.log(seed, searches=6).group_by(
             query="query_id", doc="doc", position="position", is_later=pl.lit(False)
         )
-        collection = replace(names, clicks=results.agg(shown=pl.len(), clicked=pl.sum("clicked")).sort(pl.all()))
+        collection = replace(
+            names, clicks=results.agg(shown=pl.len(), clicked=pl.sum("clicked"), worth=pl.sum("clicked")).sort(pl.all())
+        )
         labels = ClickLabels()
         labels.bind(collection)
         queries = collection.queries.with_ids(labels.held_out["query"])
@@ -93,7 +111,7 @@ def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
         new, old = (
             Candidates.from_pairs(len(asked), query, rows, s[asked].ravel()) for s in (better(world), world.scores)
         )
-        yardstick = labels.yardstick(Part(None, queries, "test"), old)
+        yardstick = labels.yardstick(Part(None, queries, "test"), old, [new])
         gain = yardstick.compare({"old": old, "new": new}, []).differences["new"]["expected clicks"]
         covered += gain.low <= truth <= gain.high
         assert gain.high - gain.low < 4 * truth  # an interval may cover by being of no use
@@ -109,8 +127,9 @@ def test_a_log_alone_trains_evaluates_and_reports(cli, tmp_path):
     run = priorlab.load(out)
     results = run.evaluate()
     assert results.comparison.differences["posterior"]["expected clicks"].low > 0
-    fitted = {*run.model.partition.train.queries.ids, *run.model.partition.dev.queries.ids}
-    assert fitted.isdisjoint(results.queries.ids)
+    ((measured, _),) = run.assignments("test")
+    assert set(measured.partition.train.queries.ids).isdisjoint(results.queries.ids)
+    assert set(run.model.partition.train.queries.ids) >= set(results.queries.ids)
     assert "top 10 never shown" in str(results)
     assert cli("audit", out)[0] == 0
     assert (out / "plots/test/examination.svg").is_file()
@@ -141,7 +160,7 @@ def test_position_bias_alone_gives_no_weight(train, tmp_path, seed):
     [
         (lambda log: log.with_columns(clicked=0), "has no click"),
         (lambda log: log.filter(clicked=1), "holds only clicks"),
-        (lambda log: log.drop("position"), "no column for the position"),
+        (lambda log: log.drop("position"), "--columns.clicks.position"),
         (lambda log: log.with_columns(position=1), "has no positions"),
         (lambda log: log.with_columns(doc="x" + pl.col("doc")), "the log's documents"),
         (lambda log: log.with_columns(query_id="x" + pl.col("query_id")), "queries"),

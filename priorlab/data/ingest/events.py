@@ -1,5 +1,6 @@
 """What a row of a log says happened: that a result was shown, or that it was chosen."""
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
@@ -10,8 +11,9 @@ from priorlab.data.read.layouts import plain_name
 from priorlab.data.read.text_files import LINE
 
 _YES, _NO = ["true", "t", "yes", "y"], ["false", "f", "no", "n"]
-_SHOWN = r"^(\w+_)?(impressions?|impressed|shown?|displayed|display|served|exposure|skip|skipped)$"
-_CLICK = r"^(\w+_)?(clicks?|clicked|click_?through)$"
+_SHOWN = r"^((\w+_)?(impressions?|impressed|shown?|display(ed)?|served|exposure|skip(ped)?)|view_item_list)$"
+_CLICK = r"^(\w+_)?(clicks?|clicked|click_?through)$|^select(ed|_item|_content)?$"
+_CART, _PURCHASE = r"^(cart|add(ed)?_?to_?(cart|basket))$", r"^(purchase[ds]?|buy|bought|order(ed)?|conversion)$"
 
 
 _FAVOURABLE = (
@@ -22,20 +24,26 @@ _FAVOURABLE = (
 )
 
 
-def is_clicked(frame: pl.DataFrame, origin: str) -> pl.Series:
-    """By the column `clicked`: a number, or a word for yes or no. An empty cell is no."""
-    word, number = pl.col("clicked").str.to_lowercase(), pl.col("clicked").cast(pl.Float64, strict=False)
+def click_counts(frame: pl.DataFrame, column: str, origin: str) -> pl.Series:
+    """From numbers, or words for yes and no. An empty cell is 0."""
+    word, number = pl.col(column).str.to_lowercase(), pl.col(column).cast(pl.Float64, strict=False)
     is_known = word.is_null() | word.is_in(_YES + _NO) | (number.is_finite() & (number >= 0)).fill_null(False)
-    refuse(frame, ~is_known, origin, "clicked is '{clicked}', which is neither a count nor true or false")
-    return frame.select(word.is_in(_YES).fill_null(False) | (number > 0).fill_null(False)).to_series()
+    refuse(frame, ~is_known, origin, f"{column} is '{{{column}}}', which is neither a count nor true or false")
+    return frame.select(number.fill_null(word.is_in(_YES).fill_null(False).cast(pl.Float64))).to_series()
 
 
 def is_impression(actions: pl.Series) -> pl.Series:
     return _plain(actions).str.contains(_SHOWN).fill_null(False)
 
 
-def is_click(actions: pl.Series) -> pl.Series:
-    return _plain(actions).str.contains(_CLICK).fill_null(False)
+def click_worths(actions: pl.Series, weights: Mapping[str, float]) -> pl.Series:
+    """In a click log; null for an action that is not known. A cart or a purchase is worth at least the step before."""
+    worths, least = given_weights(actions, weights), 1.0
+    for pattern in (_CLICK, _CART, _PURCHASE):
+        least = next((weight for name, weight in weights.items() if re.search(pattern, plain_name(name))), least)
+        is_unweighted = worths.is_null() & _plain(actions).str.contains(pattern).fill_null(False)
+        worths = worths.set(is_unweighted, least)
+    return worths
 
 
 def given_weights(actions: pl.Series, weights: Mapping[str, float]) -> pl.Series:

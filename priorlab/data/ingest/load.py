@@ -14,6 +14,7 @@ from priorlab.data.ingest.hubs import hf_parts, ir_datasets_parts
 from priorlab.data.ingest.parts import Parts, ingest
 from priorlab.data.ingest.triples import triples_parts
 from priorlab.data.keywords import DataKeywords, ReadKeywords
+from priorlab.data.read.tables import each_table
 from priorlab.data.read.text_folder import MARKDOWN, Listing, folder_digest
 from priorlab.data.source import Source
 from priorlab.storage.cache import cache_root, cached_folder
@@ -37,8 +38,7 @@ def open_source(source: Source) -> Collection:
         folder = Path(source.data)
     else:
         base_key, base_parts = _base(source, named)
-        settings = source.read_as
-        key = [base_key, _digests(Parts(**named)), settings]
+        key = [base_key, _digests(Parts(**named)), source.read_as, repr(source.reading.seen)]
         folder = cached_folder(
             "collections", key, lambda draft: ingest(lambda: _with(base_parts(), named), source, draft)
         )
@@ -87,7 +87,7 @@ def files_of(source: Source) -> list[tuple[str, Path]]:
     files = [(name, getattr(parts, name)) for name in _SINGLE_PARTS] + [
         ("qrels", path) for path in parts.qrels.values()
     ]
-    return [(kind, path) for kind, path in [*files, ("triples", source.triples)] if path]
+    return [(kind, path) for kind, part in [*files, ("triples", source.triples)] if part for path in each_table(part)]
 
 
 def _named_files(source: Source) -> dict[str, Any]:
@@ -161,5 +161,7 @@ def _digests(parts: Parts) -> dict[str, Any]:
     return {name: _digest(path) for name, path in files.items() if path}
 
 
-def _digest(path: Path) -> Any:
-    return folder_digest(path) if path.is_dir() else [path.suffixes, file_digest(path)]
+def _digest(part: Path | list[Path]) -> Any:
+    if isinstance(part, list):
+        return [_digest(path) for path in part]
+    return folder_digest(part) if part.is_dir() else [part.suffixes, file_digest(part)]

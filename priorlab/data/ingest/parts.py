@@ -1,7 +1,7 @@
 """Tables become a collection folder: checked, sorted, and with the text set aside."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,18 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import TABLES
 from priorlab.data.corpus import FIELD, TEXT, positions_in
 from priorlab.data.ids import ids_from, respelled_as
-from priorlab.data.ingest import click_log
-from priorlab.data.ingest.events import given_weights, is_clicked, is_impression, weighted_by_action
+from priorlab.data.ingest.events import click_counts, given_weights, is_impression, weighted_by_action
+from priorlab.data.ingest.logs import click_log
+from priorlab.data.ingest.logs.span import LogSpan
 from priorlab.data.ingest.mismatches import describe_mismatches
 from priorlab.data.ingest.qrels import read_qrels
 from priorlab.data.periods import period_lengths
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
-from priorlab.data.queries import UNTIL
+from priorlab.data.queries import UNTIL, plain_query
 from priorlab.data.read import layouts
 from priorlab.data.read.checks import numbers, require_cells, require_unique
 from priorlab.data.read.dates import parse_dates
-from priorlab.data.read.tables import TableReader, reader
+from priorlab.data.read.tables import TableReader, each_table, reader
 from priorlab.data.read.text_files import LINE
 from priorlab.data.source import Source
 from priorlab.storage.digest import digest, file_digest, text_keys
@@ -42,7 +43,7 @@ _SCHEMAS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Parts:
-    """Each part is a path, a DataFrame, an iterable of dicts, or None."""
+    """Each part is a path, a DataFrame, an iterable of dicts, or None. The corpus and the log may be several paths."""
 
     corpus: Any = None
     queries: Any = None
@@ -55,17 +56,17 @@ class Parts:
 def ingest(find_parts: Callable[[], Parts], source: Source, folder: Path) -> None:
     """What is noticed in finding the parts, and in reading them, is kept with the collection."""
     with collect_notices() as notices:
-        tables = _read_parts(find_parts(), source, folder)
+        tables, span = _read_parts(find_parts(), source, folder)
         _join_ids(tables)
     notices += describe_mismatches(**tables)
     tables["links"] = _dated_by_source(tables["links"], tables["documents"])
     for name in TABLES:
         tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
     fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
-    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices})
+    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices, "log": asdict(span)})
 
 
-def _read_parts(parts: Parts, source: Source, folder: Path) -> dict[str, pl.DataFrame]:
+def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, pl.DataFrame], LogSpan]:
     tables = {name: pl.DataFrame(schema=schema) for name, schema in _SCHEMAS.items()}
     # The small files first, so that a mistake in one shows before the corpus is read.
     if parts.queries is not None:
@@ -77,13 +78,15 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> dict[str, pl.Data
         tables["links"] = _read_links(reader(parts.links, layouts.LINKS, source))
     if parts.interactions is not None:
         tables["interactions"] = _read_interactions(reader(parts.interactions, layouts.INTERACTIONS, source))
+    span = LogSpan()
     if parts.clicks is not None:
-        log = click_log.read_click_log(reader(parts.clicks, layouts.CLICKS, source))
+        log = click_log.read_click_log([reader(own, layouts.CLICKS, source) for own in each_table(parts.clicks)])
+        span = log.span
         tables["clicks"], tables["queries"] = _join_log(log, tables["queries"])
     (folder / TEXT).touch()
     if parts.corpus is not None:
         tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / TEXT)
-    return tables
+    return tables, span
 
 
 def _join_ids(tables: dict[str, pl.DataFrame]) -> None:
@@ -171,10 +174,11 @@ def _join_log(log: click_log.ClickLog, queries: pl.DataFrame) -> tuple[pl.DataFr
     """The log's counts, and the queries with its own added. What the queries already say of one wins."""
     counts, logged = log.counts, log.queries
     if not log.has_ids:
-        known = queries.drop_nulls("text").unique("text", keep="first", maintain_order=True)
+        known = queries.select("id", text=plain_query(pl.col("text"))).drop_nulls().unique("text", keep="first")
         texts = logged["id"]
-        made = ids_from(texts)
-        ids = texts.replace_strict(known["text"], known["id"], default=None, return_dtype=pl.String)
+        plain = logged.select(plain_query(pl.col("id"))).to_series()
+        made = ids_from(plain)
+        ids = plain.replace_strict(known["text"], known["id"], default=None, return_dtype=pl.String)
         # A column named `query` may hold ids after all.
         ids = ids.fill_null(made if texts.str.contains(r"\s").any() else texts)
         counts, logged = counts.with_columns(pl.col("query").replace(texts, ids)), logged.with_columns(id=ids)
@@ -211,7 +215,7 @@ def _without_impressions(frame: pl.DataFrame, table: TableReader) -> pl.DataFram
     is_idle = (weights == 0).fill_null(is_impression(frame["action"]))
     is_idle |= frame["action"].is_not_null() & frame["doc"].is_null()
     if frame["clicked"].count():
-        is_idle |= ~is_clicked(frame, origin)
+        is_idle |= click_counts(frame, "clicked", origin) == 0
     if is_idle.all():
         raise PriorlabError(f"{origin} has no interaction: every row is of a result that was shown and not clicked")
     if is_idle.any():

@@ -64,7 +64,7 @@ def _stated(distinct: pl.DataFrame, date_format: str | None) -> pl.Series:
 
 
 def _usual(distinct: pl.DataFrame, origin: str, reading: Reading) -> pl.Series:
-    """Epochs in seconds or milliseconds, and whatever pandas reads that names its year."""
+    """Epochs in any usual unit, and whatever pandas reads that names its year."""
     cell, number = pl.col("cell"), pl.col("cell").cast(pl.Float64, strict=False)
     year_first = "${3}-${2}-${1}" if _day_first(distinct, origin, reading) else "${3}-${1}-${2}"
     written = cell.str.replace(_JAVASCRIPT_ZONE, " ${1}").str.replace(_YEAR_LAST, year_first)
@@ -79,6 +79,10 @@ def _usual(distinct: pl.DataFrame, origin: str, reading: Reading) -> pl.Series:
         .then(number)
         .when(cell.str.contains(r"^-?\d{12,13}$"))
         .then(number / 1000)
+        .when(cell.str.contains(r"^-?\d{15,16}$"))
+        .then(number / 1e6)
+        .when(cell.str.contains(r"^-?\d{18,19}$"))
+        .then(number / 1e9)
         .otherwise(parsed)
     ).to_series()
 

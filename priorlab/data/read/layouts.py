@@ -12,9 +12,10 @@ _DOC = ("doc_id", "docid", "docno", "corpus_id", "document_id", "document", "pid
 _QUERY = ("query_id", "queryid", "qid", "topic_id", "topic")
 _PRODUCT = ("product_id",)
 DISTANCES = ("distance", "dist", "cosine_distance", "l2_distance", "vector_distance")
-_TIME = ("time", "timestamp", "date", "created_at")
+_TIME = ("time", "timestamp", "date", "created_at", "event_timestamp", "event_time")
 _USER = ("user", "user_id", "userid")
 _LOGGED_DOC = ("doc", *_DOC, "object_id", "event_attributes_object_object_id")
+_IMPLIED = ("user_query", "ubi_doc", "search")  # roles that no message offers in place of another
 _OUTCOME = {
     "clicked": ("clicked", "click", "is_clicked", "is_click", "was_clicked"),
     "action": ("action", "action_name", "event", "event_type", "event_name"),
@@ -74,7 +75,7 @@ class Layout:
     def missing(self, role: str, names: Iterable[str], origin: str) -> PriorlabError:
         wanted = some(self.named.get(role) or self.aliases[role])
         alternatives = next((group for group in self.required if role in group), (role,))
-        options = " or ".join(map(self.option, alternatives))
+        options = " or ".join(self.option(own) for own in alternatives if own not in _IMPLIED)
         return PriorlabError(
             f"{origin}: no column for the {role} (looked for {wanted}; found {some(names, 12)}). Name it with {options}"
         )
@@ -144,16 +145,30 @@ INTERACTIONS = Layout(
 CLICKS = Layout(
     "clicks",
     {
-        "search": ("search", "search_id", "request_id", "impression_id", "serp_id"),
+        "search": ("search", "search_id", "request_id", "impression_id", "serp_id", "ranking", "ranking_id"),
         "query": _QUERY,
-        "query_text": ("query_text", "query", "search_term", "keywords"),
+        "query_text": ("query_text", "query", "search_term", "keywords", "search_query", "fields_query"),
         "user_query": ("user_query",),  # UBI's, beside which `query_id` names one search
-        "doc": _LOGGED_DOC,
-        "position": ("position", "rank", "ordinal", "pos", "event_attributes_position_ordinal"),
+        "doc": ("doc", *_DOC, "object_id"),
+        "ubi_doc": ("event_attributes_object_object_id",),
+        "position": ("position", "rank", "ordinal", "pos", "event_attributes_position_ordinal", "item_list_index"),
+        "page": ("page", "page_number", "page_no"),
+        "shown_list": ("shown_list", "items", "query_response_hit_ids", "hit_ids", "doc_ids", "result_ids"),
+        "event_id": ("id", "event_id"),
+        "impressions": ("impressions", "views"),
+        "user": (*_USER, "client_id", "user_pseudo_id", "visitor_id"),
         "time": _TIME,
         **_OUTCOME,
+        "action_kind": ("type",),  # of an action that is only called an interaction
+        "cart": ("cart", "carts", "added_to_cart", "add_to_cart"),
+        "purchase": ("purchase", "purchases", "purchased", "orders", "ordered", "bought"),
     },
-    required=(("query", "query_text", "user_query"), ("doc",), ("position",), ("clicked", "action")),
+    required=(
+        ("query", "query_text", "user_query", "search"),
+        ("doc", "ubi_doc", "shown_list"),
+        ("clicked", "action", "shown_list"),
+    ),
+    fallbacks={"doc": (*_PRODUCT, "sku"), "clicked": ("clicks",), "position": ("average_position", "avg_position")},
 )
 SCORES = Layout(
     "scores",

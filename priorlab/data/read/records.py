@@ -73,12 +73,27 @@ def flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[s
     for key, value in record.items():
         while isinstance(value, dict) and len(value) == 1 and str(next(iter(value))).startswith("$"):
             (value,) = value.values()  # MongoDB's way to give a type, as in {"$oid": "..."}
+        if _is_list_of_objects(value):
+            value = _by_key(value)
+            flat[f"{prefix}{key}"] = as_cell(value.get("id") or value.get("name") or []) or None
         if isinstance(value, dict):
             inner = prefix if str(key).lower() in ("metadata", "_source") else f"{prefix}{key}_"
             flat = flatten(value, where, inner, depth + 1) | flat
         else:
             flat[f"{prefix}{key}"] = as_cell(value)
     return flat
+
+
+def _is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _by_key(objects: list[dict[str, Any]]) -> dict[str, Any]:
+    """A list of values for each key; or, of objects that are each a name and a value, those."""
+    if all(own.keys() == {"name", "value"} for own in objects):
+        return {own["name"]: own["value"] for own in objects}
+    keys = dict.fromkeys(key for own in objects for key in own)
+    return {key: [own.get(key) for own in objects] for key in keys}
 
 
 def as_cell(value: Any) -> str | None:

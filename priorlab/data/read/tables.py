@@ -120,3 +120,9 @@ def reader(table: Any, layout: Layout, source: Source) -> TableReader:
     """With the source's column names and reading settings."""
     named = next((roles for kind, roles in source.columns.items() if kind == layout.kind), {})
     return TableReader(table, layout.naming(named), source.reading)
+
+
+def each_table(part: Any) -> list[Any]:
+    """A list of paths is several tables, and anything else is one."""
+    is_several = isinstance(part, list) and part and all(isinstance(own, str | Path) for own in part)
+    return part if is_several else [part]

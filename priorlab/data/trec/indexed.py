@@ -34,9 +34,9 @@ class RunLines:
         return cls(query_ids, doc_ids, starts, docs[by_query], lines["score"].to_numpy()[by_query])
 
     @classmethod
-    def read(cls, path: Path, source: Source) -> "RunLines":
-        key = [path.suffixes, file_digest(path), source.read_as]
-        folder = cached_folder("run_lines", key, lambda draft: cls.of(read_run_file(path, source))._write(draft))
+    def read(cls, paths: list[Path], source: Source) -> "RunLines":
+        key = [[[path.suffixes, file_digest(path)] for path in paths], source.read_as]
+        folder = cached_folder("run_lines", key, lambda draft: cls.of(_latest_hits(paths, source))._write(draft))
         query_ids, doc_ids = (pl.read_ipc(folder / f"{name}.arrow").to_series().rechunk() for name in _IDS)
         return cls(query_ids, doc_ids, *(np.load(folder / f"{name}.npy", mmap_mode="r") for name in _ARRAYS))
 
@@ -58,3 +58,11 @@ def _numbered(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
     example = np.empty(numbers.max() + 1, np.uint32)
     example[numbers] = np.arange(len(ids), dtype=np.uint32)
     return ids.gather(example), numbers
+
+
+def _latest_hits(paths: list[Path], source: Source) -> pl.DataFrame:
+    lines = read_run_file(paths[-1], source)
+    for path in reversed(paths[:-1]):
+        earlier, lines = (own.cast({"query": pl.String}) for own in (read_run_file(path, source), lines))
+        lines = pl.concat([lines, earlier.join(lines.select("query").unique(), "query", how="anti")])
+    return lines

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from priorlab.core.arrays import query_chunks
 from priorlab.fit.lists import Lists
-from priorlab.losses import FOCUS, listwise
+from priorlab.losses import listwise
 from priorlab.posterior.composer import Composer
 
 
@@ -43,10 +43,6 @@ class ComposerObjective:
 
     def _losses(self, queries: np.ndarray) -> Tensor:
         lists = self.lists
-        logits = self.composer(torch.tensor(lists.columns[queries]))
-        if lists.counts is not None:
-            logits = logits + (1 - FOCUS) * torch.tensor(lists.counts[queries]).log()
-        weights = None if lists.weights is None else torch.tensor(lists.weights[queries])
-        return listwise(
-            logits, torch.tensor(lists.targets[queries]), torch.tensor(lists.valid[queries]), weights=weights
-        )
+        logits = self.composer(torch.tensor(lists.columns[queries])) + torch.tensor(lists.log_offsets(queries))
+        targets, valid = torch.tensor(lists.targets[queries]), torch.tensor(lists.valid[queries])
+        return listwise(logits, targets, valid, lists.focus, weights=torch.tensor(lists.label_weights(queries)))

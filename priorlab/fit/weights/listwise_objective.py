@@ -11,7 +11,7 @@ import numpy as np
 
 from priorlab.core.arrays import query_chunks
 from priorlab.fit.lists import Lists
-from priorlab.losses import FOCUS, LOG_TYPICAL_PROBABILITY
+from priorlab.losses import LOG_TYPICAL_PROBABILITY
 
 _KEPT_CELLS = 10_000_000  # past this, chunks are read from the lists again on each call
 
@@ -23,6 +23,7 @@ class _Chunk:
     query: np.ndarray  # of each positive
     cell: np.ndarray  # its place in the flat lists
     worth: np.ndarray  # its weight, times its share of its query's targets
+    focus: float
 
     @classmethod
     def of(cls, lists: Lists, queries: np.ndarray) -> "_Chunk":
@@ -30,28 +31,28 @@ class _Chunk:
         cell = np.flatnonzero(targets)
         query = cell // targets.shape[1]
         worth = targets.ravel()[cell] / targets.sum(1, dtype=float)[query]
-        if lists.weights is not None:
-            worth *= lists.weights[queries].ravel()[cell]
+        worth *= lists.label_weights(queries).ravel()[cell]
         columns = np.ascontiguousarray(lists.columns[queries].reshape(targets.size, -1).T)
-        log_counts = np.float32(0) if lists.counts is None else np.log(lists.counts[queries])
-        return cls(columns, np.where(lists.valid[queries], log_counts, np.float32("-inf")), query, cell, worth)
+        barrier = np.where(lists.valid[queries], lists.log_offsets(queries) / (1 - lists.focus), np.float32("-inf"))
+        return cls(columns, barrier, query, cell, worth, lists.focus)
 
     def losses_and_gradient(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each query's loss, and the gradient of their sum."""
-        logits = ((coefficients / (1 - FOCUS)).astype(np.float32) @ self.columns).reshape(self.barrier.shape)
+        logits = ((coefficients / (1 - self.focus)).astype(np.float32) @ self.columns).reshape(self.barrier.shape)
         logits += self.barrier
         logits -= logits.max(1, keepdims=True)
         odds = np.maximum(logits, np.float32(-60))  # smaller ones are subnormal, which is slow
         np.exp(odds, out=odds)
         totals = odds.sum(1).astype(float)
         log_probabilities = logits.ravel()[self.cell] - np.log(totals)[self.query]
-        focus = np.exp(FOCUS * (log_probabilities - LOG_TYPICAL_PROBABILITY))
-        losses = -np.bincount(self.query, self.worth * (focus - 1) / FOCUS, len(totals))
-
+        relative = log_probabilities - LOG_TYPICAL_PROBABILITY
+        focus = np.exp(self.focus * relative)
+        rewards = (focus - 1) / self.focus if self.focus else log_probabilities
+        losses = -np.bincount(self.query, self.worth * rewards, len(totals))
         pull = self.worth * focus  # on each positive's logit; its query's softmax pushes back as hard
         odds *= (np.bincount(self.query, pull, len(totals)) / totals).astype(np.float32)[:, None]
         odds.ravel()[self.cell] -= pull
-        return losses, (self.columns @ odds.ravel()).astype(float) / (1 - FOCUS)
+        return losses, (self.columns @ odds.ravel()).astype(float) / (1 - self.focus)
 
 
 class ListwiseObjective:

@@ -1,6 +1,7 @@
 """Learn a fusion's λ on dev, shrunk toward 0 as far as cross-validation says."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,14 +13,22 @@ from priorlab.metrics.significance import paired
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedWeights
 
+Objective = ListwiseObjective | ComposerObjective
 LEAST_SCALE = 0.01
 _LARGEST = 50.0  # of any coefficient: a separable dev set would drive it to infinity
 _FOLDS = 5
-_FEWEST_QUERIES = 3
+_FEWEST_QUERIES, _FEW = 3, 100
 _SIGNIFICANCE = 0.05
+_NEGLIGIBLE = 0.01  # a gain in loss
 _PENALTIES = (3.0, 2.0, 1.0, 0.5, 0.1)  # over √queries: a λ must clear about this many standard errors
 _SEARCH_CELLS, _SEARCH_QUERIES = 1_000_000, 1_000  # cross-validation samples the larger of the two
 _POOL_CELLS, _LEAST_POOL = 200_000, 300  # and takes a pool of each list, of the larger of these sizes
+
+
+@dataclass(frozen=True)
+class _Choice:
+    penalty: float | None = None  # None holds every learned λ at 0
+    is_undecided: bool = False  # whether a gain that matters is still plausible, though none was shown
 
 
 def learn_weights(
@@ -35,12 +44,19 @@ def learn_weights(
             note = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
         return FittedWeights(solver.composer, note=note)
 
-    penalty = _best_penalty(_Solver(_search_sample(lists, seed), composer, fixed, signed)) if free else None
-    solver.solve(solver.objective(queries), penalty)
+    choice = _cross_validated(_Solver(_search_sample(lists, seed), composer, fixed, signed)) if free else _Choice()
+    if choice.is_undecided and lists.focus and len(queries) <= _FEW:
+        # Plain cross-entropy also counts what rises far down a list, so it can tell from fewer queries.
+        plain = replace(lists, focus=0.0)
+        second = _cross_validated(_Solver(_search_sample(plain, seed), composer, fixed, signed))
+        if second.penalty:
+            solver, choice = _Solver(plain, composer, fixed, signed), second
+    solver.solve(solver.objective(queries), choice.penalty)
     loss = float(solver.objective(queries).losses(solver.values).mean())
     if free and not any(solver.composer.weights[name] for name in free):
         failure = "The other priors add nothing to the fixed ones" if fixed else "The priors do not beat the likelihood"
-        note = f"{failure} in cross-validation on dev: λ is 0."
+        reason = f"{len(queries):,} queries are too few to tell" if choice.is_undecided else "they look useless here"
+        note = f"{failure} in cross-validation on dev: λ is 0, since {reason}."
     return FittedWeights(solver.composer, note=note, loss=loss)
 
 
@@ -67,12 +83,12 @@ class _Solver:
         """The coefficients, and then any parameters of the user's own."""
         return np.concatenate([parameter.detach().double().flatten() for parameter in self.composer.parameters()])
 
-    def objective(self, queries: np.ndarray) -> ListwiseObjective | ComposerObjective:
+    def objective(self, queries: np.ndarray) -> Objective:
         if self.composer.is_sum and len(self.values) == 1 + len(self.composer.names):
             return ListwiseObjective(self.lists, queries)
         return ComposerObjective(self.lists, queries, self.composer)
 
-    def solve(self, objective: ListwiseObjective | ComposerObjective, penalty: float | None) -> None:
+    def solve(self, objective: Objective, penalty: float | None) -> None:
         """From where the last call ended. With no penalty, every λ that is not fixed is held at 0."""
         names, start = self.composer.names, self.values
         bounds = [(LEAST_SCALE, _LARGEST), *(self._bounds(name, penalty) for name in names)]
@@ -98,21 +114,22 @@ def _search_sample(lists: Lists, seed: int) -> Lists:
     return lists.pooled(queries, max(_LEAST_POOL, _POOL_CELLS // len(queries)), seed)
 
 
-def _best_penalty(solver: _Solver) -> float | None:
-    """None unless its held-out loss beats that of λ = 0 in a one-sided test: the best of several often wins by luck."""
-    penalties, first = (None, *_PENALTIES), solver.values
+def _cross_validated(solver: _Solver) -> _Choice:
+    """λ = 0 unless the best held-out loss beats its own in a one-sided test: the best of several often wins by luck."""
+    choices, first = [_Choice(), *map(_Choice, _PENALTIES)], solver.values
     sample = np.arange(len(solver.lists.targets))
-    losses = np.zeros((len(penalties), len(sample)))
+    losses = np.zeros((len(choices), len(sample)))
     for fold in range(min(_FOLDS, len(sample))):
         held_out = solver.objective(sample[fold::_FOLDS])
         rest = solver.objective(np.setdiff1d(sample, held_out.queries))
         if not solver.composer.is_sum:  # whose loss may have several minima, so no fold starts where another ended
             set_parameters(solver.composer, first)
-        for place, penalty in enumerate(penalties):
-            solver.solve(rest, penalty)
+        for place, choice in enumerate(choices):
+            solver.solve(rest, choice.penalty)
             losses[place, fold::_FOLDS] = held_out.losses(solver.values)
+
     best = int(losses.mean(1).argmin())
     gain = paired(losses[0], losses[best])
     if gain.mean > 1e-4 and gain.p / 2 < _SIGNIFICANCE:
-        return penalties[best]
-    return None
+        return choices[best]
+    return _Choice(is_undecided=any(paired(losses[0], own).high > _NEGLIGIBLE for own in losses[1:]))

@@ -1,4 +1,8 @@
-"""The clicks that a ranking would have had, estimated from searches of the log."""
+"""The clicks that a ranking would have had, by a doubly robust estimate from searches of the log.
+
+A model of these searches' clicks gives every result a worth, shown or not. Where one was shown, the model's error on
+it, over the looks that it had, corrects that.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,12 +12,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from priorlab.core.arrays import find
 from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table
-from priorlab.data.collection import Collection
+from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 from priorlab.labels.clicks.examination import Examination, examination_table
-from priorlab.labels.yardstick import Yardstick
+from priorlab.labels.clicks.model import MOST_CELLS, ClickModel, fit_click_model
+from priorlab.labels.clicks.shown import Shown, covariates
+from priorlab.labels.yardstick import WithheldError, Yardstick
 from priorlab.metrics.comparison import Comparison, difference_cells
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -21,6 +28,8 @@ from priorlab.metrics.significance import Correction, Difference, Test, ratio_di
 
 METRIC = "expected clicks"
 _TOP = 10
+_MOST_RESULTS = 2_000_000  # that are given a worth, beyond the rankings' tops
+_MOST_MISPLACED = 0.05  # of the clicks
 _MOSTLY_SHOWN = 0.05  # of the top 10: past this much more that is unshown, the verdict says so
 
 
@@ -52,40 +61,118 @@ class _ClickComparison(Comparison):
         return self.known
 
 
+@dataclass(frozen=True)
+class _Results:
+    """Every result that has a worth: first those that were shown."""
+
+    shown: Shown
+    query: np.ndarray
+    rows: np.ndarray
+    covariates: np.ndarray
+    searches: np.ndarray  # of each query
+    clip: float
+
+    @classmethod
+    def of(cls, shown: Shown, rankings: Sequence[Candidates], clip: float, depth: int) -> "_Results":
+        tops = [rankings[0].top(max(depth, _MOST_RESULTS // shown.queries)), *(own.top(depth) for own in rankings[1:])]
+        listed = [np.nonzero(top.valid)[0].astype(np.int64) << 32 | top.rows[top.valid] for top in tops]
+        known = shown.query << 32 | shown.rows
+        others = pl.Series(np.concatenate(listed)).sort().unique(maintain_order=True).to_numpy()
+        keys = np.concatenate([known, others[find(known, others) < 0]])
+        query, rows = keys >> 32, keys & (2**32 - 1)
+        columns = covariates(query, rows, rankings, np.arange(len(keys)) < len(known))
+        return cls(shown, query, rows, columns, shown.searches(), clip)
+
+    @property
+    def worth_of_a_click(self) -> float:
+        return float(self.shown.worth.sum() / (self.shown.clicks.sum() or 1)) or 1.0
+
+    def gains(self, model: ClickModel, places: np.ndarray) -> np.ndarray:
+        """Of these results, over all their queries' searches, were each always looked at."""
+        shown, query = self.shown, self.query[places]
+        worths = self.worth_of_a_click * model.chances(query, self.rows[places], self.covariates[places])
+        is_shown = places < len(shown.query)
+        own = places[is_shown]
+        looks = shown.by_result(shown.times * model.examination.at(shown.ranks))[own]
+        errors = shown.by_result(shown.worth)[own] - looks * worths[is_shown]
+        gains = worths * self.searches[query]
+        gains[is_shown] += errors * (self.searches[query[is_shown]] / looks).clip(max=self.clip)
+        return gains
+
+    def places_of(self, ranking: Candidates, depth: int) -> np.ndarray:
+        """[queries, depth]; -1 for padding, and for a result that has no worth."""
+        rows = ranking.rows[:, :depth]
+        keys, order = self._keys
+        found = find(keys, np.arange(len(rows))[:, None] << 32 | rows.clip(0))
+        return np.where((rows >= 0) & (found >= 0), order[found], -1)
+
+    @cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self.query << 32 | self.rows
+        order = np.argsort(keys)
+        return keys[order], order
+
+
 @dataclass(frozen=True, kw_only=True)
 class ClickEstimate(Yardstick):
-    """A result's gain is its clicks over its looks, scaled so that a mean over queries is one over searches."""
+    """Its gains are scaled so that a mean over queries is one over searches."""
 
-    counts: pl.DataFrame
-    examination: Examination
-    clip: float
-    collection: Collection
-    searches: np.ndarray  # of each query
-    logged: np.ndarray  # each query's clicks
+    results: _Results
+    model: ClickModel
+    name: str  # of its metric
 
     @classmethod
     def of(
-        cls, counts: pl.DataFrame, examination: Examination, clip: float, queries: Queries, collection: Collection
+        cls,
+        shown: Shown,
+        examination: Examination,
+        clip: float,
+        queries: Queries,
+        candidates: Candidates,
+        rankings: Sequence[Candidates],
     ) -> "ClickEstimate":
-        results = by_result(counts, examination, queries, collection)
-        query, rows, clicks = (results[name].to_numpy() for name in ("query", "row", "clicked"))
-        searches = np.zeros(len(queries))
-        searches[query] = results["searches"].to_numpy()
-        weights = (searches[query] / results["exposure"].to_numpy()).clip(max=clip)
+        """The model reads the scores of the `rankings`, so it sees in these searches how far each is to be trusted."""
+        results = _Results.of(shown, [candidates, *rankings], clip, len(examination.basis))
+        sample, places = replace(shown, clicks=shown.worth / results.worth_of_a_click).thinned(MOST_CELLS)
+        model = fit_click_model(sample, results.covariates[places], examination)
+        gains = results.gains(model, np.arange(len(results.query))) / results.searches.mean()
         caveats = []
-        if examination.is_a_guess:
-            caveats.append("It assumes that rank k is looked at with chance 1/k, which the log cannot confirm.")
+        if model.examination.is_a_guess:
+            caveats.append("The log hardly shows how often each rank is looked at; the interval allows for that.")
         return cls(
             queries,
-            Judgments(len(queries), query, rows, clicks * weights / searches.mean()),
+            Judgments(len(queries), results.query, results.rows, gains),
             unit="clicks",
             caveats=caveats,
-            counts=counts,
-            examination=examination,
-            clip=clip,
-            collection=collection,
-            searches=searches,
-            logged=np.bincount(query, clicks, len(queries)),
+            results=results,
+            model=model,
+            name=METRIC if np.array_equal(shown.clicks, shown.worth) else "expected weighted clicks",
+        )
+
+    @property
+    def searches(self) -> np.ndarray:
+        return self.results.searches
+
+    def as_qrels(self, corpus: Corpus) -> pl.DataFrame:
+        """Of what was shown: the model's guesses are no labels."""
+        shown = self.results.shown
+        gains = np.where(shown.by_result(shown.worth) > 0, self.judgments.grades[: len(shown.query)].clip(0), 0)
+        rows = np.where(shown.rows < len(corpus), shown.rows, -1)
+        return Yardstick(self.queries, Judgments(len(self.queries), shown.query, rows, gains)).as_qrels(corpus)
+
+    @cached_property
+    def misfit(self) -> str:
+        """Why the estimate is withheld, if its curve cannot reproduce the clicks that each rank had."""
+        shown = self.results.shown
+        looks = shown.times * self.model.examination.at(shown.ranks)
+        rates = (shown.by_result(shown.clicks) / shown.by_result(looks))[shown.result]
+        expected, found = np.bincount(shown.ranks, looks * rates), np.bincount(shown.ranks, shown.clicks)
+        beyond_chance = (np.abs(expected - found) - 2 * np.sqrt(expected)).clip(0).sum() / 2
+        if beyond_chance <= _MOST_MISPLACED * found.sum():
+            return ""
+        return (
+            f"the examination curve, which is {self.model.examination.origin}, puts "
+            f"{np.abs(expected - found).sum() / 2 / found.sum():.0%} of the logged clicks at the wrong rank"
         )
 
     def measures(self, metrics: Sequence[str]) -> tuple[list[Measure], list[str]]:
@@ -99,12 +186,16 @@ class ClickEstimate(Yardstick):
         correction: Correction = "holm",
         users: np.ndarray | None = None,
     ) -> Comparison:
+        if self.misfit:
+            raise WithheldError(f"no gain can be estimated from the log, since {self.misfit}")
         plain, everyone = super().compare(rankings, metrics), np.ones(len(self.queries), bool)
         (_, baseline), *others = rankings.items()
-        known = {system: {METRIC: self._difference(ranking, baseline, everyone)} for system, ranking in others}
+        known = {system: {self.name: self._difference(ranking, baseline, everyone)} for system, ranking in others}
         before, *_, after = (self._never_shown(ranking, everyone) for ranking in rankings.values())
         if after > before + _MOSTLY_SHOWN:
-            plain.caveats.append(f"The log never showed {after:.0%} of the new top 10, which counts as never clicked.")
+            plain.caveats.append(
+                f"These searches never showed {after:.0%} of the new top 10, whose clicks are modelled."
+            )
         return _ClickComparison(plain.query_ids, plain.values, caveats=plain.caveats, known=known)
 
     def tables(
@@ -115,71 +206,47 @@ class ClickEstimate(Yardstick):
             groups = {"seen" if is_seen.any() else "new": groups["all"]}
         rows = [row for name, among in groups.items() for row in self._rows(rankings, name, among)]
         note = (
-            f"A counterfactual estimate from {self.searches.sum():,.0f} searches, with weights clipped at "
-            f"{self.clip:g}. The gain is over the logged ranking, and its interval is by query. A result that was "
-            "never shown counts as never clicked."
+            f"A doubly robust estimate from {self.searches.sum():,.0f} searches, with weights clipped at "
+            f"{self.results.clip:g}. The gain is over the logged ranking, and its interval is by query."
         )
         clicks = Table("Expected clicks a search", rows, [note, *comparison.caveats])
-        return [clicks, examination_table(self.examination)]
+        return [clicks, examination_table(self.model.examination)]
 
     @property
     def _measure(self) -> Measure:
-        looks = self.examination.probabilities
-        return ExpectedClicks(METRIC, METRIC, len(looks), 1, tuple(looks.tolist()))
+        looks = self.model.examination.probabilities
+        return ExpectedClicks(self.name, METRIC, len(looks), 1, tuple(looks.tolist()))
 
-    def _clicks(self, ranking: Candidates | None) -> np.ndarray:
-        """Over all of each query's searches; with no ranking, those that were logged."""
+    def _clicks(self, ranking: Candidates | None, models: Sequence[ClickModel]) -> np.ndarray:
+        """[models, queries]: over all of each query's searches; with no ranking, those that were logged."""
+        shown = self.results.shown
         if ranking is None:
-            return self.logged
-        return self.judgments.evaluate(ranking, self._measure) * self.searches.mean()
-
-    @cached_property
-    def _nearby(self) -> list["ClickEstimate"]:
-        curves = _one_deviation_away(self.examination)
-        return [ClickEstimate.of(self.counts, curve, self.clip, self.queries, self.collection) for curve in curves]
+            return np.tile(shown.by_query(shown.by_result(shown.worth)), (len(models), 1))
+        places = self.results.places_of(ranking, len(self.model.examination.basis))
+        query, column = np.nonzero(places >= 0)
+        gains = (self.results.gains(own, places[query, column]) * own.examination.at(column + 1) for own in models)
+        return np.array([np.bincount(query, own, len(places)) for own in gains])
 
     def _difference(self, ranking: Candidates, baseline: Candidates | None, among: np.ndarray) -> Difference:
-        """In clicks a search. Its interval counts the queries' variance, and that of the examination curve."""
-        gains, searches = (self._clicks(ranking) - self._clicks(baseline))[among], self.searches[among]
-        variance = 0.0
-        for nearby in self._nearby:
-            moved = (nearby._clicks(ranking) - nearby._clicks(baseline))[among]
-            variance += ((moved.sum() - gains.sum()) / searches.sum()) ** 2
+        """In clicks a search. Its interval counts the queries' variance, and the model's, the curve included."""
+        models, searches = [self.model, *self.model.nearby()], self.searches[among]
+        gains, *moved = (self._clicks(ranking, models) - self._clicks(baseline, models))[:, among]
+        variance = sum(((own.sum() - gains.sum()) / searches.sum()) ** 2 for own in moved)
         return ratio_difference(gains, searches, variance)
 
     def _never_shown(self, ranking: Candidates, among: np.ndarray) -> float:
         """The share of the top 10 that these searches never showed."""
-        grades = self.judgments.grades_of(ranking.rows[:, :_TOP])[among]
-        return float(np.isnan(grades).sum() / max(1, ranking.valid[among, :_TOP].sum()))
+        places, valid = self.results.places_of(ranking, _TOP)[among], ranking.valid[among, :_TOP]
+        is_shown = (places >= 0) & (places < len(self.results.shown.query))
+        return float((valid & ~is_shown).sum() / max(1, valid.sum()))
 
     def _rows(self, rankings: Mapping[str, Candidates], group: str, among: np.ndarray) -> list[dict[str, Any]]:
         rows = []
         for system, ranking in {"logged": None, **rankings}.items():
-            clicks = float(self._clicks(ranking)[among].sum() / self.searches[among].sum())
+            clicks = float(self._clicks(ranking, [self.model])[0, among].sum() / self.searches[among].sum())
             row = {"queries": f"{group} ({among.sum():,})", "ranking": system, "clicks": clicks}
             if ranking is not None:
                 row |= difference_cells(self._difference(ranking, None, among))
                 row["top 10 never shown"] = self._never_shown(ranking, among)
             rows.append(row)
         return rows
-
-
-def by_result(counts: pl.DataFrame, examination: Examination, queries: Queries, collection: Collection) -> pl.DataFrame:
-    """Columns query (its position), row, searches, shown, clicked, and exposure: the looks that it had."""
-    counts = counts.with_columns(
-        query=queries.positions_of(counts["query"]),
-        row=collection.corpus.rows_of(counts["doc"]),
-        exposure=counts["shown"] * examination.at(counts["position"].to_numpy()),
-    ).filter(pl.col("query") >= 0)
-    # Each search shows one result at a rank, so a query's fullest rank counts its searches.
-    searches = pl.col("shown").sum().over("query", "position").max().over("query")
-    grouped = counts.with_columns(searches=searches).group_by("query", "doc", maintain_order=True)
-    return grouped.agg(pl.col("row", "searches").first(), pl.col("shown", "clicked", "exposure").sum()).drop("doc")
-
-
-def _one_deviation_away(examination: Examination) -> list[Examination]:
-    """Along each independent direction in which the learned curve is unsure."""
-    if not examination.covariance.any():
-        return []
-    directions = np.linalg.cholesky(examination.covariance).T
-    return [replace(examination, slopes=examination.slopes + direction) for direction in directions]

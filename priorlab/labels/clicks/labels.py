@@ -1,6 +1,8 @@
 """A click log as labels, corrected for position bias."""
 
-from functools import cached_property
+import copy
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Annotated
 
 import numpy as np
@@ -14,8 +16,10 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.labels.base import Labels
-from priorlab.labels.clicks.estimate import ClickEstimate, by_result
-from priorlab.labels.clicks.examination import Examination, examination_table, learn_examination
+from priorlab.labels.clicks.estimate import ClickEstimate
+from priorlab.labels.clicks.examination import Examination, examination_table
+from priorlab.labels.clicks.model import MOST_CELLS, ClickModel, fit_click_model
+from priorlab.labels.clicks.shown import Shown, covariates
 from priorlab.labels.clicks.splits import click_partition
 from priorlab.labels.splits import Part, Partition, Splitting
 from priorlab.labels.targets import Targets
@@ -25,13 +29,15 @@ from priorlab.metrics.judgments import Judgments
 
 
 class ClickLabels(Labels):
-    """The target is a result's clicks, weighted by the inverse of how often it was looked at.
+    """The target is a result's clicks, against how often it was looked at.
 
     `examination` gives the chance that each rank is looked at, from the first; by default it is learned from the log.
-    `clip` is the largest weight, against that of a result at the top. What was never shown has no label.
+    `clip` is the largest weight in the estimate of a ranking's clicks. What was never shown has no label.
     """
 
     origin = ""
+    are_timed_by_query = False
+    most_folded = 10_000  # most of a log's queries have a click or none
     focus = 0.0  # a log holds only top ranks, so there is no long tail for the loss to look away from
 
     def __init__(
@@ -40,6 +46,7 @@ class ClickLabels(Labels):
         clip: Annotated[float, Field(ge=1)] = 20,
     ) -> None:
         self.given, self.clip = examination, clip
+        self._candidates_of: Callable[[Queries], Candidates] | None = None
 
     def bind(self, collection: Collection) -> None:
         super().bind(collection)
@@ -47,28 +54,46 @@ class ClickLabels(Labels):
             raise PriorlabError("these labels need a log: give --clicks LOG")
         is_held_out = collection.held_out_clicks()
         self.training, self.held_out = collection.clicks.filter(~is_held_out), collection.clicks.filter(is_held_out)
-        vars(self).pop("examination", None)
+        vars(self).pop("model", None)
+
+    def take_ranker(self, candidates_of: Callable[[Queries], Candidates]) -> None:
+        self._candidates_of = candidates_of
+
+    def with_held_out(self) -> "ClickLabels | None":
+        if not len(self.held_out):
+            return None
+        whole = copy.copy(self)
+        whole.training, whole.held_out = self.collection.clicks, self.held_out.clear()
+        vars(whole).pop("model", None)
+        return whole
 
     @cached_property
-    def examination(self) -> Examination:
-        """No held-out click is read for it."""
+    def model(self) -> ClickModel:
+        """Of the training clicks."""
         depth = int(self.collection.clicks["position"].to_numpy().max())
-        if self.given:
-            return Examination.given(self.given, depth)
-        learned = learn_examination(self.training, depth)
-        if learned is None:
+        expected = Examination.given(self.given, depth) if self.given else Examination.plausible(depth)
+        ids = self.training["query"].unique().sort()
+        queries = self.collection.queries.with_ids(ids.gather_every(-(-len(self.training) // MOST_CELLS)))
+        shown = Shown.of(self.training, queries, self.collection.corpus)
+        rankings = [self._candidates_of(queries)] if self._candidates_of else []
+        columns = covariates(shown.query, shown.rows, rankings, np.ones(len(shown.query), bool))
+        model = fit_click_model(shown, columns, expected)
+        if model.examination.is_a_guess and rankings:
             notice(
-                "the log cannot identify position bias, since too few results were shown at several ranks for one "
-                "query. Rank k is taken to be looked at with chance 1/k; set yours with "
-                "--labels.examination '[1, 0.6, 0.4]'"
+                "the log hardly shows how often each rank is looked at, so the curve leans on 1/k. If you know "
+                "yours, set it with --labels.examination '[1, 0.6, 0.4]'"
             )
-        return learned or Examination.default(depth)
+        return model
+
+    @property
+    def examination(self) -> Examination:
+        return self.model.examination
 
     def label(self, queries: Queries, candidates: Candidates) -> Targets:
         return self._targets(self.training, queries)
 
     def partitions(self, config: Splitting, likelihood: Likelihood) -> list[Partition]:
-        return [click_partition(self.collection, config, likelihood)]
+        return [click_partition(self.collection, self.training, config, likelihood)]
 
     def targets(self, part: Part, candidates: Candidates, skips_unjudged: bool) -> Targets:
         if part.role == "test" and not part.split:
@@ -84,11 +109,11 @@ class ClickLabels(Labels):
     def also_measured_on(self, part: Part) -> list[Part]:
         return [self._held_out_part()] if part.split and part.role == "test" and len(self.held_out) else []
 
-    def yardstick(self, part: Part, candidates: Candidates) -> Yardstick:
+    def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Yardstick:
         if part.split:
             return super().yardstick(part, candidates)
-        counts = self.held_out if part.role == "test" else self.training
-        return ClickEstimate.of(counts, self.examination, self.clip, part.queries, self.collection)
+        shown = Shown.of(self.held_out if part.role == "test" else self.training, part.queries, self.collection.corpus)
+        return ClickEstimate.of(shown, self.examination, self.clip, part.queries, candidates, rankings)
 
     def fitted_the_labels_of(self, part: Part) -> bool:
         return part.role == "dev" or (part.role == "train" and not part.split)
@@ -98,7 +123,7 @@ class ClickLabels(Labels):
         return pl.concat([super().known(), clicked]).unique(["query", "doc"], keep="first").sort("query", "doc")
 
     def count(self) -> str:
-        return f"{self.collection.clicks['clicked'].sum():,} clicks"
+        return f"{self.collection.clicks['clicked'].sum():,.0f} clicks"
 
     def tables(self) -> list[Table]:
         return [examination_table(self.examination)]
@@ -109,10 +134,19 @@ class ClickLabels(Labels):
         return Part(None, self.collection.queries.with_ids(self.held_out["query"]), "test")
 
     def _targets(self, counts: pl.DataFrame, queries: Queries) -> Targets:
-        results = by_result(counts, self.examination, queries, self.collection)
-        query, clicks = results["query"].to_numpy(), results["clicked"].to_numpy().astype(float)
-        exposure = results["exposure"].to_numpy()
-        exposure = np.maximum(exposure, results["shown"].to_numpy() / self.clip)
-        typical = np.bincount(query, exposure, len(queries)) / np.bincount(query, minlength=len(queries)).clip(1)
-        values = Judgments(len(queries), query, results["row"].to_numpy(), clicks)
-        return Targets(values, typical[query] / exposure, skips_unlabelled=True, is_partial=True)
+        corpus = self.collection.corpus
+        shown = Shown.of(counts, queries, corpus)
+        looks, clicks = shown.by_result(shown.times * self.examination.at(shown.ranks)), shown.by_result(shown.clicks)
+        typical = shown.by_query(looks) / shown.by_query(np.ones(len(looks))).clip(1)
+        # More clicks on one result say less and less, where a query has likings that no prior can know.
+        total = shown.by_query(clicks)
+        evidence = total / (1 + self.model.dispersion * shown.by_query(clicks**2) / total.clip(1e-9))
+        rows = np.where(shown.rows < len(corpus), shown.rows, -1)
+        return Targets(
+            Judgments(len(queries), shown.query, rows, shown.by_result(shown.worth)),
+            typical[shown.query] / looks,
+            skips_unlabelled=True,
+            is_partial=True,
+            evidence=evidence,
+            estimate=partial(ClickEstimate.of, shown, self.examination, self.clip, queries),
+        )

@@ -3,27 +3,27 @@
 import numpy as np
 import polars as pl
 
-from priorlab.core.console import log, notice
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.labels.splits import Part, Partition, Splitting, named_parts, whole_split
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 
-_DEV_SHARE = 0.2
 _FEWEST_QUERIES = 5
 _PROBE = 200  # queries, on which the log and the likelihood are seen to meet
 
 
-def click_partition(collection: Collection, config: Splitting, likelihood: Likelihood) -> Partition:
-    """Dev is the judged dev split if there is one, and else a fifth of the log's queries: the latest to be first asked.
+def click_partition(
+    collection: Collection, clicks: pl.DataFrame, config: Splitting, likelihood: Likelihood
+) -> Partition:
+    """Dev is the judged dev split if there is one, and is else drawn from the log's queries.
 
     A query of the judged test split may train, since its clicks are not its judgments. It is then reported as seen.
     """
     judged = named_parts(collection, config)
     if "train" in judged:
         notice(f"the priors are fitted to the clicks, so the judgments of {judged['train'].split} are not used")
-    clicks = collection.clicks.filter(~collection.held_out_clicks())
     asked = whole_split(collection, None, config.where).queries
     logged = Part(None, asked[np.flatnonzero(asked.ids.is_in(clicks["query"].unique().implode()).to_numpy())])
     if len(logged.queries) < _FEWEST_QUERIES:
@@ -31,19 +31,10 @@ def click_partition(collection: Collection, config: Splitting, likelihood: Likel
             f"the log leaves {len(logged.queries)} queries to learn from, and at least {_FEWEST_QUERIES} are needed"
         )
     _require_shown_candidates(logged, clicks, collection, likelihood)
-    dev = judged["dev"] if "dev" in judged else _latest(logged)
-    test = judged.get("test", Part(None, asked[np.zeros(0, int)]))
-    if not dev.split:
-        log.info("Dev is carved out of the log: %d of its queries.", len(dev.queries))
-    return Partition(logged.without(dev), dev, test)
-
-
-def _latest(logged: Part) -> Part:
-    queries = logged.queries
-    table = pl.DataFrame({"draw": queries.draws(), "time": queries.context.times}).with_row_index()
-    texts = table.group_by("draw").agg(pl.col("time").min(), "index").sort("time", "draw")
-    count = max(1, round(_DEV_SHARE * len(texts)))
-    return Part(None, queries[texts.tail(count)["index"].explode().to_numpy()])
+    test = judged.get("test", Part.empty(collection))
+    if "dev" in judged:
+        return Partition(logged.without(judged["dev"]), judged["dev"], test)
+    return Partition(logged, logged, test)
 
 
 def _require_shown_candidates(

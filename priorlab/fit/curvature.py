@@ -1,0 +1,116 @@
+"""How sharply the data and the penalty each fix a model's parameters, and the marginal likelihood that follows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+Draw = Callable[[Tensor], Tensor]  # from random signs to noise on the logits, whose covariance is the loss's curvature
+_FEWEST_DRAWS, _MOST_DRAWS = 32, 128
+_LARGEST_DENSE = 24  # numbers in a parameter. A larger one is a table, whose entries are taken to be independent.
+_STRENGTHS = [4.0**power for power in range(-1, 5)]
+_DOUBT = 1.0  # nats, by which more freedom must raise the marginal likelihood
+
+
+def flat_gradient(value: Tensor, parameters: Sequence[nn.Parameter], weights: Tensor | None = None) -> Tensor:
+    if not value.requires_grad:
+        return torch.cat([parameter.new_zeros(parameter.numel(), dtype=torch.float64) for parameter in parameters])
+    parts = torch.autograd.grad(value, parameters, weights, retain_graph=weights is not None, materialize_grads=True)
+    return torch.cat([part.flatten().double() for part in parts])
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """Of the loss and of the penalty: whole among the small parameters, and on the diagonal for the tables."""
+
+    values: Tensor  # every number of every parameter
+    owner: Tensor  # the parameter that each belongs to
+    is_dense: Tensor
+    loss_block: Tensor
+    loss_diagonal: Tensor
+    penalty_block: Tensor
+    penalty_diagonal: Tensor
+
+    @classmethod
+    def at(
+        cls,
+        parameters: Sequence[nn.Parameter],
+        logits: Tensor,
+        noise: Callable[[Tensor], Draw],
+        penalty: Callable[[], Tensor],
+    ) -> "Curvature":
+        """The loss's is the covariance of the gradients of some noise on the logits."""
+        values = nn.utils.parameters_to_vector(parameters).detach().double()
+        sizes = torch.tensor([parameter.numel() for parameter in parameters], device=values.device)
+        owner = torch.repeat_interleave(sizes)
+        is_dense = (sizes <= _LARGEST_DENSE)[owner]
+
+        random, draw = torch.Generator(logits.device).manual_seed(0), noise(logits.detach())
+        diagonal, dense = torch.zeros_like(values), []
+        draws = min(max(_FEWEST_DRAWS, int(is_dense.sum())), _MOST_DRAWS)
+        for _ in range(draws):
+            signs = torch.empty_like(logits).bernoulli_(0.5, generator=random) * 2 - 1
+            gradient = flat_gradient(logits, parameters, draw(signs))
+            diagonal += gradient.square() / draws
+            dense.append(gradient[is_dense])
+        block = torch.stack(dense).T @ torch.stack(dense) / draws
+
+        slopes = torch.autograd.grad(penalty(), parameters, create_graph=True, materialize_grads=True)
+        slope = torch.cat([own.flatten().double() for own in slopes])
+        units = (torch.arange(len(values), device=values.device) == place for place in is_dense.nonzero()[:, 0])
+        rows = [flat_gradient(slope, parameters, unit.double())[is_dense] for unit in units]
+        penalty_block = torch.stack(rows) if rows else block
+        return cls(
+            values,
+            owner,
+            is_dense,
+            block,
+            diagonal,
+            penalty_block,
+            flat_gradient(slope, parameters, (~is_dense).double()),
+        )
+
+    def whitening(self, strengths: Sequence[float]) -> Callable[[Tensor], Tensor]:
+        """A symmetric map whose square is about the inverse of the whole curvature."""
+        block, diagonal = self._penalty(strengths)
+        # Few draws leave some directions unmeasured, which the diagonal stands in for.
+        sizes, axes = torch.linalg.eigh(self.loss_block + block + torch.diag(self.loss_block.diag() / 100))
+        root, scales = (
+            axes * sizes.clamp(min=1e-3) ** -0.5 @ axes.T,
+            (self.loss_diagonal + diagonal).clamp(min=1e-3) ** -0.5,
+        )
+
+        def whiten(vector: Tensor) -> Tensor:
+            whitened = scales * vector
+            whitened[self.is_dense] = root @ vector[self.is_dense]
+            return whitened
+
+        return whiten
+
+    def best_strengths(self, strengths: Sequence[float], free: Sequence[int]) -> list[float]:
+        """At the least under `strengths`: for each free parameter, the strongest that is nearly the most likely."""
+        block, diagonal = self._penalty(strengths)
+        pulls = (self.loss_diagonal + diagonal) * self.values
+        pulls[self.is_dense] = (self.loss_block + block) @ self.values[self.is_dense]
+        best = list(strengths)
+        for place in free:
+            likelihoods = {
+                own: self._log_likelihood([*best[:place], own, *best[place + 1 :]], pulls) for own in _STRENGTHS
+            }
+            best[place] = max(own for own, value in likelihoods.items() if value >= max(likelihoods.values()) - _DOUBT)
+        return best
+
+    def _penalty(self, strengths: Sequence[float]) -> tuple[Tensor, Tensor]:
+        factors = self.values.new_tensor(strengths)[self.owner]
+        return factors[self.is_dense, None] * self.penalty_block, factors * self.penalty_diagonal
+
+    def _log_likelihood(self, strengths: Sequence[float], pulls: Tensor) -> float:
+        """Laplace's approximation, less a constant."""
+        block, diagonal = self._penalty(strengths)
+        block = block + 1e-6 * torch.eye(len(block), device=block.device)  # a parameter may have no penalty
+        whole, dense = self.loss_block + block, pulls[self.is_dense]
+        of_block = dense @ torch.linalg.solve(whole, dense) + block.logdet() - whole.logdet()
+        table = ~self.is_dense & (diagonal > 0)
+        loss, diagonal = self.loss_diagonal[table], diagonal[table]
+        return float(of_block + (pulls[table].square() / (loss + diagonal) - torch.log1p(loss / diagonal)).sum()) / 2
