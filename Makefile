@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Most tests use one core, so two run at once. Their idle threads would spin against each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo docs test test-promises test-full lint
+.PHONY: demo docs test test-promises test-gpu test-full lint
 
 demo: .venv/.runs
 	$(BIN)/priorlab train --data demo --out runs/demo --overwrite
@@ -17,6 +17,10 @@ test: lint
 
 test-promises: .venv/.tests
 	$(PYTEST) -m promise
+
+test-gpu: .venv/.tests
+	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'
+	$(BIN)/pytest tests/gpu
 
 test-full: lint
 	$(PYTEST) -m ''

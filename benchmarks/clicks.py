@@ -9,7 +9,7 @@ import polars as pl
 
 import priorlab
 from benchmarks.support import collections, report, scratch, whole_process
-from priorlab.labels import ClickLabels
+from priorlab.fit.held_out import held_out_partitions
 from priorlab.metrics.measures import Measure
 
 SEEDS = range(3)
@@ -60,8 +60,9 @@ def boosted(run: priorlab.Run, log: pl.DataFrame, seed: int) -> float:
             categorical_feature=[2],
         )
 
-    train = dataset(model.partition.train.queries)
-    dev = dataset(model.partition.dev.queries, train)
+    partition = held_out_partitions(model.partition, run.labels)[-1]
+    train = dataset(partition.train.queries)
+    dev = dataset(partition.dev.queries, train)
     settings = {"objective": "lambdarank", "eval_at": [10], "seed": seed, "verbose": -1, "min_data_per_group": 10}
     trees = lightgbm.train(settings, train, 500, [dev], callbacks=[lightgbm.early_stopping(20, verbose=False)])
     test = model.partition.test
@@ -88,8 +89,7 @@ def movies(folder: Path) -> None:
         ),
         row("LightGBM, with positions", [boosted(run, log, seed) for seed, run in enumerate(runs)]),
     ]
-    labels = ClickLabels()
-    labels.bind(runs[0].collection)
+    labels = runs[0].labels
     ranks = np.arange(1, 11)
     error = np.abs(labels.examination.at(ranks) - 1 / ranks).max()
     report("movies, from its synthetic log", rows, f"The learned examination is within {error:.3f} of 1/k.")

@@ -4,9 +4,11 @@ Each kind of trap is laid 40 times. Clean collections show the false alarms, and
 """
 
 import argparse
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import priorlab
-from benchmarks.support import report, scratch
+from benchmarks.support import each, report, scratch
 from priorlab.cli.main import main
 from priorlab.core.console import collect_notices, log
 
@@ -58,10 +60,16 @@ class World:
             interactions=pl.DataFrame({"doc": ids.repeat(random.poisson(np.exp(popularity)))}),
         )
 
+    def judged(self) -> pl.DataFrame:
+        """With `FEW_QUERIES` set: that many training queries and no dev split, or a single split of that many."""
+        few = int(os.environ.get("FEW_QUERIES", 0))
+        if not few or "split" not in self.qrels.columns:
+            return self.qrels.head(few or len(self.qrels))
+        return pl.concat([self.qrels.filter(split="train").head(few), self.qrels.filter(split="test")])
+
     def train(self, out: Path, **settings: Any) -> priorlab.Run:
-        data = priorlab.collection_from_frames(self.corpus, self.queries, self.qrels, interactions=self.interactions)
-        training = {"epochs": 4, "batch_size": 32}
-        return priorlab.train(data=data, likelihood=self.lines, training=training, out=out, **settings)
+        data = priorlab.collection_from_frames(self.corpus, self.queries, self.judged(), interactions=self.interactions)
+        return priorlab.train(data=data, likelihood=self.lines, out=out, **settings)
 
 
 def gains(comparison: Any) -> bool:
@@ -145,23 +153,28 @@ TRAPS = dict(
 )
 
 
+def outcome(trial: Callable[[int, Path], tuple[bool, str]], warning: str, seed: int) -> tuple[bool, bool]:
+    """Whether there is a gain, and a warning."""
+    log.disabled = True
+    with scratch() as folder, collect_notices() as notices:
+        is_gain, said = trial(seed, folder)
+    return is_gain, bool(re.search(warning, " ".join([said, *notices])))
+
+
 def count(trial: Callable[[int, Path], tuple[bool, str]], warning: str, seeds: int) -> dict[str, int]:
-    counts = {"significant gains": 0, "warned": 0, "gains without a warning": 0}
-    for seed in range(seeds):
-        with scratch() as folder, collect_notices() as notices:
-            is_gain, said = trial(seed, folder)
-        is_warned = bool(re.search(warning, " ".join([said, *notices])))
-        counts["significant gains"] += is_gain
-        counts["warned"] += is_warned
-        counts["gains without a warning"] += is_gain and not is_warned
-    return counts
+    outcomes = each(partial(outcome, trial, warning), range(seeds))
+    return {
+        "significant gains": sum(is_gain for is_gain, _ in outcomes),
+        "warned": sum(is_warned for _, is_warned in outcomes),
+        "gains without a warning": sum(is_gain and not is_warned for is_gain, is_warned in outcomes),
+    }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
-    seeds = parser.parse_args().seeds
-    log.disabled = True
+    parser.add_argument("--queries", default="0", help="train on only so many, with no dev split")
+    seeds, os.environ["FEW_QUERIES"] = parser.parse_args().seeds, parser.parse_args().queries
     rows = [{"collection": name, **count(trial, WARNINGS[name], seeds)} for name, trial in TRAPS.items()]
     for trial in (clean, planted):
         rows.append({"collection": trial.__name__, **count(trial, "|".join(WARNINGS.values()), seeds)})

@@ -1,12 +1,15 @@
 """Timing, memory and tables for the benchmarks."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -61,3 +64,13 @@ def whole_process(*arguments: Any) -> tuple[float, float]:
 
 def report(title: str, rows: list[dict[str, Any]], *notes: str) -> None:
     print(Table(title, rows, list(notes)), end="\n\n", flush=True)
+
+
+def each(work: Callable[[Any], Any], inputs: Iterable[Any]) -> list[Any]:
+    """In as many processes as `BENCHMARK_JOBS` says. Nothing that is timed may use it."""
+    return list(_pool().map(work, inputs) if "BENCHMARK_JOBS" in os.environ else map(work, inputs))
+
+
+@cache
+def _pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(int(os.environ["BENCHMARK_JOBS"]), multiprocessing.get_context("spawn"))

@@ -8,7 +8,7 @@ import numpy as np
 
 import priorlab
 from benchmarks.shop import Shop
-from benchmarks.support import report, scratch
+from benchmarks.support import each, report, scratch
 from priorlab.core.console import log
 from priorlab.metrics.significance import Difference
 from priorlab.serve import Reranker
@@ -27,7 +27,7 @@ NOTHING_TO_LEARN = {
 
 def weeks_of(shop: Shop, count: int, folder: Path) -> Iterator[tuple[priorlab.Run, Reranker]]:
     """What is live after each week."""
-    live, reranker = None, None
+    live, reranker, log.disabled = None, None, True
     for week in range(1, count + 1):
         shop.write_week(week, folder, reranker)
         files = {
@@ -45,7 +45,7 @@ def weeks_of(shop: Shop, count: int, folder: Path) -> Iterator[tuple[priorlab.Ru
         yield live, reranker
 
 
-def shares_of_the_ceiling(shop: Shop, weeks: int) -> list[float]:
+def shares_of_the_ceiling(shop: Shop, weeks: int = 8) -> list[float]:
     shares = []
     with scratch() as folder:
         for week, (_, reranker) in enumerate(weeks_of(shop, weeks, folder), 2):
@@ -65,7 +65,7 @@ def first_week(shop: Shop) -> tuple[Difference, float, float]:
 def gains(seeds: int) -> None:
     rows = []
     for name, habits in USERS.items():
-        shares = np.mean([shares_of_the_ceiling(Shop(seed, **habits), 8) for seed in range(seeds)], 0)
+        shares = np.mean(each(shares_of_the_ceiling, [Shop(seed, **habits) for seed in range(seeds)]), 0)
         rows.append({"users": name} | {f"week {week}": float(shares[week - 1]) for week in (1, 3, 8)})
     report("The share of a perfect prior's gain that is served", rows, f"Means of {seeds} shops.")
 
@@ -73,7 +73,7 @@ def gains(seeds: int) -> None:
 def harm(seeds: int) -> None:
     rows = []
     for name, trap in NOTHING_TO_LEARN.items():
-        found = [first_week(Shop(seed, appeal=0, **trap)) for seed in range(seeds)]
+        found = each(first_week, [Shop(seed, appeal=0, **trap) for seed in range(seeds)])
         change = float(np.mean([true / plain for _, true, plain in found]))
         alarms = sum(gain.mean > 0 and gain.p < 0.05 for gain, _, _ in found)
         rows.append({"shop": name, "change in true clicks": change, "significant gains": alarms})
@@ -81,7 +81,7 @@ def harm(seeds: int) -> None:
 
 
 def intervals(_: int) -> None:
-    found = [first_week(Shop(seed, products=300, queries=100, searches=3000)) for seed in range(40)]
+    found = each(first_week, [Shop(seed, products=300, queries=100, searches=3000) for seed in range(40)])
     row = {
         "interval holds the truth": sum(gain.low <= true <= gain.high for gain, true, _ in found),
         "mean estimate": float(np.mean([gain.mean for gain, _, _ in found])),
@@ -96,6 +96,5 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs))
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
-    log.disabled = True
     for chosen in arguments.only:
         jobs[chosen](arguments.seeds)

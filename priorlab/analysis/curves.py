@@ -1,5 +1,6 @@
 """A metric along each weight, and over a grid of two."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from priorlab.analysis.findings import BAND, Chart, Findings
 from priorlab.analysis.sweep import Steps, Sweep
 from priorlab.analysis.trial import FuseInputs, Trial
+from priorlab.core.arrays import spread
 from priorlab.core.table import Table
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import half_width
@@ -63,6 +65,9 @@ def add_curve(
     """The other weights stay as fitted. With `raw` the axis is the paper's γ."""
     key = f"{name}-by-gamma" if raw and name != ALL else name  # so that it stands beside the curve of λ
     raw = raw or trials[0].dev.stage.gamma is not None
+    is_uncurved = raw and name != ALL and not trials[0].dev.stage.composer.curve.is_identity
+    if is_uncurved:
+        trials = [replace(trial, dev=_uncurved(trial.dev, name), test=_uncurved(trial.test, name)) for trial in trials]
     axis = _axis(trials[0].dev, name, raw, span)
     dev = _sweeps([trial.dev for trial in trials], name, measure, raw)
     test = _sweeps([trial.test for trial in trials], name, measure, raw)
@@ -73,6 +78,8 @@ def add_curve(
         "The band is the 95% interval of the gain over weight 0. "
         "Choosing a weight from an oracle curve would be tuning on test."
     )
+    if is_uncurved:
+        note += " This is s + γ·u on the ranker's own scores, without the run's score curve and its other priors."
     chart = Chart("line", axis.label, measure.name, "split", axis.fitted)
     findings.add(f"curve-{key}", Table(f"{title}: {measure.name} along {axis.label}", rows, [note]), chart)
     if not isinstance(dev, Sweep) or not isinstance(test, Sweep) or dev.cutoff > _EXACT_CUTOFF:
@@ -84,6 +91,14 @@ def add_curve(
     chart = Chart("steps", axis.label, measure.name, "split", axis.fitted)
     findings.add(f"exact-{key}", Table(f"{title}: the exact curve", rows), chart)
     _add_optimum(findings, axis, dev_steps, test_steps, test, split)
+
+
+def _uncurved(inputs: FuseInputs, name: str) -> FuseInputs:
+    """The other priors' weights are in the curve's units, so they are left out with it."""
+    ranking, fitted, stage = inputs.labelled.ranking, inputs.stage.composer, copy.copy(inputs.stage)
+    composer = Composer(fitted.names, [spread(ranking.scores, ranking.valid), *fitted.spreads[1:]])
+    stage.fitted = replace(stage.fitted, composer=composer.with_weights({name: fitted.weights[name] / fitted.scale}))
+    return replace(inputs, stage=stage, ranking=ranking)
 
 
 def _axis(dev: FuseInputs, name: str, raw: bool, span: tuple[float, float] | None) -> _Axis:

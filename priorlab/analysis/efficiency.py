@@ -10,8 +10,9 @@ from priorlab.analysis.trial import FuseInputs, Trial
 from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
+from priorlab.metrics.comparison import difference_cells
 from priorlab.metrics.measures import Measure
-from priorlab.metrics.significance import equivalence
+from priorlab.metrics.significance import equivalence, paired
 from priorlab.posterior.prune import threshold
 from priorlab.posterior.rerank import Rerank
 
@@ -29,10 +30,15 @@ class _Setting:
     calls: float  # a query, on dev
     dev: float
     test: float
+    by_query: np.ndarray  # on test
 
 
 def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, split: str, margin: float) -> None:
     """By the composed prior, at the thresholds that remove each share of dev's candidates."""
+    if not all(trial.dev.stage.is_active for trial in trials):
+        findings.sentences.append("Every λ is 0, so the composed prior says nothing of what could be pruned.")
+        return
+    removed = np.min([_removed_shares(trial.dev) for trial in trials], 0)
     dev = np.concatenate([_pruned(trial.dev, trial.dev, measure) for trial in trials], 1)
     test = np.concatenate([_pruned(trial.dev, trial.test, measure) for trial in trials], 1)
     dev_p = [equivalence(values, dev[0], margin) for values in dev]
@@ -44,6 +50,7 @@ def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, s
         rows.append(
             {
                 "pruned share": share,
+                "removed": float(removed[step]),
                 "dev": float(dev[step].mean()),
                 "p (dev)": dev_p[step],
                 oracle: float(test[step].mean()),
@@ -56,7 +63,7 @@ def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, s
     findings.add("pruning", Table("Pruning by the composed prior", rows, [note]))
 
     safe = 0  # the last step up to which every share is equivalent to pruning none
-    while safe + 1 < len(SHARES) and dev_p[safe + 1] < 0.05:
+    while safe + 1 < len(SHARES) and dev_p[safe + 1] < 0.05 and removed[safe + 1] > SHARES[safe + 1] - 0.05:
         safe += 1
     points = []
     for label, curve in (("dev", dev), (oracle, test)):
@@ -73,6 +80,12 @@ def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, s
         )
     else:
         findings.sentences.append(f"Dev does not show that any pruning stays within {margin:g} {measure.name}.")
+
+
+def _removed_shares(dev: FuseInputs) -> list[float]:
+    """Less than was asked for, where many documents have the same prior."""
+    values = dev.lift(dev.stage.composer)[dev.ranking.valid]
+    return [float((values < threshold(values, share)).mean()) for share in SHARES]
 
 
 def _pruned(dev: FuseInputs, fusion: FuseInputs, measure: Measure) -> np.ndarray:
@@ -100,6 +113,7 @@ def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, sp
     settings = [_measured(trials, strength, depth, measure) for strength, depth in progress(pairs, "Re-ranking depths")]
     settings.sort(key=lambda setting: (setting.strength, setting.depth))
 
+    plain = next(own for own in settings if own.strength == 0 and own.depth == reranker.depth)
     rows = [
         {
             "prior strength": setting.strength,
@@ -107,14 +121,21 @@ def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, sp
             "calls a query": setting.calls,
             "dev": setting.dev,
             f"{split} (oracle)": setting.test,
+            "95% interval": difference_cells(paired(setting.by_query, plain.by_query))["95% interval"],
         }
         for setting in settings
     ]
     note = "Strength multiplies this fusion's λ. Below the re-ranked depth, the list goes on in its fused order."
+    note += f" The interval is of the gain on {split} over strength 0 at depth {plain.depth}."
     findings.add("depths", Table(f"{measure.name} by re-ranking depth", rows, [note]))
     chart = Chart("line", "calls a query", "dev", "prior strength")
     findings.add("depths-curve", Table(f"{measure.name} on dev against model calls", rows), chart)
 
+    if match := next((own for own in settings if own.strength == 1 and own.dev >= plain.dev), None):
+        findings.sentences.append(
+            f"On dev, the posterior at depth {match.depth} matches the baseline at depth {plain.depth}; "
+            f"on {split} they give {match.test:.4f} and {plain.test:.4f}."
+        )
     best = _best_within(settings, budget)
     limit = "With no budget" if budget is None else f"Within {budget:g} calls a query"
     findings.sentences.append(
@@ -132,6 +153,7 @@ def _measured(trials: Sequence[Trial], strength: float, depth: int, measure: Mea
         calls=float(np.mean([calls for _, calls in dev])),
         dev=float(np.concatenate([values for values, _ in dev]).mean()),
         test=float(np.concatenate([values for values, _ in test]).mean()),
+        by_query=np.concatenate([values for values, _ in test]),
     )
 
 

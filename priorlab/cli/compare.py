@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from priorlab.cli.options import given, takes_settings
+from priorlab.core.errors import PriorlabError
 
 if TYPE_CHECKING:
     from priorlab.metrics.comparison import Comparison
@@ -32,7 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, keyed by each system's name")
     parser.add_argument("--per-query", action="store_true", help="add each query's values")
     parser.add_argument("--latex", metavar="FILE", help="also write a table for a paper")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="also draw the gains with their intervals, as .pdf, .svg or .png"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace those files")
     takes_settings(
         parser,
         "Name columns with --columns.qrels.grade NAME and the like, and formats with --reading.KEY VALUE. "
@@ -50,13 +54,18 @@ def execute(options: argparse.Namespace) -> None:
 
     wandb = _wandb_settings(options.settings.pop("wandb", None))
     source = Source.parse(options.settings)
-    if options.latex:
-        check_replaceable(Path(options.latex), options.overwrite)
+    for path in filter(None, (options.latex, options.plot)):
+        check_replaceable(Path(path), options.overwrite)
+    if options.plot and Path(options.plot).suffix.lower() not in (".pdf", ".svg", ".png"):
+        raise PriorlabError("--plot takes a .pdf, .svg or .png file")
     asked = given(options, "metrics", "test", "correction", "split", "baseline", "queries")
     comparison = compare(options.qrels, options.runs, **asked, columns=source.columns, reading=source.reading)
     if options.latex:
         with claimed(Path(options.latex), options.overwrite), atomic_file(Path(options.latex)) as draft:
             draft.write_text(comparison.to_latex(), encoding="utf-8")
+    if options.plot:
+        Path(options.plot).parent.mkdir(parents=True, exist_ok=True)
+        comparison.plot(options.plot)
     if wandb:
         _log(comparison, wandb, options.runs)
     if options.json:

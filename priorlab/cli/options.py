@@ -128,6 +128,8 @@ def overrides(arguments: Sequence[str], known: set[str]) -> tuple[list[str], dic
 
 def _value_of(flag: str, text: str | list[str]) -> Any:
     """A list, a mapping or null is read as YAML. All else stays text."""
+    if text == "None" and not flag.startswith(("--columns", "--where")):  # as a W&B agent writes a null
+        return None
     if isinstance(text, str) and (text.startswith(("[", "{")) or text == "null"):
         return parse_yaml(text, flag)[0]
     return text

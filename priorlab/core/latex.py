@@ -1,5 +1,7 @@
 """A table as LaTeX, in which users' text stays text."""
 
+from collections.abc import Collection, Sequence
+
 from priorlab.core.table import Table
 
 _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
@@ -19,13 +21,19 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
 }
 
 
-def as_latex(table: Table) -> str:
-    """It needs the booktabs package."""
+def as_latex(table: Table, bold: Collection[tuple[int, str]] = (), breaks: Sequence[int] = ()) -> str:
+    """It needs the booktabs package. `bold` has rows with columns, and `breaks` the rows that start a block."""
 
     def escaped(text: str) -> str:
         return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
-    header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in (table.columns, *table.cells()))
+    header, body = " & ".join(map(escaped, table.columns)) + r" \\", []
+    for number, row in enumerate(table.cells()):
+        cells = zip(table.columns, map(escaped, row), strict=True)
+        body += [r"\midrule"] if number in breaks else []
+        body.append(
+            " & ".join(rf"\textbf{{{cell}}}" if (number, name) in bold else cell for name, cell in cells) + r" \\"
+        )
     alignment = "".join("r" if table.is_numeric(column) else "l" for column in table.columns)
     caption = escaped(" ".join([f"{table.title}.", *table.notes]))
     lines = [

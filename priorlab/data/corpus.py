@@ -90,13 +90,11 @@ class Corpus:
 
     def texts(self, rows: np.ndarray) -> list[str]:
         """Title and text of each row."""
-        spans = self.table.select("start", "size")[np.asarray(rows, np.int64)]
-        texts = []
-        with (self.folder / TEXT).open("rb") as file:
-            for start, size in spans.iter_rows():
-                file.seek(start)
-                texts.append(file.read(size).decode())
-        return texts
+        return read_texts(self.folder / TEXT, self.text_spans(rows))
+
+    def text_spans(self, rows: np.ndarray) -> list[tuple[int, int]]:
+        """Where each row's text starts in its file, and its size."""
+        return self.table.select("start", "size")[np.asarray(rows, np.int64)].rows()
 
     def spans(self, count: int, length: int) -> tuple[np.ndarray, list[str]]:
         """Stretches of `length` words to stand in for queries, with their rows. They are the same every time."""
@@ -185,3 +183,12 @@ def positions_in(sorted_ids: pl.Series, ids: pl.Series) -> np.ndarray:
     places = sorted_ids.search_sorted(ids).clip(upper_bound=len(sorted_ids) - 1)
     found = (sorted_ids.gather(places) == ids).fill_null(False).to_numpy()
     return np.where(found, places.to_numpy().astype(np.int32), np.int32(-1))
+
+
+def read_texts(path: Path, spans: list[tuple[int, int]]) -> list[str]:
+    texts = []
+    with path.open("rb") as file:
+        for start, size in spans:
+            file.seek(start)
+            texts.append(file.read(size).decode())
+    return texts

@@ -2,22 +2,25 @@
 
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Unpack
 
 import numpy as np
 from lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader
 
 from priorlab.core.component import require_known_keywords
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import CurveName, ScoreCurve
+from priorlab.data.corpus import TEXT
 from priorlab.fit.examples import Examples
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.loaders import BatchesInOrder, OneBatch, ShuffledBatches
+from priorlab.fit.loaders import Shuffled, Tokenising, in_order, loader, one_batch
 from priorlab.fit.module import Features, RankingModule
 from priorlab.fit.preparing import prepare_priors
 from priorlab.fit.weights.score_curves import learn_curve, require_right_way_round
@@ -26,6 +29,7 @@ from priorlab.labels.yardstick import Yardstick
 from priorlab.priors.base import Prior
 from priorlab.priors.out_of_fold import OutOfFold
 from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.text.base import TextPrior, Tokeniser
 from priorlab.settings.config_files import Layer
 from priorlab.settings.keywords import SplitKeywords
 from priorlab.settings.resolve import resolve
@@ -33,6 +37,8 @@ from priorlab.settings.resolve import resolve
 # One batch of all the queries takes a pool of each list, so as to have about this many candidates.
 _POOLED_CELLS, _LEAST_POOL = 200_000, 100
 _LARGEST_BATCH = 4_000_000
+_GPU_WORKERS = 2
+_VALIDATED_QUERIES, _VALIDATED_DEPTH = 200, 50  # where each candidate costs a pass of a language model
 
 
 class NothingToLearnError(PriorlabError):
@@ -58,6 +64,9 @@ class CandidateDataModule(LightningDataModule):
         sample: Candidates a query in training, up to half of them relevant; by default all.
         pool: Candidates a query, drawn once, that stand for the rest in training with the listwise loss.
         queries_per_epoch: By default all.
+        workers: Processes that read and tokenise texts; by default 2 beside a GPU, and else none.
+        validation_queries: How many dev queries validate the priors; by default all, or 200 for a language model.
+        validation_depth: And how many candidates of each; by default all, or 50.
         fold: For a collection with a single split, the fold to hold out as test, from 1.
         seed: Of the shuffles, which a saved run records; by default `seed_everything`'s, or 0.
         **settings: Files, columns and splits, as in a config.
@@ -79,6 +88,9 @@ class CandidateDataModule(LightningDataModule):
         sample: int | None = None,
         pool: int | None = None,
         queries_per_epoch: int | None = None,
+        workers: int | None = None,
+        validation_queries: int | None = None,
+        validation_depth: int | None = None,
         fold: int | None = None,
         seed: int | None = None,
         **settings: Unpack[SplitKeywords],
@@ -95,7 +107,8 @@ class CandidateDataModule(LightningDataModule):
             "keep_later": keep_later,
         }
         batching = {"unjudged": unjudged, "batch_size": batch_size, "sample": sample}
-        batching |= {"pool": pool, "queries_per_epoch": queries_per_epoch}
+        batching |= {"pool": pool, "queries_per_epoch": queries_per_epoch, "workers": workers}
+        batching |= {"validation_queries": validation_queries, "validation_depth": validation_depth}
         named = {"data": data, "likelihood": likelihood, "labels": labels, "seed": seed, **settings}
         fixed = {"priors": [], "stages": {"retrieve": retrieve, "fuse": {"curve": curve}}, "training": batching}
         self._asked = resolve([Layer(named | fixed)])
@@ -117,7 +130,6 @@ class CandidateDataModule(LightningDataModule):
 
     def _start(self) -> None:
         self.notices: list[str] = []  # which a saved run keeps
-        self.fitted_with: dict[str, Any] = {}  # the module and Trainer that last trained priors on it
         self._labelled: dict[Role, Labelled] = {}
         self._examples: dict[Role, Examples] = {}
 
@@ -175,10 +187,10 @@ class CandidateDataModule(LightningDataModule):
                 require_right_way_round(self.labelled("train"))
             return learn_curve(self.labelled("train"), name)
 
-    def train_dataloader(self) -> Iterable[Any]:
+    def train_dataloader(self) -> DataLoader:
         role, features = self._module.fits_on, self._module.features
         if features is None:
-            return OneBatch(self._curved(role))
+            return one_batch(self._curved(role))
         examples, config = self._examples_of(role, features), self.experiment.config
         queries = examples.lists.informative()
         if features.with_negative_queries:
@@ -187,16 +199,27 @@ class CandidateDataModule(LightningDataModule):
             names = ", ".join(features.trained)
             raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
         if features.at_once:
-            return OneBatch(examples.whole_batch(queries, features.trained), examples)
-        return ShuffledBatches(examples, queries, config.training, config.seed, self._trainer)
+            return one_batch(examples.whole_batch(queries, features.trained))
+        tokenisers = self._tokenisers(features)
+        examples, workers = replace(examples, reads_texts=bool(tokenisers)), config.training.workers
+        if workers is None:
+            workers = _GPU_WORKERS if self._trainer.strategy.root_device.type == "cuda" else 0
+        shuffled = Shuffled(examples, queries, features.trained, config.training, config.seed, self._trainer)
+        work = Tokenising(self.experiment.collection.corpus.folder / TEXT, tokenisers)
+        return loader(shuffled.batches(), work, workers if tokenisers else 0)
 
-    def val_dataloader(self) -> Iterable[Any]:
+    @property
+    def training_examples(self) -> Examples:
+        """Those of the module that is being fitted."""
+        return self._examples["train"]
+
+    def val_dataloader(self) -> DataLoader:
         return self._in_order("dev")
 
-    def test_dataloader(self) -> Iterable[Any]:
+    def test_dataloader(self) -> DataLoader:
         return self._in_order("test")
 
-    def predict_dataloader(self) -> Iterable[Any]:
+    def predict_dataloader(self) -> DataLoader:
         return self._in_order("test")
 
     @property
@@ -227,10 +250,28 @@ class CandidateDataModule(LightningDataModule):
         labelled.curve = self.curve
         return labelled
 
-    def _in_order(self, role: Role) -> BatchesInOrder:
-        labelled, features = self.labelled(role, self._module.priors), self._module.features
-        make = labelled.__getitem__ if features is None else self._examples_of(role, features).labelled_batch
-        return BatchesInOrder(make, labelled.ranking.rows.shape, self._trainer)
+    def _in_order(self, role: Role) -> DataLoader:
+        features = self._module.features
+        if features is None:
+            labelled = self.labelled(role, self._module.priors)
+            return in_order(labelled.__getitem__, labelled.ranking.rows.shape, self._trainer)
+        examples = self._examples_of(role, features)
+        return in_order(examples.labelled_batch, examples.labelled.ranking.rows.shape, self._trainer)
+
+    def _tokenisers(self, features: Features) -> dict[str, Tokeniser]:
+        priors = {name: self._module.priors[name] for name in features.trained}
+        found = {name: prior.tokeniser() for name, prior in priors.items() if isinstance(prior, TextPrior)}
+        return {name: tokeniser for name, tokeniser in found.items() if tokeniser}
+
+    def _validated(self, features: Features) -> Labelled:
+        """The part of dev on which priors are validated while they train."""
+        dev, settings = self._curved("dev"), self.experiment.config.training
+        queries, depth = settings.validation_queries, settings.validation_depth
+        if self._tokenisers(features):
+            queries, depth = queries or _VALIDATED_QUERIES, depth or _VALIDATED_DEPTH
+        if queries and queries < len(dev):
+            dev = dev[np.linspace(0, len(dev) - 1, queries).astype(int)]
+        return Labelled(dev.request, dev.ranking.top(depth), dev.targets, dev.curve)
 
     def _examples_of(self, role: Role, features: Features) -> Examples:
         """Every role's scores are standardised by the spreads of the training queries'."""
@@ -240,12 +281,15 @@ class CandidateDataModule(LightningDataModule):
                     self._examples[role] = self._training_examples(features)
                 else:
                     spreads = self._examples_of("train", features).lists.spreads
-                    self._examples[role] = Examples.of(self._curved(role), features.trained, features.frozen, spreads)
+                    labelled = self._validated(features) if role == "dev" else self._curved(role)
+                    self._examples[role] = Examples.of(labelled, features.trained, features.frozen, spreads)
         return self._examples[role]
 
     def _training_examples(self, features: Features) -> Examples:
         labelled, config = self._curved("train").counted(), self.experiment.config
         trained, size, seed = features.trained, config.training.pool, config.seed
+        if config.training.sample:
+            trained = []
         if features.at_once:
             trained, size, seed = [], size or max(_LEAST_POOL, _POOLED_CELLS // len(labelled)), 0
         if not size or not features.may_be_pooled or size >= labelled.ranking.depth:

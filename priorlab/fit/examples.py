@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -34,6 +35,7 @@ class Batch:
     training_queries: int = 0  # in training, how many there are in all
     # For a prior whose features are given once a document: each present cell's place among them.
     places: dict[str, Tensor] = field(default_factory=dict)
+    spans: list[tuple[int, int]] = field(default_factory=list)  # of its distinct rows' texts, for a worker to read
     labelled: Labelled | None = None  # outside training, the queries themselves
 
 
@@ -44,6 +46,7 @@ class Examples:
     labelled: Labelled
     lists: Lists
     features: dict[str, list[np.ndarray]]
+    reads_texts: bool = False  # whether its batches say where their texts lie
 
     @classmethod
     def of(
@@ -77,6 +80,7 @@ class Examples:
         flat = (queries[:, None] * lists.valid.shape[1] + places)[present]
         features = {name: [_taken(array, flat) for array in arrays] for name, arrays in self.features.items()}
         return Batch(
+            spans=self._spans(self.labelled.ranking.rows[cells][present]),
             columns=as_tensor(lists.columns[cells]),
             features=features,
             present=torch.tensor(present),
@@ -92,6 +96,21 @@ class Examples:
         batch = self.batch(queries)
         batch.labelled = self.labelled[queries]
         return batch
+
+    def sampled_batch(self, queries: np.ndarray, columns: np.ndarray, trained: Sequence[str]) -> Batch:
+        """Of examples that hold no features: only those of these candidates are computed."""
+        batch, request = self.batch(queries, columns), self.labelled.request
+        listed = self.labelled.ranking.rows[queries[:, None], columns]
+        rows, context = listed[listed >= 0], self._context[queries[np.nonzero(listed >= 0)[0]]]
+        batch.features = {n: [as_tensor(array) for array in request.priors[n].arrays(rows, context)] for n in trained}
+        return batch
+
+    @cached_property
+    def _context(self) -> Context:
+        return self.labelled.request.context
+
+    def _spans(self, rows: np.ndarray) -> list[tuple[int, int]]:
+        return self.labelled.request.priors.evidence.corpus.text_spans(np.unique(rows)) if self.reads_texts else []
 
     def whole_batch(self, queries: np.ndarray, trained: Sequence[str]) -> Batch:
         """Of examples that hold no features. A prior that is the same for every request is run once a document."""

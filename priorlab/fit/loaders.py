@@ -1,13 +1,19 @@
-"""Batches in order. All processes draw the same ones, and each takes its own queries of every batch."""
+"""The one DataLoader. All processes draw the same batches, and each takes its own queries of every batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import Trainer
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, SequentialSampler
 
 from priorlab.core.arrays import slices
+from priorlab.data.corpus import read_texts
 from priorlab.fit.examples import Batch, Examples
+from priorlab.priors.text.base import Tokeniser
 from priorlab.settings.sections import Training
 
 _CELLS_IN_ORDER = 200_000
@@ -16,44 +22,106 @@ _MOST_STEPS = 400  # an epoch. Each updates every offset, so more would cost que
 _SHALLOW = 50  # candidates a query, up to which a step's fixed cost is most of its time
 
 
-class ShuffledBatches:
+@dataclass(frozen=True)
+class Tokenising(Dataset):
+    """What a worker does to a batch. It holds no table of the corpus, so it is cheap to start."""
+
+    text_file: Path | None = None
+    tokenisers: Mapping[str, Tokeniser] | None = None
+
+    def __getitem__(self, batch: Any) -> Any:
+        for name, tokeniser in (self.tokenisers or {}).items():
+            assert self.text_file
+            batch.features[name].append(torch.from_numpy(tokeniser(read_texts(self.text_file, batch.spans))))
+        return batch
+
+
+class Batches(DistributedSampler, SequentialSampler):
+    """It yields whole batches, already divided among the processes, so Lightning leaves it alone."""
+
+    def __init__(self, count: int, make: Callable[[int], Any], first: Callable[[], int] = int) -> None:
+        self.count, self.make, self.first = count, make, first
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.make, range(self.first(), self.count))
+
+
+def loader(batches: Batches, work: Tokenising | None = None, workers: int = 0) -> DataLoader:
+    return DataLoader(
+        work or Tokenising(),
+        batch_size=None,
+        sampler=batches,
+        collate_fn=_as_it_is,
+        num_workers=workers,
+        generator=torch.Generator(),  # or it would draw from dropout's, and a resumed fit would differ
+    )
+
+
+def one_batch(batch: Any) -> DataLoader:
+    return loader(Batches(1, lambda _: batch))
+
+
+def in_order(make: Callable[[np.ndarray], Any], shape: tuple[int, ...], trainer: Trainer) -> DataLoader:
+    """Every query once: a batch is never padded to divide it evenly. `make` gives the batch of some queries."""
+    steps = slices(shape[0], max(1, _CELLS_IN_ORDER // shape[1]))
+    return loader(Batches(len(steps), lambda n: make(np.arange(steps[n].start, steps[n].stop)[_own_queries(trainer)])))
+
+
+class Shuffled:
     """A batch follows from the seed, the epoch and the step alone, so a resumed fit meets the same ones."""
 
     def __init__(
-        self, examples: Examples, queries: np.ndarray, settings: Training, seed: int, trainer: Trainer
+        self,
+        examples: Examples,
+        queries: np.ndarray,
+        trained: Sequence[str],
+        settings: Training,
+        seed: int,
+        trainer: Trainer,
     ) -> None:
-        self.examples, self.queries = examples, queries
+        self.examples, self.queries, self.trained = examples, queries, trained
         self.sample, self.seed, self.trainer = settings.sample, seed, trainer
         self.per_epoch = min(settings.queries_per_epoch or len(queries), len(queries))
         usual = int(np.clip(len(queries) // 25, 4, 32))
         if examples.lists.valid.shape[1] <= _SHALLOW and not settings.sample:
             usual = int(np.clip(self.per_epoch // 100, usual, 128))
         batch_size = settings.batch_size or max(usual, self.per_epoch // _MOST_STEPS)
+        if settings.steps_per_epoch:
+            self.per_epoch = settings.steps_per_epoch * batch_size
         self.steps = slices(self.per_epoch, batch_size)
+        self._order = -1, queries
 
-    def __len__(self) -> int:
-        return len(self.steps)
+    def batches(self) -> Batches:
+        return Batches(len(self.steps), self._batch, self._first_step)
 
-    def __iter__(self) -> Iterator[Batch]:
-        epoch = self.trainer.current_epoch
-        first_step = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready  # not 0 when resumed mid-epoch
-        shuffled = self._queries_of(epoch)
-        own = _own_queries(self.trainer)
-        for step in range(first_step, len(self.steps)):
-            queries = shuffled[self.steps[step]]
-            columns = None
-            if self.sample:
-                random = np.random.default_rng([self.seed, epoch, step, 2])
-                columns = self._sampled_columns(queries, self.sample, random)[own]
-            batch = self.examples.batch(queries[own], columns)
-            batch.size, batch.training_queries = len(queries), len(self.queries)
-            yield batch
+    def _first_step(self) -> int:
+        """Not 0 when resumed mid-epoch."""
+        ready = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
+        return ready if ready < len(self.steps) else 0
+
+    def _batch(self, step: int) -> Batch:
+        epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch
+        queries, own = self._queries_of(epoch)[self.steps[step]], _own_queries(self.trainer)
+        if self.sample:
+            random = np.random.default_rng([self.seed, epoch, step, 2])
+            columns = self._sampled_columns(queries, self.sample, random)
+            batch = self.examples.sampled_batch(queries[own], columns[own], self.trained)
+        else:
+            batch = self.examples.batch(queries[own])
+        batch.size, batch.training_queries = len(queries), len(self.queries)
+        return batch
 
     def _queries_of(self, epoch: int) -> np.ndarray:
         """Short epochs go on through one shuffle, so that every query is met before any is met twice."""
-        turn, start = divmod(epoch * self.per_epoch, len(self.queries))
-        shuffles = [np.random.default_rng([self.seed, n, 1]).permutation(self.queries) for n in (turn, turn + 1)]
-        return np.concatenate(shuffles)[start : start + self.per_epoch]
+        if self._order[0] != epoch:
+            turn, start = divmod(epoch * self.per_epoch, len(self.queries))
+            turns = range(turn, turn + 2 + self.per_epoch // len(self.queries))
+            shuffles = [np.random.default_rng([self.seed, n, 1]).permutation(self.queries) for n in turns]
+            self._order = epoch, np.concatenate(shuffles)[start : start + self.per_epoch]
+        return self._order[1]
 
     def _sampled_columns(self, queries: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
         """At random: relevant ones for up to half of the places, then the others."""
@@ -68,30 +136,8 @@ class ShuffledBatches:
         return np.argsort(priority + draws, 1)[:, :size]
 
 
-class BatchesInOrder:
-    """Every query once: a batch is never padded to divide it evenly. `make` gives the batch of some queries."""
-
-    def __init__(self, make: Callable[[np.ndarray], Any], shape: tuple[int, ...], trainer: Trainer) -> None:
-        self.make, self.trainer = make, trainer
-        self.steps = slices(shape[0], max(1, _CELLS_IN_ORDER // shape[1]))
-
-    def __len__(self) -> int:
-        return len(self.steps)
-
-    def __iter__(self) -> Iterator[Any]:
-        for step in self.steps:
-            yield self.make(np.arange(step.start, step.stop)[_own_queries(self.trainer)])
-
-
-class OneBatch:
-    def __init__(self, batch: Any, examples: Examples | None = None) -> None:
-        self.batch, self.examples = batch, examples
-
-    def __len__(self) -> int:
-        return 1
-
-    def __iter__(self) -> Iterator[Any]:
-        yield self.batch
+def _as_it_is(batch: Any) -> Any:
+    return batch
 
 
 def _own_queries(trainer: Trainer) -> slice:

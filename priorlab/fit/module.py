@@ -21,7 +21,7 @@ from priorlab.labels.splits import Role
 from priorlab.labels.targets import Targets
 from priorlab.labels.yardstick import Yardstick
 from priorlab.priors.base import Prior, may_learn, open_prior
-from priorlab.priors.state import freeze, restore
+from priorlab.priors.state import freeze, own_files, restore, restore_with_files
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.settings.resolve import by_name
 
@@ -107,17 +107,25 @@ class RankingModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["hyper_parameters"]["priors"] = self.prior_specs()
         checkpoint["frozen_priors"] = [name for name, prior in self.priors.items() if not may_learn(prior)]
+        for name, prior in self.priors.items():
+            for key in prior.pretrained_keys():
+                del checkpoint["state_dict"][self.key_prefix(name) + key]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._frozen_in_checkpoint = checkpoint["frozen_priors"]
 
     def get_extra_state(self) -> dict[str, Any]:
-        trained_on = {name: vars(prior.trained_on) for name, prior in self.priors.items()}
-        return {"trained_on": {name: {k: torch.tensor(v) for k, v in own.items()} for name, own in trained_on.items()}}
+        trained_on, files = {}, {}
+        for name, prior in self.priors.items():
+            trained_on[name] = {kind: torch.tensor(keys) for kind, keys in vars(prior.trained_on).items()}
+            files[name] = {path: torch.tensor(np.frombuffer(own, np.uint8)) for path, own in own_files(prior).items()}
+        fitted_with = {name: prior.fitted_with for name, prior in self.priors.items()}
+        return {"trained_on": trained_on, "files": files, "fitted_with": fitted_with}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         for name, own in state["trained_on"].items():
             self.priors[name].trained_on = TrainedOn(**{kind: keys.cpu().numpy() for kind, keys in own.items()})
+            self.priors[name].fitted_with = state.get("fitted_with", {}).get(name, {})
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         """Unlike torch's own, it resizes the priors' tables and makes their layers."""
@@ -125,7 +133,10 @@ class RankingModule(LightningModule):
         for name, prior in self.priors.items():
             prefix = self.key_prefix(name)
             own = {key.removeprefix(prefix): others.pop(key) for key in state_dict if key.startswith(prefix)}
-            if own:
+            files = state_dict.get("_extra_state", {}).get("files", {}).get(name)
+            if files:
+                restore_with_files(prior, own, {path: data.cpu().numpy().tobytes() for path, data in files.items()})
+            elif own:
                 restore(prior, own)
             if name in getattr(self, "_frozen_in_checkpoint", ()):
                 freeze(prior)
@@ -141,12 +152,15 @@ class RankingModule(LightningModule):
         labelled, ranking = self.rank(batch)
         if prefix == "test" and self.data is not None:
             self._log_as_evaluate_does(self.data, labelled.request.queries, ranking)
+        self.log_metric(self.metric, prefix, labelled, ranking)
+
+    def log_metric(self, metric: RankingMetric, prefix: str, labelled: Labelled, ranking: Candidates) -> None:
         gains = labelled.targets.gains
         counted = ranking.keep(np.isfinite(gains.grades_of(ranking.rows))) if labelled.targets.is_partial else ranking
-        counted = counted.top(self.metric.measure.cutoff)
+        counted = counted.top(metric.measure.cutoff)
         arrays = (counted.scores, counted.rows, gains.grades_of(counted.rows), gains.by_query())
-        self.metric.update(*map(torch.tensor, arrays))
-        self.log(f"{prefix}/{self.metric.measure.name}", self.metric, prog_bar=True, batch_size=len(labelled))
+        metric.update(*map(torch.tensor, arrays))
+        self.log(f"{prefix}/{metric.measure.name}", metric, prog_bar=metric is self.metric, batch_size=len(labelled))
 
     def _log_as_evaluate_does(self, data: "CandidateDataModule", queries: Queries, ranking: Candidates) -> None:
         """Where the labels have a measure of their own, such as expected clicks."""

@@ -4,7 +4,10 @@ import inspect
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import LearningRateFinder
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
@@ -13,10 +16,12 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.component import import_path
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.fit.curvature import Draw
-from priorlab.fit.examples import Batch, Examples
+from priorlab.fit.examples import Batch
 from priorlab.fit.labelled import Labelled
+from priorlab.fit.metric import RankingMetric
 from priorlab.fit.module import Features, Priors, RankingModule
 from priorlab.fit.solver import Problem, Solver
+from priorlab.fit.watching import StepFigures
 from priorlab.fit.weights.solver import LEAST_SCALE
 from priorlab.posterior.composer import Composer
 from priorlab.priors.parts import Shape
@@ -53,6 +58,7 @@ class PriorModule(RankingModule):
         learning_rate: Adam's; by default each prior's own.
         decay: Of the learning rate, each epoch.
         metric: What validation and test measure.
+        warmup_steps: Over which the learning rate rises from 0. With a Trainer's `max_steps` it then falls to 0.
     """
 
     fits_on = "train"
@@ -66,17 +72,18 @@ class PriorModule(RankingModule):
         learning_rate: float | None = None,
         decay: float = 0.9,
         metric: str = "nDCG@10",
+        warmup_steps: int = 0,
     ) -> None:
         super().__init__(priors, metric)
         settings = {"loss": loss_name(loss), "focus": focus, "residual": residual}
-        settings |= {"learning_rate": learning_rate, "decay": decay, "metric": metric}
+        settings |= {"learning_rate": learning_rate, "decay": decay, "metric": metric, "warmup_steps": warmup_steps}
         self.settings = Training.parse(settings)
         self.save_hyperparameters({"priors": self.prior_specs(), **settings})
         self.given_loss = None if isinstance(loss, str) else loss
         self.focus = losses.FOCUS if focus is None else focus
         self.offsets = Composer(list(self.priors))
         self.bias = nn.Parameter(torch.zeros(()), requires_grad=self._needs_bias())
-        self.mean_loss = MeanMetric()
+        self.mean_loss, self.baseline, self._steps = MeanMetric(), RankingMetric(metric), StepFigures()
         self.is_solved = False  # whether its optimiser is the `Solver`; known once it has met its data
 
     @cached_property
@@ -104,9 +111,9 @@ class PriorModule(RankingModule):
         if self.settings.focus is None and self.data is not None:
             self.focus = self.data.experiment.labels.focus
             vars(self).pop("loss", None)
-        self.is_solved = self.data is not None and stage == "fit" and self.can_be_solved_on(self.data)
-        if self.trainer.gradient_clip_val:  # which only Adam's steps can heed
-            self.is_solved = False
+        self.settings = self.settings.model_copy(update={"learning_rate": self.hparams["learning_rate"]})
+        may_be_solved = self.data is not None and stage == "fit" and self.can_be_solved_on(self.data)
+        self.is_solved = may_be_solved and not _asks_for_steps(self.trainer)
 
     def forward(self, batch: Batch) -> Tensor:
         """[queries, depth] log-odds."""
@@ -137,12 +144,24 @@ class PriorModule(RankingModule):
             self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=batch.size)
         # DDP averages over processes, which makes this the whole batch's mean however unevenly it was divided.
         mean = by_query.sum() * (1 if self.is_solved else self.trainer.world_size) / batch.size
+        self._steps.log_step(self, mean, batch.size)
         penalty = sum(self.priors[name].penalty() for name in batch.features)
         return self.with_every_parameter(mean + penalty / batch.training_queries)
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        self._steps.log_gradient(self)
+
+    def validation_step(self, batch: Batch, batch_idx: int = 0) -> None:
+        """Logs `val/METRIC`, and the likelihood's own figure as `val/likelihood/METRIC`."""
+        super().validation_step(batch, batch_idx)
+        if self.trainer.loggers and batch.labelled:
+            self.log_metric(self.baseline, "val/likelihood", batch.labelled, batch.labelled.ranking)
 
     def rank(self, batch: Batch) -> tuple[Labelled, Candidates]:
         assert batch.labelled is not None
         scores = self(batch).detach().double().cpu().numpy()
+        if not np.isfinite(scores).all():
+            raise PriorlabError("a prior gives scores that are not finite; under 16-mixed, try bf16-mixed or 32-true")
         return batch.labelled, batch.labelled.ranking.rescored(scores, {})
 
     def configure_optimizers(self) -> Any:
@@ -153,23 +172,30 @@ class PriorModule(RankingModule):
             return self._solver
         in_priors = set(self.prior_modules.parameters())
         others = [p for p in self.parameters() if p.requires_grad and p not in in_priors]
-        groups = [{"params": others, "lr": _OFFSETS_RATE}]
+        groups = [{"params": others, "lr": _OFFSETS_RATE, "name": "likelihood"}]
         for name in self.features.trained:
             prior = self.priors[name]
             own = [parameter for parameter in prior.parameters() if parameter.requires_grad]
-            groups.append({"params": own, "lr": self.settings.learning_rate or prior.learning_rate})
+            groups.append({"params": own, "lr": self.hparams["learning_rate"] or prior.learning_rate, "name": name})
         # Under mixed precision, Lightning cannot clip a fused optimiser's gradients.
         optimiser = torch.optim.Adam(groups, fused=not self.trainer.gradient_clip_val)
+        if self.settings.warmup_steps:
+            trainer, settings = self.trainer, self.settings
+            per_epoch = max(1, int(trainer.estimated_stepping_batches) // max(1, trainer.max_epochs or 1))
+            shape = (settings.warmup_steps, trainer.max_steps, settings.decay, per_epoch)
+            by_step = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_at(step, *shape))
+            return {"optimizer": optimiser, "lr_scheduler": {"scheduler": by_step, "interval": "step"}}
         schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, self.settings.decay)
         return {"optimizer": optimiser, "lr_scheduler": schedule}
 
     def on_train_start(self) -> None:
-        examples: Examples = self.trainer.train_dataloader.examples  # type: ignore[union-attr]
+        if self.data is None:
+            return
+        examples = self.data.training_examples
         trained_on = examples.labelled.as_trained_on()
         for name in self.features.trained:
             self.priors[name].trained_on |= trained_on
-        if self.data is not None:
-            self.data.fitted_with = self._how_it_fits()
+            self.priors[name].fitted_with = self._how_it_fits(self.data.experiment.config.training)
         if self.bias.requires_grad and not self.bias.any():
             self.bias.data.fill_(examples.lists.base_log_odds())
 
@@ -224,11 +250,12 @@ class PriorModule(RankingModule):
 
         return Problem(partial(self.forward, batch), loss, noise, penalty)
 
-    def _how_it_fits(self) -> dict[str, Any]:
+    def _how_it_fits(self, batching: Training) -> dict[str, Any]:
         """As plain values, by which `compare` tells runs of one config apart."""
         settings = {key: value for key, value in self.hparams.items() if isinstance(value, str | int | float | None)}
         options = {key: getattr(self.trainer, key) for key in RECORDED_OPTIONS}
-        return {"module": type(self).__name__, **settings, **options}
+        batches = batching.model_dump(include={"batch_size", "sample", "pool", "queries_per_epoch"})
+        return {"module": type(self).__name__, **batches, **settings, **options}
 
     def _losses(self, logits: Tensor, batch: Batch) -> Tensor:
         if not len(logits):  # this process has no query of the batch
@@ -273,3 +300,19 @@ def _plain_settings(settings: dict[str, Any]) -> str:
 def _takes_weights(loss: losses.Loss) -> bool:
     parameters = inspect.signature(loss.forward if isinstance(loss, nn.Module) else loss).parameters
     return "weights" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _asks_for_steps(trainer: Trainer) -> bool:
+    """Whether it has a setting that only Adam's many steps can heed."""
+    is_limited = trainer.overfit_batches or isinstance(trainer.limit_train_batches, int) or trainer.max_steps > 0
+    finds_rate = any(isinstance(own, LearningRateFinder) for own in trainer.callbacks)  # type: ignore[attr-defined]
+    return bool(is_limited or trainer.limit_train_batches < 1 or finds_rate or trainer.gradient_clip_val)
+
+
+def _rate_at(step: int, warmup_steps: int, steps: int, decay: float, steps_per_epoch: int) -> float:
+    """As a factor."""
+    if step < warmup_steps:
+        return (step + 1) / (warmup_steps + 1)
+    if steps > 0:
+        return max(0, steps - step) / max(1, steps - warmup_steps)
+    return decay ** (step // steps_per_epoch)

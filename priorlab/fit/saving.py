@@ -21,10 +21,10 @@ def save_fitted(
     priors: PriorSet,
     fuse: Fuse,
     notices: list[str],
-    fitted_with: dict[str, Any],
     out: Path,
     overwrite: bool,
 ) -> Run:
+    fitted_with = next((dict(prior.fitted_with) for prior in priors.priors.values() if prior.fitted_with), {})
     check_own_priors(priors.priors, experiment.collection)
     posterior = experiment.pipeline.with_stages({"fuse": fuse})
     model = Model(priors, posterior, posterior.without_priors(), partition)
@@ -32,13 +32,16 @@ def save_fitted(
     out = out.expanduser()
     with claimed(out, overwrite, "run.json"), atomic_folder(out) as draft:
         write_priors(draft, priors.priors)
-        write_run(draft, out.name, record, experiment.source, [model])
+        write_run(draft, record.config.wandb.named_after(out.name), record, experiment.source, [model])
     return Run.load(out, trust_code=True)
 
 
 def _config(experiment: Experiment, priors: PriorSet, fuse: Fuse, fitted_with: dict[str, Any]) -> Config:
     settings = experiment.config.model_dump(mode="json")
     settings["priors"] = {name: prior.spec() for name, prior in priors.priors.items()}
+    for name, prior in priors.priors.items():
+        if prior.loaded_from and not prior.fitted_with:  # so that repeating the run does not train it
+            settings["priors"][name] = {"type": "saved", "path": str(prior.loaded_from)}
     fuse.pin(curve=settings["stages"]["fuse"]["curve"])
     settings["stages"]["fuse"] = fuse.spec()
     settings["training"] |= {key: value for key, value in fitted_with.items() if key in settings["training"]}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch.loggers import WandbLogger
 from torch import Tensor
 
 from priorlab.core.candidates import Candidates
@@ -93,6 +94,21 @@ class WeightModule(RankingModule):
             self._unfitted_fuse().check(request, [])
             check_priors_times(request)
 
+    def on_fit_start(self) -> None:
+        """In W&B its curves get an axis of their own, or they would look like the priors' fit going wrong."""
+        for logger in self.loggers:
+            if isinstance(logger, WandbLogger) and self.trainer.is_global_zero:
+                for name in ("lambda/*", "gamma/*", "weights/*"):
+                    logger.experiment.define_metric(name, step_metric="weights/step")
+
+    def log(self, name: str, value: Any, *args: Any, **options: Any) -> None:
+        """A name that a `PriorModule` logs too reaches W&B under `weights/`."""
+        if name.startswith(("train/", "val/")) and any(isinstance(own, WandbLogger) for own in self.loggers):
+            super().log(f"weights/{name}", value, *args, **options)
+            super().log("weights/step", float(self.current_epoch), on_step=False, on_epoch=True, batch_size=1)
+            options["logger"] = False
+        super().log(name, value, *args, **options)
+
     def training_step(self, dev: Labelled, batch_idx: int = 0) -> Tensor:
         """Solves for λ outright, over all the dev queries."""
         self.prior_modules.eval()
@@ -106,6 +122,7 @@ class WeightModule(RankingModule):
         self.is_fitted, self.note, self.incoming = True, fitted.note, fitted.incoming
 
         figures = {"train/loss": fitted.loss} | {f"lambda/{name}": weight for name, weight in self.weights.items()}
+        figures |= {f"gamma/{name}": gamma for name, gamma in self.composer.gammas.items()}
         self.log_dict(figures, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
         return self.with_every_parameter(fitted.loss + 0 * self.composer.coefficients.sum())
 
@@ -133,9 +150,7 @@ class WeightModule(RankingModule):
             return None
         priors = data.prepared(self.priors)
         notices = [*data.notices, *self.notices]
-        return save_fitted(
-            data.experiment, data.partition, priors, fuse, notices, data.fitted_with, Path(out), overwrite
-        )
+        return save_fitted(data.experiment, data.partition, priors, fuse, notices, Path(out), overwrite)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

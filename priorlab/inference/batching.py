@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 
+from priorlab.core.errors import PriorlabError
+
 Tokens = Mapping[str, Sequence[Sequence[int]]]  # a tokenizer's unpadded output
 Batch = dict[str, torch.Tensor]
 
@@ -41,4 +43,8 @@ def map_batches(
     """`forward`'s output for each text, in the texts' own order."""
     batches = list(by_length(np.array([len(ids) for ids in tokens["input_ids"]]), budget))
     outputs = torch.cat([forward(padded(tokens, positions, pad_id, device)) for positions in batches])
+    if not outputs.isfinite().all():
+        raise PriorlabError(
+            f"the model gives numbers that are not finite in {outputs.dtype}; use precision fp32 or bf16"
+        )
     return outputs[torch.from_numpy(np.argsort(np.concatenate(batches)))]

@@ -1,5 +1,6 @@
 """Pretrained models, by hub name or folder. Whatever is wrong with one becomes one clear error."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -23,7 +24,7 @@ class Checkpoint:
     def revision(self) -> str | None:
         """The hub's commit; None for a folder."""
         if self.is_folder:
-            if not (Path(self.name) / "config.json").is_file():
+            if not (Path(self.name) / "config.json").is_file() and not self.base:
                 raise PriorlabError(f"{self.name} has no config.json; give a folder written by save_pretrained")
             return None
         try:
@@ -37,11 +38,37 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> Any:
-        return [self.name, self.revision] if self.revision else tree_digest(Path(self.name))
+        return [self.name, self.revision] if self.revision else self._folder_fingerprint
+
+    @property
+    def _folder_fingerprint(self) -> Any:
+        own = tree_digest(Path(self.name))
+        return [own, self.base.fingerprint] if self.base else own
 
     @property
     def pins(self) -> dict[str, Any]:
         return {"model": self.name, "revision": self.revision}
+
+    def json_file(self, name: str) -> Any:
+        """The content of one of its files; None if it has no such file."""
+        path = Path(self.name, name)
+        if not self.is_folder:
+            try:
+                path = Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
+            except huggingface_hub.errors.EntryNotFoundError:
+                return None
+        return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
+
+    @cached_property
+    def base(self) -> "Checkpoint | None":
+        """Of a folder that holds only a LoRA adapter: the model that it adapts."""
+        if (
+            not self.is_folder
+            or self.json_file("config.json")
+            or not (adapter := self.json_file("adapter_config.json"))
+        ):
+            return None
+        return Checkpoint(adapter["base_model_name_or_path"], adapter.get("revision"), self.trust_remote_code)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -51,6 +78,8 @@ class Checkpoint:
     def config(self) -> Any:
         from transformers import AutoConfig
 
+        if self.base:
+            return self.base.config
         with self.loading():
             config = AutoConfig.from_pretrained(self.name, **self.options)
         if getattr(config, "auto_map", None) and not self.trust_remote_code:
@@ -60,6 +89,8 @@ class Checkpoint:
     def tokenizer(self) -> Any:
         from transformers import AutoTokenizer
 
+        if self.base and not self.json_file("tokenizer_config.json"):
+            return self.base.tokenizer()
         with self.loading():
             tokenizer = AutoTokenizer.from_pretrained(self.name, **self.options)
         # Without its files, transformers builds a tokenizer that knows only the special tokens.
@@ -80,6 +111,12 @@ class Checkpoint:
 
     def load(self, auto_class: Any, unused: tuple[str, ...] = (), **options: Any) -> Any:
         """The frozen model. Only weights whose names hold a word of `unused` may be absent."""
+        if self.base:
+            from peft import PeftModel
+
+            model = self.base.load(auto_class, unused, **options)
+            with self.loading():
+                return PeftModel.from_pretrained(model, self.name).merge_and_unload().eval().requires_grad_(False)
         with self.loading():
             model, report = auto_class.from_pretrained(self.name, output_loading_info=True, **self.options, **options)
         missing = sorted(key for key in report["missing_keys"] if not any(word in key for word in unused))

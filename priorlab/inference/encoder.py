@@ -1,5 +1,6 @@
 """A frozen sentence encoder whose vectors are cached by text."""
 
+import re
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,11 +13,13 @@ from priorlab.inference.hardware import Precision, pick_device, pick_dtype
 from priorlab.storage.cache import memoised
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+AUTO = "auto"
+_E5 = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
 Side = Literal["query", "document"]
 
 
 class SentenceEncoder:
-    """A prompt of None is the model's own for that side."""
+    """A prompt of `auto` is the one that the model was trained with, and None is sentence-transformers' choice."""
 
     def __init__(
         self,
@@ -29,7 +32,17 @@ class SentenceEncoder:
         self.checkpoint = checkpoint
         self.device = pick_device(device)
         self.dtype = pick_dtype(precision, self.device)
-        self.prompts = {"query": query_prompt, "document": document_prompt}
+        self._asked = {"query": query_prompt, "document": document_prompt}
+
+    @cached_property
+    def prompts(self) -> dict[str, str | None]:
+        if AUTO not in self._asked.values():
+            return self._asked
+        own = (self.checkpoint.json_file("config_sentence_transformers.json") or {}).get("prompts") or {}
+        if not any(own.values()) and _E5.search(self.checkpoint.name):  # whose card alone says so
+            own = {"query": "query: ", "passage": "passage: "}
+        found = {"query": own.get("query"), "document": own.get("document") or own.get("passage") or own.get("corpus")}
+        return {side: found[side] or None if asked == AUTO else asked for side, asked in self._asked.items()}
 
     def fingerprint(self, side: Side) -> Any:
         return ["encoder", self.checkpoint.fingerprint, str(self.dtype), side, self.prompts[side]]
@@ -40,7 +53,8 @@ class SentenceEncoder:
 
         checkpoint = self.checkpoint
         has_head = checkpoint.has_architecture("ForSequenceClassification", "ForMaskedLM", "ForConditionalGeneration")
-        checkpoint.require_kind(not has_head, "a sentence encoder", DEFAULT_ENCODER)
+        modules = [module["type"].rpartition(".")[2] for module in checkpoint.json_file("modules.json") or []]
+        checkpoint.require_kind(not has_head or "Pooling" in modules, "a sentence encoder", DEFAULT_ENCODER)
         checkpoint.tokenizer()
         with checkpoint.loading():
             model = SentenceTransformer(checkpoint.name, device=str(self.device), **checkpoint.options)
@@ -58,6 +72,8 @@ class SentenceEncoder:
             batch_size=16 if self.device.type == "cpu" else 128,
             show_progress_bar=False,
         ).astype(np.float32)
+        if not np.isfinite(vectors).all():
+            raise PriorlabError(f"{self.checkpoint.name} gives vectors that are not finite; try precision fp32")
         if self.model.similarity_fn_name == "cosine":
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         return vectors

@@ -52,7 +52,8 @@ class KeepBestEpoch(Callback):
                 self.best_epoch = epoch
                 self.best = {n: p.detach().cpu().clone() for n, p in pl_module.named_parameters() if p.requires_grad}
             has_stalled = len(scores) - 1 - scores.index(max(scores)) >= self.settings.patience
-        self.is_finished = has_stalled or epoch >= self.settings.epochs
+        is_spent = trainer.global_step >= self.settings.steps if self.settings.steps else epoch >= self.settings.epochs
+        self.is_finished = has_stalled or is_spent
         if self.is_finished:
             trainer.should_stop = True
         self.log_epoch(self.history[-1])

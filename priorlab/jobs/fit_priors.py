@@ -95,7 +95,7 @@ def _fit_once(
     for number, group in enumerate(groups):
         settings = experiment.config.training
         if epochs and epochs[number]:
-            settings = settings.model_copy(update={"epochs": epochs[number]})
+            settings = settings.model_copy(update={"epochs": settings.epochs if settings.steps else epochs[number]})
         log_group = partial(log_epoch, [name for name in trainable if name in group]) if log_epoch else None
         try:
             checkpoint = folder / f"{number}.safetensors"
@@ -122,6 +122,7 @@ def _fit(
         learning_rate=settings.learning_rate,
         decay=settings.decay,
         metric=settings.metric,
+        warmup_steps=settings.warmup_steps,
     )
     epochs = KeepBestEpoch(settings, log_epoch or (lambda _: None))
     resumes = checkpoint.is_file()
@@ -140,6 +141,8 @@ def _fit(
             SaveEachEpoch(checkpoint),
         ]
         options = {"max_epochs": settings.epochs, "logger": list(additions.loggers) or False}
+        if settings.steps:
+            options |= {"max_epochs": -1, "max_steps": settings.steps}
         is_watched = log_epoch or additions.callbacks or additions.options
         if not len(data.partition.dev) or (module.can_be_solved_on(data) and not is_watched):
             options["limit_val_batches"] = 0

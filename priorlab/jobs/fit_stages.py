@@ -11,7 +11,7 @@ from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.loaders import OneBatch
+from priorlab.fit.loaders import one_batch
 from priorlab.fit.weight_module import WeightModule
 from priorlab.fit.weights.fit import spreads_of, trial_of
 from priorlab.fit.weights.score_curves import learn_curve
@@ -102,7 +102,7 @@ def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedW
     module = WeightModule(own_priors, stage.fixed, stage.signed, stage.carry, how.metric, stage.composer_class)
     module.seed = how.seed
     with quiet_trainer(accelerator="cpu", devices=1, max_epochs=1, limit_val_batches=0) as trainer:
-        trainer.fit(module, OneBatch(dev))
+        trainer.fit(module, one_batch(dev))
     return module.fuse.fitted
 
 

@@ -88,7 +88,7 @@ def refresh(
 
 def _layers(old: Run, settings: dict[str, Any]) -> list[Layer]:
     config = read_settings(old.folder)
-    config["wandb"] = if_named(old.config.wandb).model_dump() | {"name": None}
+    config["wandb"] = if_named(old.config.wandb).model_dump() | {"name": None, "id": None}
     config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
     if "data" in settings:
         config = {key: value for key, value in config.items() if key not in _FILES}

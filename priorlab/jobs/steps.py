@@ -1,6 +1,7 @@
 """The steps of `train`: the priors of each partition, then their stages, then the run's files."""
 
 import gc
+import uuid
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,9 @@ from priorlab.priors.base import may_learn
 from priorlab.priors.conformance import check_own_priors
 from priorlab.runs.folder import Record, model_folder, read_priors, write_priors, write_run
 from priorlab.runs.tracking import CURVES, Tracker, tracking
+from priorlab.settings.config import Config
+from priorlab.settings.sections import Wandb
+from priorlab.storage.digest import digest
 
 _MANY_CANDIDATES = 5_000_000
 
@@ -26,7 +30,7 @@ _MANY_CANDIDATES = 5_000_000
 def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices: list[str]) -> None:
     """`notices` goes on filling while this works."""
     config, out = experiment.config, draft.out
-    wandb, settings = config.wandb.named_after(out.name), config.model_dump(mode="json")
+    wandb, settings = _own_row(config, out.name), config.model_dump(mode="json")
     try:
         with tracking(draft.folder, wandb, "train", settings, out.parent, additions.loggers) as tracker:
             for message in notices:
@@ -35,7 +39,7 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
             models = _fit_all_stages(experiment, draft)
             _report(models[0], experiment.fits[0][0], tracker)
             record = Record(config, experiment.labels.spec(), notices, additions.record(), len(models) - 1)
-            write_run(draft.folder, out.name, record, experiment.source, models)
+            write_run(draft.folder, wandb, record, experiment.source, models)
             tracker.artifact("priors", draft.folder / "priors")
     except PriorlabError:
         draft.discard_if_empty()
@@ -87,6 +91,7 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
     weights: dict[str, float] = {}
     for stage, fuse in model.posterior.fusions.items():
         weights |= {f"lambda/{stage}/{name}": weight for name, weight in fuse.composer.weights.items()}
+        weights |= {f"gamma/{stage}/{name}": gamma for name, gamma in fuse.composer.gammas.items()}
     tracker.figures(weights)
     tracker.table("weights", weights_table(model, experiment.labels))
     if tracker.loggers and experiment.labels.exist:
@@ -94,3 +99,12 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
         dev = evaluate_parts(assignments, experiment.labels, experiment.config.evaluation, "dev")
         tracker.table("results", dev.tables[0])
         tracker.figures({f"dev/{metric}": value for metric, value in dev.means["posterior"].items()})
+
+
+def _own_row(config: Config, name: str) -> Wandb:
+    """In W&B. Runs that differ only in their seed share a group."""
+    if not config.wandb.project:
+        return config.wandb.named_after(name)
+    system = digest(config.model_dump(mode="json", exclude={"seed", "wandb"}))[:8]
+    group = config.wandb.group or f"{'+'.join(config.priors)[:60]}-{system}"
+    return config.wandb.model_copy(update={"group": group, "id": uuid.uuid4().hex[:12]}).named_after(name)

@@ -45,7 +45,8 @@ class CrossEncoder(NeuralLikelihood):
         self.tokenizer = self.checkpoint.tokenizer()
         model = self.checkpoint.load(AutoModelForSequenceClassification, dtype=torch.float32)
         # The last layer stays in fp32: logits rounded to bf16 would tie.
-        linear_names = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+        linears = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+        linear_names = [name for name, module in linears if module.out_features == config.num_labels]
         last = copy.deepcopy(model.get_submodule(linear_names[-1]))
         last.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
         model.to(self.dtype).set_submodule(linear_names[-1], last)

@@ -11,7 +11,7 @@ from priorlab.core.errors import PriorlabError, require
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.inference.checkpoint import Checkpoint
-from priorlab.inference.encoder import DEFAULT_ENCODER, SentenceEncoder
+from priorlab.inference.encoder import AUTO, DEFAULT_ENCODER, SentenceEncoder
 from priorlab.inference.hardware import Precision
 from priorlab.likelihoods.base import Boost
 from priorlab.likelihoods.neural import NeuralLikelihood
@@ -32,8 +32,8 @@ class Dense(NeuralLikelihood):
         revision: str | None = None,
         index: str = EXACT,
         search_parameters: str = "",
-        query_prompt: str | None = None,
-        document_prompt: str | None = None,
+        query_prompt: str | None = AUTO,
+        document_prompt: str | None = AUTO,
         device: str = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
@@ -53,6 +53,7 @@ class Dense(NeuralLikelihood):
     def check(self, queries: Queries) -> None:
         faiss = require("faiss", "faiss-cpu")
         super().check(queries)
+        self.pin(query_prompt=self.encoder.prompts["query"], document_prompt=self.encoder.prompts["document"])
         try:
             faiss.index_factory(self.model.get_embedding_dimension(), self.factory, faiss.METRIC_INNER_PRODUCT)
         except RuntimeError as error:

@@ -13,6 +13,7 @@ from priorlab.core.errors import PriorlabError, require
 from priorlab.likelihoods.base import Boost
 
 _GPU_DEPTH = 2048  # the most that FAISS returns on a GPU
+_GPU_BYTES = 2**31  # of vectors on the GPU at a time
 _REMOVED = -1e30
 _ROUNDING = 1e-5  # bounds FAISS's float32 error, relative to the terms' size
 
@@ -123,6 +124,12 @@ class VectorIndex:
         metric = self.faiss.METRIC_INNER_PRODUCT
         if on_gpu:
             return self.faiss.knn_gpu(
-                self.gpu, queries, self.vectors[:count], fetch, metric=metric, device=self.gpu_number
+                self.gpu,
+                queries,
+                self.vectors[:count],
+                fetch,
+                metric=metric,
+                device=self.gpu_number,
+                vectorsMemoryLimit=_GPU_BYTES,
             )
         return self.faiss.knn(queries, self.vectors[:count], fetch, metric)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,32 @@ class Comparison:
     by_seed: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)  # shown beside every figure
     notes: list[str] = field(default_factory=list)  # shown under the table
+    against: dict[str, str] = field(default_factory=dict)  # a system's baseline, where that is not the first
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
         return {system: {m: float(v.mean()) for m, v in values.items()} for system, values in self.values.items()}
 
+    @property
+    def blocks(self) -> dict[str, list[str]]:
+        """Each baseline, with the systems that are tested against it."""
+        first = next(iter(self.values))
+        blocks: dict[str, list[str]] = {name: [] for name in self.values if name in (first, *self.against.values())}
+        for system in self.values:
+            if system not in blocks:
+                blocks[self.against.get(system, first)].append(system)
+        return blocks
+
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
         """By system and metric. For each metric, p is corrected for the number of systems."""
-        baseline, *systems = self.values
-        found: dict[str, dict[str, Difference]] = {system: {} for system in systems}
-        for metric, base in self.values[baseline].items():
-            raw = [paired(self.values[system][metric], base, self.test, self.users) for system in systems]
+        baselines = {system: baseline for baseline, systems in self.blocks.items() for system in systems}
+        found: dict[str, dict[str, Difference]] = {system: {} for system in baselines}
+        for metric in next(iter(self.values.values())):
+            pairs = [(self.values[system][metric], self.values[own][metric]) for system, own in baselines.items()]
+            raw = [paired(*pair, self.test, self.users) for pair in pairs]
             corrected = adjust([difference.p for difference in raw], self.correction)
-            for system, difference, p in zip(systems, raw, corrected, strict=True):
+            for system, difference, p in zip(baselines, raw, corrected, strict=True):
                 found[system][metric] = replace(difference, p=p)
         return found
 
@@ -70,28 +83,48 @@ class Comparison:
         baseline = next(iter(means))
         rows = []
         for metric in means[baseline]:
-            for system in means:
+            for system in (name for own, systems in self.blocks.items() for name in (own, *systems)):
                 row: dict[str, Any] = {"metric": metric, "system": system, "value": means[system][metric]}
                 if self.by_seed:
                     row |= self._seed_cells(system, metric)
-                if system != baseline:
+                if system in self.differences:
                     row |= difference_cells(self.differences[system][metric])
                 rows.append(row)
         return Table(title, rows, [self._method(), *self.notes, *self.caveats])
 
     def to_latex(self, title: str = "Results") -> str:
-        """A row for each system and a column for each metric, as `mean ± sd` over seeds. It needs booktabs."""
-        rows = []
-        for system, means in self.means.items():
-            row = {"system": system}
-            for metric, mean in means.items():
-                row[metric] = f"{mean:.4f}"
-                if (deviation := self._seed_cells(system, metric)["sd"]) is not None:
-                    row[metric] += f" ± {deviation:.4f}"
-                if system in self.differences and self.differences[system][metric].p < 0.05:
-                    row[metric] += "†"
-            rows.append(row)
-        return as_latex(Table(title, rows, [self._method(), "† marks p < 0.05.", *self.caveats]))
+        """A block for each baseline and a column for each metric, as `mean ± sd` over seeds. It needs booktabs."""
+        means, rows, bold, breaks = self.means, list[dict[str, str]](), set(), []
+        for baseline, systems in self.blocks.items():
+            breaks.append(len(rows))
+            for system in (baseline, *systems):
+                for metric, mean in means[system].items():
+                    if systems and mean == max(means[own][metric] for own in (baseline, *systems)):
+                        bold.add((len(rows), metric))
+                rows.append({"system": system} | {metric: self._cell(system, metric) for metric in means[system]})
+        notes = [self._method(), "† marks p < 0.05.", *self.caveats]
+        return as_latex(Table(title, rows, notes), bold, breaks[1:])
+
+    def plot(self, path: str | Path) -> None:
+        """Each system's gain over its baseline, with its 95% interval. The file's ending gives the format."""
+        from matplotlib.figure import Figure
+
+        metrics, places = list(next(iter(self.values.values()))), np.arange(len(self.differences))
+        figure = Figure((2 + 2.5 * len(metrics), 1 + 0.35 * len(places)), layout="constrained")
+        for metric, axes in zip(metrics, figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], strict=True):
+            gains = [own[metric] for own in self.differences.values()]
+            axes.errorbar([own.mean for own in gains], -places, xerr=[own.high - own.mean for own in gains], fmt="o")
+            axes.axvline(0, color="grey", linewidth=0.8)
+            axes.set_yticks(-places, list(self.differences), parse_math=False)
+            axes.set_xlabel(f"gain in {metric}")
+        figure.savefig(path)
+
+    def _cell(self, system: str, metric: str) -> str:
+        cell = f"{self.means[system][metric]:.4f}"
+        if (deviation := self._seed_cells(system, metric)["sd"]) is not None:
+            cell += f" ± {deviation:.4f}"
+        is_significant = system in self.differences and self.differences[system][metric].p < 0.05
+        return cell + "†" * is_significant
 
     def _seed_cells(self, system: str, metric: str) -> dict[str, Any]:
         if system not in self.by_seed:
@@ -103,7 +136,9 @@ class Comparison:
         sentences = [f"{len(self.query_ids):,} queries."]
         baseline, *others = self.values
         if others:
-            test = f"Paired two-sided {self.test} test against {baseline}"
+            test = (
+                f"Paired two-sided {self.test} test against {'the baseline above each' if self.against else baseline}"
+            )
             if self.users is not None:
                 test += f", on the means of {len(set(self.users))} users"
             if len(others) > 1 and self.correction != "none":

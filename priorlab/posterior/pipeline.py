@@ -24,10 +24,12 @@ from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.retrieve import Retrieve
 from priorlab.posterior.stage import Additive, Request, Stage
 from priorlab.posterior.timed_search import TimedSearch
-from priorlab.priors.prior_set import PriorSet
+from priorlab.priors.prior_set import PriorSet, Silenced
 
 
 class Pipeline:
+    is_baseline = False
+
     def __init__(self, likelihood: Likelihood, stages: Mapping[str, Stage]) -> None:
         self.likelihood, self.stages = likelihood, dict(stages)
         retrieving = [(name, stage) for name, stage in stages.items() if isinstance(stage, Retrieve)]
@@ -120,7 +122,9 @@ class Pipeline:
 
     def without_priors(self) -> "Pipeline":
         plain = {name: stage.without_priors() for name, stage in self.stages.items()}
-        return Pipeline(self.likelihood, {name: stage for name, stage in plain.items() if stage})
+        baseline = Pipeline(self.likelihood, {name: stage for name, stage in plain.items() if stage})
+        baseline.is_baseline = True
+        return baseline
 
     def with_stages(self, changed: Mapping[str, Stage]) -> "Pipeline":
         """A copy in which these stages take the places of their namesakes."""
@@ -128,6 +132,8 @@ class Pipeline:
 
     def with_as_of(self, request: Request) -> Request:
         """The request, standing at the retrieve stage's `as_of` if that is earlier."""
+        if self.is_baseline:  # in which a stage of the user's own might otherwise read a prior
+            request = replace(request, priors=Silenced(request.priors.priors, request.priors.evidence))
         return replace(request, as_of=min(request.as_of, self.retrieve.as_of))
 
     def rank(self, request: Request, depth: int | None = None) -> Candidates:

@@ -1,6 +1,6 @@
 """What a prior is: a belief about a document that never sees the query."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from priorlab.inference.consent import check_code
 from priorlab.inference.hardware import for_this_machine
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.served_forms import AgeCurve, TermTable
-from priorlab.priors.state import freeze, make_saved_layers, restore, weights_of
+from priorlab.priors.state import WEIGHTS, freeze, make_saved_layers, read_from, restore, weights_of
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.digest import digest
@@ -50,6 +50,7 @@ class Prior(nn.Module, Component):
     is_prepared = False  # if so, training starts from its weights as they are
     saved_in: Path | None = None  # set by a loaded prior that its spec and `state_dict` could not make again
     trained_on = TrainedOn()
+    fitted_with: Mapping[str, Any] = {}  # the settings of the module and the Trainer that last trained it
     held_out: tuple["Prior", ...] = ()  # versions of it that were each trained without some of its queries
     is_tabular = False  # whether it is small and smooth enough to be fitted on all the queries at once
     learning_rate = 0.05
@@ -112,6 +113,10 @@ class Prior(nn.Module, Component):
         """What lets a bundle move it with the time or the query. With None it stands as it is at the export."""
         return None
 
+    def pretrained_keys(self) -> list[str]:
+        """Those of its `state_dict` that never change, and that a checkpoint can do without."""
+        return []
+
     def reads(self, name: str) -> bool:
         return self.inputs is None or name in self.inputs
 
@@ -166,10 +171,10 @@ class Prior(nn.Module, Component):
 
     def write_state(self, folder: Path) -> None:
         state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in weights_of(self).items()}
-        save_file(state, folder / "weights.safetensors")
+        save_file(state, folder / WEIGHTS)
 
     def read_state(self, folder: Path) -> None:
-        restore(self, load_file(folder / "weights.safetensors"))
+        restore(self, load_file(folder / WEIGHTS))
 
 
 def load_prior(folder: str | Path, *, trust_code: bool = False) -> Prior:
@@ -184,7 +189,7 @@ def load_checked_prior(folder: str | Path) -> Prior:
     prior = build(for_this_machine(manifest["spec"]), Prior)
     prior.held_out = tuple(load_checked_prior(Path(folder, _HELD_OUT, str(n))) for n in range(manifest["held_out"]))
     try:
-        prior.read_state(Path(folder))
+        read_from(prior, Path(folder))
         prior.trained_on = TrainedOn.read(Path(folder)) or _trained_on_by_its_run(prior, Path(folder))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise PriorlabError(f"{folder} is damaged, or its class has changed: {error}") from None

@@ -98,3 +98,11 @@ class PriorSet:
             hint = "" if self[name].uses_time else "; if it reads the time, set uses_time"
             raise PriorlabError(f"the prior '{name}' gave no finite score for {wrong}{hint}")
         return scores
+
+
+class Silenced(PriorSet):
+    """Every prior is 0, as the pipeline that the posterior is compared with must find them."""
+
+    def scores(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray:
+        self.require(name)
+        return np.zeros(rows.shape)

@@ -1,12 +1,15 @@
 """A prior's weights: putting saved ones in place, freezing them and copying them."""
 
 import copy
+import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
 from priorlab.core.context import Context
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from priorlab.priors.base import Prior
 
 P = TypeVar("P", bound="Prior")
+WEIGHTS = "weights.safetensors"
 _SAMPLE = 1024  # documents that `prepare` is shown when it is only wanted for its layers
 
 
@@ -25,6 +29,7 @@ class _Waiting:
 
     weights: Mapping[str, Tensor]
     is_frozen: bool = False
+    files: Mapping[str, bytes] = field(default_factory=dict)  # that its own `write_state` wrote
 
 
 def restore(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
@@ -35,6 +40,49 @@ def restore(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
     vars(prior)["_waiting"] = _Waiting(weights)
     if hasattr(prior, "corpus"):
         make_saved_layers(prior)
+
+
+def read_from(prior: "Prior", folder: Path) -> None:
+    """Its own `read_state`, in a way that outlasts the making of its layers."""
+    was_bound = hasattr(prior, "corpus")
+    prior.read_state(folder)
+    if not _writes_files(prior):
+        return
+    if waiting := vars(prior).get("_waiting"):
+        waiting.files = _files_in(folder)
+    elif was_bound:  # so `prepare` may have run in the middle of that
+        prior.read_state(folder)
+
+
+def own_files(prior: "Prior") -> dict[str, bytes]:
+    """What a user's own `write_state` saves beside the weights."""
+    if not (_writes_files(prior) and prior.is_prepared):
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        prior.write_state(Path(folder))
+        return _files_in(Path(folder))
+
+
+def restore_with_files(prior: "Prior", weights: Mapping[str, Tensor], files: Mapping[str, bytes]) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        for path, content in files.items():
+            if not (folder / path).resolve().is_relative_to(folder):
+                raise PriorlabError(f"this checkpoint is damaged: '{path}' cannot name a prior's file")
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+        save_file({key: own.detach().cpu().clone().contiguous() for key, own in weights.items()}, folder / WEIGHTS)
+        read_from(prior, folder)
+    prior.is_prepared = True
+
+
+def _writes_files(prior: "Prior") -> bool:
+    return not type(prior).write_state.__module__.startswith("priorlab.")
+
+
+def _files_in(folder: Path) -> dict[str, bytes]:
+    paths = [path for path in folder.rglob("*") if path.is_file() and path != folder / WEIGHTS]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def make_saved_layers(prior: "Prior") -> None:
@@ -49,6 +97,8 @@ def make_saved_layers(prior: "Prior") -> None:
         _load(prior, waiting.weights)
     except RuntimeError as error:
         raise PriorlabError(f"the saved weights do not fit {type(prior).__name__}; has it changed? {error}") from None
+    if waiting.files:  # which that call of `prepare` has overwritten
+        restore_with_files(prior, waiting.weights, waiting.files)
     if waiting.is_frozen:
         freeze(prior)
 
@@ -75,4 +125,5 @@ def _load(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
     for name, tensor in prior.state_dict(keep_vars=True).items():
         if name in weights and (tensor.shape, tensor.dtype) != (weights[name].shape, weights[name].dtype):
             tensor.data = torch.empty_like(weights[name], device=tensor.device)
-    prior.load_state_dict(weights)
+    own = prior.state_dict()
+    prior.load_state_dict({key: own[key] for key in prior.pretrained_keys()} | dict(weights))

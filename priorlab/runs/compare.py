@@ -20,7 +20,7 @@ from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
-from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems, queries_of
+from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems, queries_of, ranker_of
 
 Values = dict[str, np.ndarray]  # by metric, one value a query
 
@@ -42,7 +42,8 @@ def compare(
     Args:
         qrels: A file or a DataFrame; by default, the runs' own judgments.
         runs: Runs, their folders, run files or DataFrames. A mapping names each system, and a list in it holds
-            that system's seeds. If the first is a run, its likelihood alone comes before it.
+            that system's seeds. If the first is a run, its likelihood alone comes before it, and each run is
+            tested against its own likelihood.
         metrics: Such as `nDCG@10` and `AP(rel=2)`.
         test: The paired test.
         correction: For the number of systems.
@@ -72,6 +73,7 @@ def compare(
     judge = _Judge(judged, asked, measures, split, source)
 
     seeds: dict[str, list[Values]] = {}
+    against: dict[str, str] = {}
     for name, entries in systems.items():
         if name == LIKELIHOOD and name in seeds:
             raise PriorlabError(f"'{LIKELIHOOD}' is the first run's ranker alone; give that system another name")
@@ -79,10 +81,16 @@ def compare(
             raise PriorlabError(f"one seed of '{name}' is given twice")
         if not seeds and is_run(first):
             seeds[LIKELIHOOD] = [judge.of_likelihood(first)]
-        seeds[name] = [judge.of(entry, name) for entry in entries]
+        found = [judge.of(entry, name) for entry in entries]
+        if baseline is None and is_run(first) and is_run(entries[0]):
+            against[name] = _baseline_of(
+                judge.alone[name], ranker_of(entries[0]), seeds, [LIKELIHOOD, *against.values()]
+            )
+        seeds[name] = found
     if baseline is not None:
         seeds = {baseline: seeds[baseline]} | seeds
-
+    if set(against.values()) == {LIKELIHOOD}:
+        against = {}
     measures, withheld = fit_for(judge.measures, judge.judged["grade"].to_numpy())
     for sentence in withheld:
         notice(sentence)
@@ -94,8 +102,27 @@ def compare(
         if len(own) > 1
     }
     return Comparison(
-        judge.query_ids, values, test, correction, judge.users, by_seed, list(dict.fromkeys(judge.caveats))
+        judge.query_ids,
+        values,
+        test,
+        correction,
+        judge.users,
+        by_seed,
+        list(dict.fromkeys(judge.caveats)),
+        against=against,
     )
+
+
+def _baseline_of(alone: Values, ranker: str, seeds: dict[str, list[Values]], known: list[str]) -> str:
+    """The name of the row that has these values, which is added to `seeds` if there is none."""
+    for name in known:
+        if all(np.array_equal(values, seeds[name][0][metric]) for metric, values in alone.items()):
+            return name
+    name = f"{LIKELIHOOD} ({ranker})"
+    while name in seeds:
+        name += "'"
+    seeds[name] = [alone]
+    return name
 
 
 class _Judge:
@@ -108,6 +135,7 @@ class _Judge:
         self.queries = queries
         self.first: Ranked | None = None
         self.caveats: list[str] = []
+        self.alone: dict[str, Values] = {}  # of each system that is a run: its pipeline without priors
 
     @property
     def judged(self) -> pl.DataFrame:
@@ -139,6 +167,8 @@ class _Judge:
         if self.given is None and not _same_queries(ranked, judged):
             raise PriorlabError(f"{ranked.folder} has other {self.split} queries or judgments than the first run")
         self.caveats += [f"{name}: {caveat}" for caveat in ranked.caveats]
+        if name not in self.alone:
+            self.alone[name] = evaluate_lines(ranked.likelihood, judged, self.measures, name)
         return evaluate_lines(ranked.posterior, judged, self.measures, name)
 
     def _of_run_file(self, run_file: Any, name: str) -> Values:

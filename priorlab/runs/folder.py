@@ -19,6 +19,7 @@ from priorlab.priors.base import Prior, load_checked_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.settings.config import Config
 from priorlab.settings.file_paths import find_run_files, keep_run_files
+from priorlab.settings.sections import Wandb
 from priorlab.storage.atomic import copy_folder
 from priorlab.storage.manifest import has_manifest, read_manifest, write_manifest
 
@@ -44,8 +45,8 @@ def write_priors(folder: Path, priors: Mapping[str, Prior]) -> None:
         prior.save(folder / "priors" / name)
 
 
-def write_run(folder: Path, name: str, record: Record, source: Collection, models: Sequence[Model]) -> None:
-    """All but the priors, which `write_priors` saves as soon as they are trained. `name` is the run's own."""
+def write_run(folder: Path, wandb: Wandb, record: Record, source: Collection, models: Sequence[Model]) -> None:
+    """All but the priors, which `write_priors` saves as soon as they are trained. `wandb` is its own row."""
     for number, model in enumerate(models):
         state = {"priors": model.priors.names, "posterior": model.posterior.state(), "baseline": model.baseline.state()}
         state = keep_run_files(state, folder) | {"partition": model.partition.state()}
@@ -55,7 +56,7 @@ def write_run(folder: Path, name: str, record: Record, source: Collection, model
     settings = record.config.model_dump(mode="json")
     settings["stages"].setdefault("fuse", False)  # or repeating the run would bring the default one back
     (folder / "config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), encoding="utf-8")
-    settings["wandb"] = record.config.wandb.named_after(name).model_dump()
+    settings["wandb"] = wandb.model_dump()
     specs = keep_run_files({"config": settings, "labels": record.labels}, folder)
     about = {"folds": record.fold_count, "notices": record.notices, "fitted_with": record.fitted_with}
     write_manifest(folder, "run", specs | about)
@@ -92,6 +93,7 @@ def read_model(run: Path, number: int, likelihood: Likelihood, collection: Colle
         raise PriorlabError(f"{folder / 'pipeline.json'} is damaged: {reason}") from None
     for name, stage in posterior.rerankers.items():
         baseline.rerankers[name].likelihood = stage.likelihood
+    baseline.is_baseline = True
     posterior.bind(collection)
     baseline.bind(collection)
     partition = Partition.restore(state["partition"], collection.queries)

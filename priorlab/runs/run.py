@@ -179,6 +179,9 @@ class Run:
             tracker.figures(
                 {f"{split}/{system}/{m}": v for system, means in results.means.items() for m, v in means.items()}
             )
+            for metric, gain in results.comparison.differences["posterior"].items():
+                parts = {"gain": gain.mean, "gain_low": gain.low, "gain_high": gain.high, "p": gain.p}
+                tracker.figures({f"{split}/{name}/{metric}": value for name, value in parts.items()})
             for table in results.tables:
                 tracker.table("results" if table is results.tables[0] else table.title.lower(), table)
         return results
@@ -274,7 +277,9 @@ class Run:
         return asked.ids.filter(self.model.was_fitted_on(asked, self.collection.qrels)).to_list()
 
     def tracking(self, job: str) -> AbstractContextManager[Tracker]:
-        wandb = self.config.wandb.model_copy(update={"name": f"{self.config.wandb.name}-{job}"})
+        wandb = self.config.wandb
+        if not wandb.id:
+            wandb = wandb.model_copy(update={"name": f"{wandb.name}-{job}"})
         return tracking(self.folder, if_named(wandb), job, self.config.model_dump(mode="json"), self.folder.parent)
 
     def _evaluation(self, metrics: Sequence[str] | None, settings: Statistics) -> Evaluation:

@@ -132,3 +132,9 @@ def _common_name(group: list[Any]) -> str:
 
 def queries_of(entry: Any) -> Queries:
     return Queries(pl.read_ipc(Path(_path(entry)).expanduser() / "collection" / "queries.arrow"))
+
+
+def ranker_of(entry: Any) -> str:
+    spec = _config(entry)["likelihood"]
+    path = spec.get("path") or spec["type"]
+    return Path(path if isinstance(path, str) else path[-1]).name

@@ -93,7 +93,9 @@ def tracker_of(
         yield Tracker(folder, [], None)
         return
     from lightning.pytorch.loggers import WandbLogger
+    from lightning.pytorch.utilities import rank_zero_only
 
+    rank_zero_only.rank = 0  # only the process that writes the run tracks it, whichever SLURM task that is
     with ExitStack() as stack:
         for logger in loggers:
             logger.log_hyperparams(dict(config))
@@ -145,8 +147,15 @@ def _new_wandb_run(settings: Wandb, job: str, config: Mapping[str, Any], home: P
     def start(mode: str | None) -> WandbLogger:
         quiet = wandb.Settings(silent=True, console="off", init_timeout=30, sagemaker_disable=True)
         place = settings.model_dump(exclude={"upload_data"})
-        options: dict[str, Any] = {"job_type": job, "config": dict(config), "mode": mode}
-        logger = WandbLogger(save_dir=home, settings=quiet, reinit="create_new", resume=None, **place, **options)
+        options: dict[str, Any] = {"job_type": "train" if settings.id else job, "config": dict(config), "mode": mode}
+        logger = WandbLogger(
+            save_dir=home,
+            settings=quiet,
+            reinit="create_new",
+            resume="allow" if settings.id and not mode else None,
+            **place,
+            **options,
+        )
         _ = logger.experiment  # which starts the run
         return logger
 

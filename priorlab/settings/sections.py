@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from priorlab import losses
 from priorlab.core.component import as_spec
@@ -49,6 +49,12 @@ class Training(Settings):
     sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
     pool: Annotated[int, Field(ge=2)] | None = None  # candidates a query that stand for the rest; see fit/pool.py
     queries_per_epoch: PositiveInt | None = None
+    steps_per_epoch: PositiveInt | None = None  # so that it validates and saves by step
+    steps: PositiveInt | None = None  # in all, in place of `epochs`
+    warmup_steps: NonNegativeInt = 0  # with `steps`, the learning rate then falls in a line to 0
+    validation_queries: PositiveInt | None = None
+    validation_depth: PositiveInt | None = None
+    workers: NonNegativeInt | None = None
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
     devices: PositiveInt = 1
     nodes: PositiveInt = 1
@@ -56,7 +62,16 @@ class Training(Settings):
     @property
     def may_be_solved(self) -> bool:
         """Whether nothing here asks for Adam's steps, so that tabular priors may be fitted in one batch."""
-        stepping = ("loss", "patience", "batch_size", "learning_rate", "decay", "sample", "queries_per_epoch")
+        stepping: tuple[str, ...] = (
+            "loss",
+            "patience",
+            "batch_size",
+            "learning_rate",
+            "decay",
+            "sample",
+            "queries_per_epoch",
+        )
+        stepping += ("steps_per_epoch", "steps", "warmup_steps")
         return all(getattr(self, key) == Training.model_fields[key].default for key in stepping)
 
 
@@ -65,6 +80,7 @@ class Wandb(Settings):
     entity: str | None = None
     name: str | None = None
     group: str | None = None
+    id: str | None = None  # of the W&B run, which every later command on this run joins
     upload_data: bool = False  # whether to send the priors too, and tables that quote queries, documents or users
 
     @property

@@ -21,7 +21,7 @@ def test_callbacks_a_logger_and_trainer_options(train, small, tmp_path):
     options = {"max_epochs": 9, "limit_train_batches": 5}
     run = train(small, callbacks=[recorder, best, stop], logger=CSVLogger(tmp_path, "logs"), trainer=options)
     assert recorder.scores == [epoch["nDCG@10"] for epoch in read_curves(run.folder)]
-    assert len(recorder.batches) == len(recorder.scores) == 2 and run.config.training.epochs == 9
+    assert len(recorder.batches) == 10 and run.config.training.epochs == 9
     logged = pl.read_csv(tmp_path / "logs/version_0/metrics.csv")
     assert logged["val/nDCG@10"].drop_nulls().to_list() == recorder.scores
     assert logged["lambda/fuse/trust"].drop_nulls().to_list() == [run.weights["trust"]]

@@ -56,7 +56,8 @@ def test_a_trainer_tests_and_predicts_as_evaluate_does(kind, tmp_path):
     trainer.fit(weights, data)
     results = weights.save_run(tmp_path / "run").evaluate()
     tested = trainer.test(weights, data, verbose=False)[0]
-    assert tested[f"test/{metric}"] == pytest.approx(results.means["posterior"][metric], rel=1e-5)
+    tolerance = 0.01 if "clicks" in metric else 1e-5  # the model of clicks also reads the ranking in `evaluate`
+    assert tested[f"test/{metric}"] == pytest.approx(results.means["posterior"][metric], rel=tolerance)
     assert set(pl.concat(trainer.predict(weights, data))["query"]) == set(results.queries.ids)
 
 

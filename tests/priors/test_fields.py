@@ -48,7 +48,7 @@ def test_it_finds_the_fields_that_matter_and_leaves_out_one_made_from_the_labels
     said = str(run.weights_table())
     assert "price: -" in said and "for 'b2'," in " ".join(said.split())
     assert run.evaluate().comparison.differences["posterior"]["nDCG@10"].low > 0
-    assert "which fields matter" in priorlab.report(run).read_text()
+    assert "which fields matter" in priorlab.write_report(run).read_text()
 
     catalogue = pl.concat([frames[0], frames[0].head(2).with_columns(pl.col("id") + 5000, price=pl.Series([900.0, 2]))])
     priorlab.export(priorlab.load(run, priorlab.collection_from_frames(catalogue)), "bundle", tmp_path / "bundle")

@@ -118,8 +118,8 @@ def test_the_advice_on_unused_fields_runs_and_the_report_speaks_in_their_units(c
     folder = write_folder(tmp_path, frames | {"ranker": ranker})
     given = ["train", "--data", folder, "--likelihood", folder / "ranker.csv", "--training.epochs", 3]
     advice = next(line for line in cli(*given, "--out", tmp_path / "plain")[2].splitlines() if "To use them" in line)
-    assert cli(*given, *shlex.split(advice.partition("add: ")[2]), "--out", tmp_path / "run")[0] == 0
+    assert cli(*given, *shlex.split(advice.partition("use them: ")[2]), "--out", tmp_path / "run")[0] == 0
     priorlab.write_report(tmp_path / "run")
-    curve = pl.read_csv(tmp_path / "run/tables/test/curve-of-field_length.csv")
+    curve = pl.read_csv(next(tmp_path.glob("run/tables/test/curve-of-fields-*.csv")))
     assert 600 < curve["length"].min() < curve["length"].max() < 1400 and curve["log-odds of relevance"][-1] > 0
-    assert pl.read_csv(tmp_path / "run/tables/test/values-of-shop_s_tier.csv")[:, 0].to_list() == ["gold", "tin"]
+    assert pl.read_csv(next(tmp_path.glob("run/tables/test/values-of-fields-*.csv")))[:, 0].to_list() == ["gold", "tin"]

@@ -18,7 +18,8 @@ from priorlab.labels.clicks.shown import Shown
 MOST_CELLS = 150_000  # of a larger log, a sample of the queries is modelled
 _STEPS = 25
 _COEFFICIENT_DEVIATION = 2.0
-_HIDDEN_MERIT = 0.03  # how far a result's usual log rank may tell its log-odds, beyond what the scores say
+# How far a result's usual log rank may tell its log-odds: beyond what the ranker's scores say, and without them.
+_HIDDEN_MERIT, _UNSCORED_MERIT = 0.04, 1.0
 _FIRST_VARIANCE, _LEAST_VARIANCE, _MOST_VARIANCE = 0.25, 1e-4, 4.0
 
 
@@ -71,7 +72,8 @@ class _Fit:
         self.known_looks = shown.times * expected.at(shown.ranks)
 
         usual_rank = shown.by_result(shown.times * np.log(shown.ranks)) / shown.by_result(shown.times)
-        self.covariates = np.column_stack([covariates, _HIDDEN_MERIT * (usual_rank - usual_rank.mean())])
+        merit = _HIDDEN_MERIT if covariates.shape[1] > 1 else _UNSCORED_MERIT
+        self.covariates = np.column_stack([covariates, merit * (usual_rank - usual_rank.mean())])
         self.documents, document = np.unique(shown.rows, return_inverse=True)
         self.groups = [(shown.query, shown.queries), (document, len(self.documents))]
         self.members = sparse.hstack([_indicator(*group) for group in self.groups], "csr")
@@ -138,7 +140,8 @@ class _Fit:
 
     def _precision(self) -> np.ndarray:
         sizes = [self.curve_size, self.covariates.shape[1] - 1, 1, *(count for _, count in self.groups)]
-        return np.repeat([1, _COEFFICIENT_DEVIATION**-2, 1, *(1 / own for own in self.variances)], sizes)
+        of_merit = 4 / (3 + self.values[self.dense_size - 1] ** 2)  # Student's t, which results that move can overrule
+        return np.repeat([1, _COEFFICIENT_DEVIATION**-2, of_merit, *(1 / own for own in self.variances)], sizes)
 
     def _of_results(self) -> np.ndarray:
         """What each result's clicks tell of its log-odds."""

@@ -1,5 +1,7 @@
 """Priors that read a document's text alone, and so work on any corpus."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from priorlab.core.arrays import slices
@@ -8,6 +10,8 @@ from priorlab.priors.base import Prior
 from priorlab.priors.state import make_saved_layers
 from priorlab.priors.text.distillation import TokenTable
 from priorlab.storage.cache import memoised
+
+Tokeniser = Callable[[list[str]], np.ndarray]  # to [texts, tokens], padded with -1
 
 
 class TextPrior(Prior):
@@ -19,6 +23,10 @@ class TextPrior(Prior):
     def score_texts(self, texts: list[str]) -> np.ndarray:
         """float32, without gradients, as fast as it goes."""
         raise NotImplementedError
+
+    def tokeniser(self) -> Tokeniser | None:
+        """Given one, a loader's workers run it. `forward` then also gets the tokens of its distinct rows, in order."""
+        return None
 
     def teaching_tokens(self) -> TokenTable | None:
         """Its model's, for a student to start from."""

@@ -1,6 +1,7 @@
 """QualT5 (Chang et al., SIGIR 2024): T5 says whether a passage is relevant to any query at all."""
 
 import copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,11 +20,28 @@ from priorlab.inference.fast_t5 import FastT5
 from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
 from priorlab.inference.layers import FloatLayers, Int8Layers, has_exact_int8
 from priorlab.inference.saving_t5 import save_t5
-from priorlab.priors.text.base import TextPrior
+from priorlab.priors.text.base import TextPrior, Tokeniser
 from priorlab.priors.text.distillation import TokenTable
 from priorlab.storage.digest import digest
 
 DEFAULT_MODEL = "pyterrier-quality/qt5-small"
+
+
+@dataclass(frozen=True)
+class _Prompter:
+    tokenizer: Any
+    max_tokens: int
+
+    def tokens(self, texts: list[str]) -> Tokens:
+        prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
+        return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
+
+    def __call__(self, texts: list[str]) -> np.ndarray:
+        ids = self.tokens(texts)["input_ids"] if texts else []
+        padded = np.full((len(ids), max(map(len, ids), default=0)), -1, np.int32)
+        for line, own in zip(padded, ids, strict=True):
+            line[: len(own)] = own
+        return padded
 
 
 class QualT5(TextPrior):
@@ -90,14 +108,27 @@ class QualT5(TextPrior):
         rows, place = features[0].unique(return_inverse=True)
         if not len(rows):
             return torch.zeros(0, device=rows.device)
-        texts = self.corpus.texts(rows.cpu().numpy())
-        logits = self._trainable_logits(texts, rows.device) if self.training else self._logits(texts).to(rows.device)
+        if not self.training:
+            logits = self._logits(self.corpus.texts(rows.cpu().numpy())).to(rows.device)
+        elif len(features) > 1:
+            ids = [line[line >= 0].tolist() for line in features[1].cpu().numpy()]
+            tokens = {"input_ids": ids, "attention_mask": [[1] * len(own) for own in ids]}
+            logits = self._trainable_logits(tokens, rows.device)
+        else:
+            logits = self._trainable_logits(self._tokens(self.corpus.texts(rows.cpu().numpy())), rows.device)
         return (logits[:, 0] - logits[:, 1])[place]
 
     def score_texts(self, texts: list[str]) -> np.ndarray:
         logits = self._logits(texts)
         log_odds = logits[:, 0] - logits[:, 1]
         return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).cpu().numpy()
+
+    def tokeniser(self) -> Tokeniser:
+        self._load()
+        return _Prompter(self.tokenizer, self.max_tokens)
+
+    def pretrained_keys(self) -> list[str]:
+        return [key for key in self.state_dict() if "lora_" not in key] if self.tune == "lora" else []
 
     def teaching_tokens(self) -> TokenTable:
         self._load()
@@ -128,12 +159,11 @@ class QualT5(TextPrior):
         return copy.deepcopy(self.t5).merge_and_unload() if hasattr(self.t5, "merge_and_unload") else self.t5
 
     def _tokens(self, texts: list[str]) -> Tokens:
-        prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
-        return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
+        return _Prompter(self.tokenizer, self.max_tokens).tokens(texts)
 
-    def _trainable_logits(self, texts: list[str], device: torch.device) -> Tensor:
+    def _trainable_logits(self, tokens: Tokens, device: torch.device) -> Tensor:
         # The vocabulary's tables are each read once: every read costs a gradient as large as the table.
-        tokens, config, pad_id = self._tokens(texts), self.t5.config, self.tokenizer.pad_token_id
+        config, pad_id = self.t5.config, self.tokenizer.pad_token_id
         used = torch.tensor(sorted({pad_id, config.decoder_start_token_id}.union(*tokens["input_ids"])), device=device)
         words = self.t5.encoder.embed_tokens(used)
         start = self.t5.decoder.embed_tokens(torch.tensor([[config.decoder_start_token_id]], device=device))
@@ -150,7 +180,8 @@ class QualT5(TextPrior):
         with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
             states = map_batches(decoded, tokens, pad_id, device, tokens_per_batch(device) // 2)
         scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        return scale * states.float() @ self.t5.lm_head.weight[self.targets].T
+        with torch.autocast(device.type, enabled=False):
+            return scale * states.float() @ self.t5.lm_head.weight[self.targets].T
 
     @torch.no_grad()
     def _logits(self, texts: list[str]) -> Tensor:
@@ -164,4 +195,5 @@ class QualT5(TextPrior):
         fast, device = self._fast, self._fast.device
         tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
         budget = tokens_per_batch(device) * 4 // self.dtype.itemsize  # the same bytes in any precision
-        return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, budget)
+        with torch.autocast(device.type, enabled=False):  # under a Trainer's float16, T5 overflows
+            return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, budget)

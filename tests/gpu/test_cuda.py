@@ -1,0 +1,93 @@
+"""`make test-gpu`: on a real GPU, each part gives what it gives on the CPU. The models are tiny, and made here."""
+
+import lightning
+import numpy as np
+import pytest
+import tokenizers
+import torch
+import transformers
+
+import priorlab
+from priorlab import CandidateDataModule, PriorModule, WeightModule
+from priorlab.likelihoods import CrossEncoder, Dense, Splade
+from priorlab.priors import Embedding, QualT5
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+BERT = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32, "num_labels": 1}
+T5 = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+
+
+@pytest.fixture(scope="module")
+def models(small, tmp_path_factory):
+    folder, words = tmp_path_factory.mktemp("models"), tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    trainer = tokenizers.trainers.WordLevelTrainer(special_tokens=["_", "?"])
+    words.train_from_iterator([*small.corpus.texts(np.arange(len(small.corpus))), "true false"], trainer)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="_", model_max_length=64)
+    torch.manual_seed(0)
+    bert = transformers.BertConfig(vocab_size=len(tokenizer), **BERT)
+    for name, model in {
+        "encoder": transformers.BertModel(bert),
+        "classifier": transformers.BertForSequenceClassification(bert),
+        "masked": transformers.BertForMaskedLM(bert),
+        "t5": transformers.T5ForConditionalGeneration(transformers.T5Config(vocab_size=len(tokenizer), **T5)),
+    }.items():
+        model.save_pretrained(folder / name)
+        tokenizer.save_pretrained(folder / name)
+    return folder
+
+
+def trainer(accelerator, **options):
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return lightning.Trainer(accelerator=accelerator, devices=1, **quiet, **options)
+
+
+@pytest.mark.parametrize(("kind", "name"), [(Dense, "encoder"), (CrossEncoder, "classifier"), (Splade, "masked")])
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-3), ("auto", 0.05)])
+def test_a_likelihood_scores_as_on_the_cpu(small, models, kind, name, precision, error):
+    found = []
+    for settings in ({"device": "cpu", "precision": "fp32"}, {"precision": precision}):
+        likelihood = kind(str(models / name), **settings)
+        likelihood.bind(small)
+        found.append(likelihood.score(small.queries[np.arange(3)], np.tile(np.arange(20), (3, 1))))
+    assert likelihood.device == torch.device("cuda", 0)
+    np.testing.assert_allclose(*found, rtol=error, atol=error)
+
+
+@pytest.mark.parametrize("batch_size", [None, 16], ids=["solver", "adam"])
+def test_both_modules_fit_the_tabular_priors_as_on_the_cpu(small, tmp_path, batch_size):
+    figures = []
+    for accelerator in ("cpu", "cuda"):
+        data = CandidateDataModule(small, batch_size=batch_size)
+        module = PriorModule(["offset", "freshness", "trust", "length", "fields"])
+        trainer(accelerator, max_epochs=4).fit(module, data)
+        weights, fitter = WeightModule(module.priors), trainer(accelerator, max_epochs=1)
+        fitter.fit(weights, data)
+        figures.append(fitter.test(weights, data)[0]["test/nDCG@10"])
+        saved = weights.save_run(tmp_path / accelerator).evaluate().means["posterior"]["nDCG@10"]
+        assert saved == pytest.approx(figures[-1], abs=1e-3)
+    assert figures[1] == pytest.approx(figures[0], abs=0.02)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+@pytest.mark.parametrize("tune", ["lora", "full"])
+def test_qualt5_learns_with_workers_and_its_run_scores_alike_on_the_cpu(small, models, tmp_path, tune, precision):
+    prior = QualT5(str(models / "t5"), tune=tune, max_tokens=64, learning_rate=0.01, precision="fp32")
+    steps = {"sample": 4, "batch_size": 8, "steps": 8, "steps_per_epoch": 4, "warmup_steps": 2}
+    settings = {"training": steps, "trainer": {"precision": precision}, "stages": {"fuse": {"gamma": 1}}}
+    run = priorlab.train(data=small, priors={"quality": prior}, out=tmp_path / "run", **settings)
+    texts = small.corpus.texts(np.arange(30))
+    on_gpu = run.priors["quality"].score_texts(texts)
+    on_cpu = QualT5(str(tmp_path / "run/priors/quality"), max_tokens=64, device="cpu", precision="fp32")
+    np.testing.assert_allclose(on_gpu, on_cpu.score_texts(texts), atol=1e-3)
+    assert not np.allclose(on_gpu, prior.score_texts(texts), atol=1e-3)
+
+
+def test_a_head_and_a_student_train(small, models, tmp_path):
+    head = Embedding(str(models / "encoder"), max_tokens=64)
+    first = priorlab.train(data=small, priors={"text": head}, training={"epochs": 2}, out=tmp_path / "head")
+    teacher = {"type": "saved", "path": str(tmp_path / "head/priors/text")}
+    student = {"type": "neural_student", "teacher": teacher, "epochs": 30}
+    second = priorlab.train(data=small, priors={"text": student}, out=tmp_path / "student")
+    texts = small.corpus.texts(np.arange(300))
+    assert np.corrcoef([run.priors["text"].score_texts(texts) for run in (first, second)])[0, 1] > 0.3
