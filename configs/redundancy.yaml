@@ -1,5 +1,5 @@
-# Demote near-copies, and keep the newest of each. The weight is fixed, so no judgments are needed.
-#   priorlab train --config redundancy --corpus FOLDER --out RUN
+# Demote what is not current: by a pattern, or else by the dates of near-copies. The weight is fixed, so it needs no judgments.
+#   priorlab train --config redundancy --priors.redundancy.prefer.file 'docs/*' --corpus FOLDER --out RUN
 priors:
   redundancy: {}
 stages:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from priorlab.core.csv_text import as_csv
 from priorlab.core.table import Table
 from priorlab.storage.manifest import read_manifest, write_manifest
 
@@ -29,9 +30,13 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)  # by a name that is safe for a file
     charts: dict[str, Chart] = field(default_factory=dict)  # by the name of their table
+    listings: dict[str, Table] = field(default_factory=dict)  # by name too
 
     def add(self, name: str, table: Table, chart: Chart | None = None) -> None:
         if not table.rows:
+            return
+        if table.is_listing:
+            self.listings[name] = table
             return
         self.tables[name] = table
         if chart:
@@ -48,7 +53,10 @@ class Findings:
     def write(self, folder: Path, **about: Any) -> None:
         tables = {name: {"title": t.title, "rows": t.rows, "notes": t.notes} for name, t in self.tables.items()}
         charts = {name: asdict(chart) for name, chart in self.charts.items()}
-        write_manifest(folder, "findings", about | vars(self) | {"tables": tables, "charts": charts})
+        said = {"sentences": self.sentences, "warnings": self.warnings}
+        write_manifest(folder, "findings", about | said | {"tables": tables, "charts": charts})
+        for name, table in self.listings.items():
+            (folder / f"{name}.csv").write_bytes(as_csv(table).encode())
 
     @classmethod
     def read(cls, folder: Path) -> "Findings":

@@ -46,7 +46,7 @@ def execute(options: argparse.Namespace) -> None:
     exporter = open_exporter(options.to, settings | options.settings)
     out = options.out
     if has_manifest(Path(options.folder), "store"):
-        if options.as_of or options.weight or options.data or (exporter.needs_out and not out):
+        if options.as_of or options.weight or options.data or options.corpus or (exporter.needs_out and not out):
             raise PriorlabError("a store is exported with --out, and without --as-of, --weight or --data")
         source = options.folder
     else:

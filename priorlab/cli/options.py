@@ -63,9 +63,8 @@ def add_out(parser: argparse.ArgumentParser, metavar: str, about: str, required:
 
 def add_serving(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument(
-        "--data", "--corpus", metavar="SOURCE", action=Once, help="a newer state of the collection than the run keeps"
-    )
+    parser.add_argument("--data", metavar="SOURCE", action=Once, help="a newer state of the collection")
+    parser.add_argument("--corpus", metavar="PATH", action=Several, help="a newer state of its documents alone")
     parser.add_argument(
         "--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand"
     )
@@ -81,9 +80,19 @@ def add_skip_stages(parser: argparse.ArgumentParser) -> None:
 def served(options: argparse.Namespace, whole_corpus: bool | None = None) -> Any:
     from priorlab.runs.run import Run
 
-    run = Run.load(options.folder, options.data, accept_changes=options.accept_changes)
+    run = Run.load(options.folder, _newer_data(options), accept_changes=options.accept_changes)
     run.say_if_unmeasured()
     return run.adjusted(dict(options.weight), whole_corpus, options.as_of)
+
+
+def _newer_data(options: argparse.Namespace) -> Any:
+    from priorlab.data.ingest.load import is_a_collection
+
+    if options.data and options.corpus:
+        return {"data": options.data, "corpus": options.corpus}
+    if not options.corpus or (isinstance(options.corpus, str) and is_a_collection(options.corpus)):
+        return options.data or options.corpus
+    return {"corpus": options.corpus}
 
 
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # The columns that may quote queries, documents or users. They stay on this machine unless the user says.
     private: Sequence[str] = ()
+    is_listing: bool = False  # whether it is too long to show, and is only saved as CSV
 
     @cached_property
     def columns(self) -> list[str]:

@@ -117,7 +117,7 @@ class Collection:
             tables = {
                 name: _read(folder, name) for name in TABLES if name != "clicks" or (folder / "clicks.arrow").exists()
             }
-            migrated_tables(manifest["version"], tables, {"clicks": click_log.SCHEMA})
+            migrated_tables(folder, manifest["version"], tables, {"clicks": click_log.SCHEMA})
             corpus, clicks = Corpus.of(tables["documents"], folder), tables["clicks"]
         except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None

@@ -26,7 +26,7 @@ TEXT, DOCUMENTS = "text.bin", "documents.arrow"
 class Corpus:
     """A document is known by its row. Rows follow the byte order of the ids."""
 
-    table: pl.DataFrame  # id, key, date, period, words, text_key, position, start, size
+    table: pl.DataFrame  # id, key, date, period, words, text_key, position, start, size, title_size
     folder: Path  # the collection's
     field_names: list[str]
 
@@ -91,6 +91,12 @@ class Corpus:
     def texts(self, rows: np.ndarray) -> list[str]:
         """Title and text of each row."""
         return read_texts(self.folder / TEXT, self.text_spans(rows))
+
+    def titles(self, rows: np.ndarray) -> list[str]:
+        """What each row's text opens with; "" where it has no title."""
+        return read_texts(
+            self.folder / TEXT, self.table.select("start", "title_size")[np.asarray(rows, np.int64)].rows()
+        )
 
     def text_spans(self, rows: np.ndarray) -> list[tuple[int, int]]:
         """Where each row's text starts in its file, and its size."""
@@ -169,7 +175,9 @@ class Corpus:
         if not len(new):
             return self
         blank = pl.DataFrame({"id": new, "key": text_keys(new)}).with_columns(
-            position=len(self) + pl.int_range(len(new)), words=0, start=0, size=0, text_key=int(text_keys([""])[0])
+            position=len(self) + pl.int_range(len(new)),
+            text_key=int(text_keys([""])[0]),
+            **dict.fromkeys(("words", "start", "size", "title_size"), 0),
         )
         blank = blank.cast({name: self.table.schema[name] for name in blank.columns})
         return replace(self, table=pl.concat([self.table, blank], how="diagonal").sort("id"))

@@ -57,6 +57,7 @@ class Reading(Settings):
     repeated_clicks: bool = False  # whether a count above 1 in a log's `clicked` is of one search
     seen: Searches | None = None  # of a log: those that a live run learned from, which `refresh` sets
     chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the longest chunk of a folder's files
+    exclude: Annotated[list[str], AS_LIST] = []  # of a folder's files, as the lines of a .gitignore
     quoted: bool = True  # whether " encloses cells in a table that has a header
 
     def encoding_of(self, kind: str) -> str:

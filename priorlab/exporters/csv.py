@@ -4,9 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
+from priorlab.core.csv_text import FORMULA
 from priorlab.core.errors import PriorlabError, some
 from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_suffix
-from priorlab.report.table_files import FORMULA
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.score_store import ScoreStore
 

@@ -91,6 +91,7 @@ class RunFile(Likelihood):
         if getattr(self, "corpus", None) is not collection.corpus:
             self.corpus = collection.corpus
             self._rows = self.corpus.rows_of(respelled_as(self.lines.doc_ids, self.corpus.ids, RANKED_IDS))
+            self._lacks_documents = bool((self._rows < 0).any())
         queries, keys = collection.queries.table, self.lines.query_ids
         self._by_text = (
             keys.alias("key").to_frame().with_columns(text=plain_query(pl.col("key"))).unique("text", keep="first")
@@ -179,6 +180,9 @@ class RunFile(Likelihood):
         starts, lengths = self.lines.spans(query_ids)
         query = np.repeat(np.arange(len(query_ids)), lengths)
         line = np.arange(len(query)) + (starts + lengths - lengths.cumsum())[query]
+        if self._lacks_documents:  # which a newer corpus has deleted
+            is_kept = self._rows[self.lines.docs[line]] >= 0
+            query, line = query[is_kept], line[is_kept]
         return query, self._rows[self.lines.docs[line]], self.lines.scores[line] * self._factor
 
     def _shape(self, queries: Queries) -> tuple[int, int]:

@@ -21,11 +21,13 @@ class Freshness(Prior):
     is_tabular = True
     uses_time = True
     typical_ages: Tensor
+    undated_place: Tensor  # on the curve; empty where undated documents have a learned value
 
     def __init__(self, segments: PositiveInt = 12) -> None:
         super().__init__()
         self.curve = Curve(segments)
         self.register_buffer("typical_ages", torch.zeros(0, dtype=torch.float64))
+        self.register_buffer("undated_place", torch.zeros(0))
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         ages = self.evidence.ages(rows, context.times)
@@ -35,13 +37,19 @@ class Freshness(Prior):
             )
         self.curve.span(np.log(ages + AGE_SHIFT))
         self.typical_ages = torch.tensor(np.nanquantile(ages, np.linspace(0.005, 0.995, 100)))
+        if not self.is_trainable or not np.isnan(ages).any():  # so nothing says what an undated document is worth
+            self.undated_place = torch.tensor(self._places(np.nanmedian(ages, keepdims=True)))
 
     def assume(self) -> str:
         self.curve.straighten(-1)
         return "newer is better, by the log of age"
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
-        return self.curve.place(np.log(self.evidence.ages(rows, context.times) + AGE_SHIFT))
+        return self._places(self.evidence.ages(rows, context.times))
+
+    def _places(self, ages: np.ndarray) -> np.ndarray:
+        places = self.curve.place(np.log(ages + AGE_SHIFT))
+        return np.nan_to_num(places, nan=self.undated_place.item()) if len(self.undated_place) else places
 
     def forward(self, *features: Tensor) -> Tensor:
         return self.curve(*features)
@@ -61,7 +69,8 @@ class Freshness(Prior):
         return lowest, highest
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
-        return np.isnan(self.corpus.dates[rows]), "have no date, and share one learned value"
+        treatment = "count as being of the median age" if len(self.undated_place) else "share one learned value"
+        return np.isnan(self.corpus.dates[rows]), f"have no date, and {treatment}"
 
     def served_form(self) -> AgeCurve | None:
         """A subclass keeps it for as long as its scores depend on the age alone."""
@@ -72,7 +81,7 @@ class Freshness(Prior):
         log_ages, _ = self.curve.corners()
         times = self.corpus.dates[dated] + np.exp(log_ages) - AGE_SHIFT
         values = self.scores(dated.repeat(len(times)), Context(times, np.full(len(times), "", object)))
-        if_undated = self.scores(undated, Context.single())[0] if len(undated) else self.curve.if_missing.item()
+        if_undated = self.scores(undated, Context.single())[0] if len(undated) else self.at(np.array([np.nan]))[0]
         form = AgeCurve(log_ages, values, AGE_SHIFT, float(if_undated))
 
         rows = np.arange(0, len(self.corpus), 1 + len(self.corpus) // 1000)
@@ -82,7 +91,7 @@ class Freshness(Prior):
 
     @torch.no_grad()
     def at(self, ages: np.ndarray) -> np.ndarray:
-        return self.curve(as_tensor(self.curve.place(np.log(ages + AGE_SHIFT)))).numpy().astype(float)
+        return self.curve(as_tensor(self._places(ages)).to(self.curve.knots.device)).cpu().numpy().astype(float)
 
     def half_life(self, weight: float) -> float:
         """In seconds, of the exponential that fits the curve best where it puts its odds. Negative: they double."""

@@ -5,7 +5,7 @@ import polars as pl
 from pydantic import PositiveFloat, PositiveInt
 
 from priorlab.core.context import DAY, Context
-from priorlab.core.errors import SettingError, some
+from priorlab.core.errors import PriorlabError, SettingError, some
 from priorlab.data.collection import Evidence
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Extremes, Prior
@@ -52,6 +52,11 @@ class Group(Prior):
             self._events = Events(
                 len(self.corpus), events["doc"].to_numpy(), events["time"].to_numpy(), np.ones(len(events))
             )
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        if self.column and not self._listed.any():
+            held = self.corpus.categories(self.column)["value"].unique(maintain_order=True)
+            raise PriorlabError(f"no document's {self.column} is {some(self.wanted)}; some are {some(held, 6)}")
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return self._inside(rows, context.times, context.times)

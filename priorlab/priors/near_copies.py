@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -15,10 +16,11 @@ from priorlab.data.corpus import Corpus
 _HASHES = 192
 _BAND = 4  # hashes. A pair with a Jaccard similarity of .5 shares a band 95% of the time, and one of .6 over 99%.
 _BATCH = 2000
+_FEWEST_WORDS = 15  # of its own, or a document is a copy only of one that is the same, title and all
 
 
 def clusters_of(corpus: Corpus, threshold: float) -> np.ndarray:
-    """Each document's cluster. Two are joined if their word pairs have about this Jaccard similarity, or more."""
+    """Each document's cluster. Two are joined if their own word pairs have about this Jaccard similarity, or more."""
     signatures, rows = _signatures(corpus)
     clusters = np.arange(len(corpus))
     mixers = np.random.default_rng(0).integers(2**64, size=_BAND, dtype=np.uint64)
@@ -34,22 +36,49 @@ def clusters_of(corpus: Corpus, threshold: float) -> np.ndarray:
     return clusters
 
 
+def with_files_apart(clusters: np.ndarray, corpus: Corpus) -> np.ndarray:
+    """A page does not copy itself: a cluster that has several of its sections is divided by their headings."""
+    if "file" not in corpus.field_names:
+        return clusters
+    files = corpus.field("file").fill_null(corpus.ids)
+    table = pl.DataFrame({"cluster": clusters, "file": files, "position": corpus.table["position"]}).with_row_index(
+        "row"
+    )
+    crowded = table.filter((pl.len() > pl.col("file").n_unique()).over("cluster")).sort("position")
+    headings = [title.rpartition(" > ")[2] for title in corpus.titles(crowded["row"].to_numpy())]
+    crowded = crowded.with_columns(heading=pl.Series(headings, dtype=pl.String))
+    crowded = crowded.with_columns(turn=pl.int_range(pl.len()).over("cluster", "file", "heading"))
+    firsts = crowded.select(pl.col("row").first().over("cluster", "heading", "turn")).to_series().to_numpy()
+    divided = np.array(clusters)
+    divided[crowded["row"].to_numpy()] = len(corpus) + firsts.astype(np.int64)
+    return divided
+
+
 def _signatures(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
     """[documents with a word, hashes], and their rows."""
     from rensa import RMinHash
 
     signatures, rows = np.empty((len(corpus), _HASHES), np.uint32), list[int]()
     for part in progress(slices(len(corpus), _BATCH), "Finding near-copies"):
-        pairs = [_word_pairs(text) for text in corpus.texts(np.arange(part.start, part.stop))]
+        batch = np.arange(part.start, part.stop)
+        pairs = [_word_pairs(*own) for own in zip(corpus.titles(batch), corpus.texts(batch), strict=True)]
         if filled := [own for own in pairs if own]:
             signatures[len(rows) : len(rows) + len(filled)] = RMinHash.digests_from_token_sets(filled, _HASHES, 0)
             rows += [part.start + place for place, own in enumerate(pairs) if own]
     return signatures[: len(rows)], np.array(rows, int)
 
 
-def _word_pairs(text: str) -> list[str]:
-    words = re.findall("[a-z0-9]+", text.lower()) if text.isascii() else words_of(text)
-    return [f"{first} {second}" for first, second in pairwise(words)] or words
+def _word_pairs(title: str, text: str) -> list[str]:
+    """Without the title, which short sections share with their neighbours."""
+    words = _words(text[len(title) :])
+    if len(words) >= _FEWEST_WORDS:
+        return [f"{first} {second}" for first, second in pairwise(words)]
+    whole = " ".join(_words(text))
+    return [whole] if whole else []
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.lower()) if text.isascii() else words_of(text)
 
 
 def _suspects(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
-"""A penalty for near-copies, such as old versions and mirrored pages. It needs no labels."""
+"""A penalty for outdated copies, such as old versions and mirrored pages. It needs no labels."""
 
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated
 
@@ -7,39 +8,58 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from priorlab.core.console import notice
 from priorlab.core.context import Context
-from priorlab.core.errors import some
+from priorlab.core.errors import PriorlabError, some
 from priorlab.core.table import Table
 from priorlab.data.collection import Evidence
+from priorlab.data.read.layouts import plain_name
+from priorlab.data.source import AS_LIST
 from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import cached_array
-from priorlab.priors.near_copies import clusters_of
+from priorlab.priors.near_copies import clusters_of, with_files_apart
+from priorlab.storage.digest import digest
 
-_LISTED = 20
+_SHOWN, _FEWEST = 20, 20  # clusters; and documents, before a share of them says anything
+_HOW_TO_CHOOSE = "Say which are current, as in --priors.redundancy.prefer.file 'docs/*', or by any other field"
 
 
 class Redundancy(Prior):
-    """-1 for a document of which the request can see a better copy, and else 0.
+    """-1 for a document that is not current, and else 0.
 
-    The better of two is the newer; a dated one before an undated one; and then the longer. Copies are documents whose
-    word pairs have a Jaccard similarity of `threshold` or more, and the copies of those.
+    `prefer` gives patterns by field, such as `{file: "docs/*"}`, and a document that fails one is not current. Nor is
+    one of which the request can see a newer copy. Copies are documents whose word pairs have a Jaccard similarity of
+    `threshold` or more, and the copies of those. Without `prefer`, at most the share `most_demoted` may be demoted.
     """
 
-    inputs = ("text", "date")
     scale = "unknown"
 
-    def __init__(self, threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.6) -> None:
+    def __init__(
+        self,
+        threshold: Annotated[float, Field(ge=0.4, le=1)] = 0.6,
+        prefer: dict[str, Annotated[list[str], AS_LIST]] | None = None,
+        most_demoted: Annotated[float, Field(gt=0, le=1)] = 0.6,
+    ) -> None:
         super().__init__()
-        self.threshold = threshold
+        self.threshold, self.most_demoted = threshold, most_demoted
+        self.prefer = {plain_name(name): patterns for name, patterns in (prefer or {}).items()}
+        self.inputs = ("text", "date", *self.prefer)
 
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
         self.uses_time = bool(self.corpus.table["date"].count())
+        self.is_preferred = np.ones(len(self.corpus), bool)
+        for name, patterns in self.prefer.items():
+            self.is_preferred &= self._matches(name, patterns)
         vars(self).pop("copies", None)
         vars(self).pop("outdone_from", None)
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text("the redundancy prior")
+        kept = self.copies.filter(pl.Series(self.outdone_from[self.copies["row"].to_numpy()] == np.inf))
+        tied = kept.filter(pl.len().over("cluster") > 1)
+        if len(tied) and not self.prefer:
+            notice(f"no date tells {len(tied):,} near-copies apart, so none of them is demoted. {_HOW_TO_CHOOSE}")
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return np.where(self.outdone_from[rows] < context.times, -1.0, 0.0)
@@ -48,31 +68,73 @@ class Redundancy(Prior):
         return self.features(rows, Context.single(end)), self.features(rows, Context.single(start))
 
     def describe(self, weight: float) -> str:
-        clusters = self.copies["cluster"].n_unique()
-        return f"Demotes {len(self.copies) - clusters:,} near-copies, in {clusters:,} clusters."
+        older = int((self.is_preferred & (self.outdone_from < np.inf)).sum())
+        others = f"{(~self.is_preferred).sum():,} documents that are not preferred, and " if self.prefer else ""
+        return f"Demotes {others}{older:,} older copies. There are {self.copies['cluster'].n_unique():,} clusters."
 
     def audit_tables(self) -> list[Table]:
-        clusters = self.copies.group_by("cluster").agg("row", size=pl.len(), first=pl.first("row"))
-        rows = []
-        for kept, *others in clusters.sort("size", "first", descending=[True, False])["row"].head(_LISTED).to_list():
-            names = {"kept": self.corpus.ids[kept], "demoted": some(self.corpus.ids.gather(others[:4]))}
-            rows.append({"copies": 1 + len(others), **names, "text": self.corpus.snippet(kept)})
-        return [Table("Clusters of near-copies", rows, [f"{self.describe(1)} These are the largest."])]
+        rows = self.copies["row"].to_numpy()
+        copies = self.copies.with_columns(
+            pl.col("cluster").rle_id() + 1, doc=self.corpus.ids.gather(rows), demoted=self.outdone_from[rows] < np.inf
+        )
+        largest = []
+        for cluster in copies.filter(pl.col("cluster") <= _SHOWN).partition_by("cluster"):
+            kept, demoted = (some(cluster.filter(demoted=own)["doc"]) for own in (False, True))
+            text = self.corpus.snippet(cluster["row"][0])
+            largest.append({"copies": len(cluster), "kept": kept, "demoted": demoted, "text": text})
+        note = f"{self.describe(1)} These are the largest; a CSV file in the run's audit/ lists them all."
+        everything = copies.select("cluster", "doc", "demoted").to_dicts()
+        return [Table("Clusters of near-copies", largest, [note]), Table("Clusters", everything, is_listing=True)]
 
     @cached_property
     def copies(self) -> pl.DataFrame:
-        """Columns cluster, row and visible_from, of each document that has a copy. The best of a cluster is first."""
+        """Columns cluster and row, of each document that has a copy. The largest cluster is first."""
         corpus = self.corpus
-        key = [corpus.fingerprint, self.threshold]
+        key = [corpus.fingerprint, digest(corpus.table["title_size"].to_numpy()), self.threshold]
         clusters = cached_array("near_copies", key, lambda: clusters_of(corpus, self.threshold))
-        columns = {"cluster": np.array(clusters), "visible_from": corpus.visible_from, "words": corpus.words}
-        table = pl.DataFrame(columns).with_row_index("row").filter(pl.len().over("cluster") > 1)
-        return table.sort("cluster", "visible_from", "words", "row", descending=[False, True, True, False])
+        table = pl.DataFrame({"cluster": with_files_apart(np.array(clusters), corpus)}).with_row_index("row")
+        size, first = pl.len().over("cluster"), pl.col("row").min().over("cluster")
+        return table.filter(size > 1).sort(size, first, "row", descending=[True, False, False])
 
     @cached_property
     def outdone_from(self) -> np.ndarray:
-        """For each document, the time after which a better copy can be seen; +inf if there is none."""
-        earliest = self.copies.select(pl.col("visible_from").shift().over("cluster").fill_null(np.inf))
-        times = np.full(len(self.corpus), np.inf)
-        times[self.copies["row"].to_numpy()] = earliest.to_series().to_numpy()
+        """For each document, the time after which it is not current; +inf if there is none."""
+        times = np.where(self.is_preferred, np.inf, -np.inf)
+        rows = self.copies["row"].to_numpy()
+        dated = self.copies.with_columns(seen=self.corpus.visible_from[rows], date=self.corpus.dates[rows])
+        dated = dated.filter(pl.Series(self.is_preferred[rows]), pl.col("date").is_not_nan())
+        newer = dated.select("cluster", "date", "seen").sort("date")
+        following = (
+            dated.drop("seen")
+            .sort("date")
+            .join_asof(
+                newer, on="date", by="cluster", strategy="forward", allow_exact_matches=False, check_sortedness=False
+            )
+        )
+        times[following["row"].to_numpy()] = following["seen"].fill_null(np.inf).to_numpy()
+        self._require_few_demoted(times < np.inf)
         return times
+
+    def _matches(self, name: str, patterns: list[str]) -> np.ndarray:
+        if name == "id":
+            pairs = self.corpus.ids.alias("value").to_frame().with_row_index("row")
+        else:
+            pairs = self.corpus.categories(name)
+        values = pairs["value"].unique(maintain_order=True)
+        matching = [value for value in values if any(fnmatchcase(value, pattern) for pattern in patterns)]
+        if not matching:
+            raise PriorlabError(
+                f"no document's {name} matches {some(patterns)}, which is preferred; some are {some(values)}"
+            )
+        is_matched = np.zeros(len(self.corpus), bool)
+        is_matched[pairs.filter(pl.col("value").is_in(matching))["row"].to_numpy()] = True
+        return is_matched
+
+    def _require_few_demoted(self, is_demoted: np.ndarray) -> None:
+        if self.prefer or len(is_demoted) < _FEWEST or is_demoted.mean() <= self.most_demoted:
+            return
+        raise PriorlabError(
+            f"redundancy would demote {is_demoted.sum():,} of {len(is_demoted):,} documents, such as "
+            f"'{self.corpus.snippet(int(is_demoted.argmax()))}'. Check their text with `priorlab inspect`. "
+            f"{_HOW_TO_CHOOSE}; or, if that many are outdated, pass --priors.redundancy.most_demoted 1"
+        )

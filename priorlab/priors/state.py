@@ -14,6 +14,7 @@ from torch import Tensor
 
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
+from priorlab.storage.migrations import ADDED_BUFFERS
 
 if TYPE_CHECKING:
     from priorlab.priors.base import Prior
@@ -126,4 +127,5 @@ def _load(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
         if name in weights and (tensor.shape, tensor.dtype) != (weights[name].shape, weights[name].dtype):
             tensor.data = torch.empty_like(weights[name], device=tensor.device)
     own = prior.state_dict()
-    prior.load_state_dict({key: own[key] for key in prior.pretrained_keys()} | dict(weights))
+    unsaved = [*prior.pretrained_keys(), *(key for key in own if key.endswith(ADDED_BUFFERS))]
+    prior.load_state_dict({key: own[key] for key in unsaved} | dict(weights))

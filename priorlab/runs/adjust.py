@@ -17,13 +17,15 @@ from priorlab.metrics.measures import Measure
 from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
+from priorlab.settings.config_files import merged
 
 
 def open_data(data: Any, source: Source) -> Collection:
-    """A Collection as it is, or a source whose files are read as `source`'s were."""
+    """A Collection as it is; or a source, or a config's keys for one, whose files are read as `source`'s were."""
     if isinstance(data, Collection):
         return data
-    return open_source(Source.parse({"data": data, **source.read_as}))
+    named = data if isinstance(data, Mapping) else {"data": data}
+    return open_source(Source.parse(merged(source.read_as, dict(named))))
 
 
 def updated(kept: Collection, newer: Collection) -> Collection:

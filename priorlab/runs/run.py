@@ -75,7 +75,10 @@ class Run:
 
         saved = Collection.open(folder / "collection")
         newer = updated(saved, open_data(data, record.config)) if data else saved
-        collection = newer.including(likelihood.documents(), quietly=True)
+        listed = likelihood.documents()
+        if data:  # what it lacks of the run's own corpus has been deleted
+            listed = listed.filter(saved.corpus.rows_of(listed) < 0)
+        collection = newer.including(listed, quietly=True)
         model = read_model(folder, 0, likelihood, collection)
         if data:
             require_alike(corpus_differences(saved.corpus, newer.corpus, model.data_readers), accept_changes)

@@ -19,7 +19,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import flush_folder, unfinished
 from priorlab.storage.digest import digest
 
-VERSION = 6  # raise it whenever code changes what a key stands for
+VERSION = 7  # raise it whenever code changes what a key stands for
 SIZES = ".sizes.json"
 _PAGE = 4096  # bytes: SQLite's default
 T = TypeVar("T")

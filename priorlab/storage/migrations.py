@@ -11,6 +11,7 @@ import polars as pl
 from priorlab.storage.versions import format_version
 
 Manifest = dict[str, Any]
+ADDED_BUFFERS = ("undated_place",)  # which older weights lack, and which stay empty for them
 _MODEL_FILES = "config.json generation_config.json model*.safetensors* tokenizer*.json special_tokens_map.json"
 _VERSION_1_FILES = {  # by the manifest beside them
     "run.json": "config.yaml curves.jsonl train.log evaluate.log ablate.log audit.log report.html "
@@ -35,16 +36,33 @@ def migrated(kind: str, manifest: Manifest) -> Manifest:
     return manifest
 
 
-def migrated_tables(version: int, tables: dict[str, pl.DataFrame], schemas: Mapping[str, pl.Schema]) -> None:
-    """A collection's, in place. Version 1 had no log, and no periods for its dates; version 2 none for queries."""
+def migrated_tables(
+    folder: Path, version: int, tables: dict[str, pl.DataFrame], schemas: Mapping[str, pl.Schema]
+) -> None:
+    """A collection's, in place.
+
+    Version 1 had no log, and no periods for its dates. Version 2 had none for queries, and did not mark titles.
+    """
     if version == 1:
         tables["clicks"] = pl.DataFrame(schema=schemas["clicks"])
         for name in ("documents", "links", "interactions"):
             tables[name] = tables[name].with_columns(period=pl.lit(0.0))
     if version <= 2:
+        tables["documents"] = tables["documents"].with_columns(title_size=_heading_sizes(folder, tables["documents"]))
         tables["queries"] = tables["queries"].with_columns(pl.col("time").alias("asked until"))
         counts = tables["clicks"].cast({"shown": pl.Float64, "clicked": pl.Float64})
         tables["clicks"] = counts.with_columns(worth=pl.col("clicked"))
+
+
+def _heading_sizes(folder: Path, documents: pl.DataFrame) -> pl.Series:
+    """A chunk of a folder's page opens with its headings."""
+    path = folder / "documents.arrow"
+    if (
+        not {"field:file", "field:heading"} <= pl.read_ipc_schema(path).keys()
+        or not documents["id"].str.contains("#").all()
+    ):
+        return pl.zeros(len(documents), pl.Int32, eager=True)
+    return pl.read_ipc(path, columns=["field:heading"]).to_series().str.len_bytes().fill_null(0).cast(pl.Int32)
 
 
 def logged_span(tables: Mapping[str, pl.DataFrame]) -> Manifest:
@@ -112,6 +130,11 @@ def _with_old_defaults(manifest: Manifest) -> Manifest:
     return _each_spec(manifest, "opensearch", lambda spec: spec | {"url": spec["url"].split("?")[0].split("#")[0]})
 
 
+def _with_any_share(manifest: Manifest) -> Manifest:
+    """It must still open, however many copies its corpus has."""
+    return _each_spec(manifest, "redundancy", lambda spec: {"most_demoted": 1.0, **spec})
+
+
 def _with_labels(manifest: Manifest) -> Manifest:
     """It left their kind to be told from its config and its notices, and had a teacher's keys under `training`."""
     config, training = manifest["config"], manifest["config"]["training"]
@@ -156,7 +179,7 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("pipeline", 1): _with_v1_tokenizer,
     ("run", 2): lambda manifest: _with_labels(_with_old_defaults(manifest)),
     ("pipeline", 2): _pipeline_2,
-    ("prior", 2): lambda manifest: manifest | {"held_out": 0},
+    ("prior", 2): lambda manifest: _with_any_share(manifest) | {"held_out": 0},
     ("store", 1): _store_1,
     ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},
 }

@@ -1,8 +1,11 @@
 from itertools import combinations, pairwise
 
 import numpy as np
+import polars as pl
+import pytest
 
 import priorlab
+from priorlab import PriorlabError
 from priorlab.data.read.dates import parse_moment
 from priorlab.priors import Redundancy, near_copies
 from tests.support import of_texts
@@ -50,4 +53,57 @@ def test_the_newest_copy_that_a_query_can_see_keeps_its_standing():
         scores = prior.scores(np.arange(5), priorlab.Context.single(parse_moment(time)).repeated(5))
         return "".join(doc for doc, score in zip("abcde", scores, strict=True) if score)
 
-    assert [demoted(time) for time in ("2019", "2020-06-01", "2021-06-01", np.inf)] == ["", "d", "ad", "acd"]
+    assert [demoted(time) for time in ("2019", "2020-06-01", "2021-06-01", np.inf)] == ["", "", "a", "ac"]
+
+
+def demoted_of(corpus, **settings):
+    prior, collection = Redundancy(**settings), priorlab.collection_from_frames(corpus)
+    prior.bind(collection.evidence)
+    rows = np.arange(len(corpus))
+    return collection.corpus.ids.filter(prior.scores(rows, priorlab.Context.single().repeated(len(rows))) < 0).to_list()
+
+
+@pytest.mark.parametrize("dates", [(None, None), ("2024-03-04", "2024-03-04"), ("2024-03-04", None)])
+def test_copies_that_nothing_tells_apart_all_keep_their_standing(dates):
+    text = " ".join(page())
+    corpus = [{"id": "a", "text": f"{text} and more", "date": dates[0]}, {"id": "b", "text": text, "date": dates[1]}]
+    assert demoted_of(corpus) == []
+
+
+def test_what_is_preferred_wins_over_dates_and_all_else_is_demoted():
+    text, files = " ".join(page()), {"a": "docs/cli/add.md", "b": "archive/add.md", "c": "archive/gone.md"}
+    corpus = [
+        {"id": "a", "text": text, "date": "2020-03-04", "file": files["a"]},
+        {"id": "b", "text": text, "date": "2024-03-04", "file": files["b"]},
+        {"id": "c", "text": " ".join(page()), "date": None, "file": files["c"]},
+    ]
+    assert demoted_of(corpus) == ["a"]
+    assert demoted_of(corpus, prefer={"file": "docs/*"}) == ["b", "c"]
+    assert demoted_of(corpus, prefer={"id": ["a", "c"]}) == ["b"]
+    with pytest.raises(PriorlabError, match=r"no document's file matches 'doc/\*'.*docs/cli"):
+        demoted_of(corpus, prefer={"file": "doc/*"})
+
+
+def test_sections_of_one_page_and_short_ones_are_not_copies():
+    words, heading = page(), " ".join(page()[:30])
+    options = [
+        {"id": f"{folder}/{name}", "file": folder, "title": f"install > {name}", "text": f"{name} {' '.join(words)}"}
+        for folder in ("new", "old")
+        for name in ("cpu", "os")
+    ]
+    plans = [{"id": name, "file": name, "title": heading, "text": f"{name} MB"} for name in ("5", "50")]
+    prior = Redundancy()
+    prior.bind(priorlab.collection_from_frames(options + plans).evidence)
+    listed = pl.DataFrame(prior.audit_tables()[1].rows).group_by("cluster", maintain_order=True).agg("doc")
+    assert listed["doc"].to_list() == [["new/cpu", "old/cpu"], ["new/os", "old/os"]]
+
+
+def test_it_stops_before_demoting_most_of_a_corpus_and_audit_lists_every_cluster(tmp_path):
+    texts = [" ".join(page()) for _ in range(30)]
+    corpus = [{"id": f"{n}-{year}", "text": texts[n], "date": year} for n in range(30) for year in range(2020, 2024)]
+    given = {"config": "redundancy", "data": priorlab.collection_from_frames(corpus), "out": tmp_path / "run"}
+    with pytest.raises(PriorlabError, match=r"would demote 90 of 120.*most_demoted 1"):
+        priorlab.train(**given)
+    priorlab.audit(priorlab.train(**given, priors={"redundancy": {"most_demoted": 1}}))
+    listed = pl.read_csv(tmp_path / "run/audit/test/redundancy-clusters.csv")
+    assert (len(listed), listed["cluster"].n_unique(), listed["demoted"].sum()) == (120, 30, 90)

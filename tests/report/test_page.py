@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 import priorlab
+from priorlab.core.csv_text import as_csv
 from priorlab.core.latex import as_latex
 from priorlab.core.table import Table
-from priorlab.report.table_files import as_csv
 from tests.support import QUICK, demo_frames
 
 HOSTILE = "=1+1 <script>document.title='ran'</script> 50% & _x_ [b]$a$"

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.demo import DEMO_VERSION, demo_parts
@@ -14,8 +16,8 @@ from priorlab.data.ingest.hubs import hf_parts, ir_datasets_parts
 from priorlab.data.ingest.parts import Parts, ingest
 from priorlab.data.ingest.triples import triples_parts
 from priorlab.data.keywords import DataKeywords, ReadKeywords
+from priorlab.data.read.folder.listing import MARKDOWN, Listing, folder_digest
 from priorlab.data.read.tables import each_table
-from priorlab.data.read.text_folder import MARKDOWN, Listing, folder_digest
 from priorlab.data.source import Source
 from priorlab.storage.cache import cache_root, cached_folder
 from priorlab.storage.digest import file_digest
@@ -37,8 +39,9 @@ def open_source(source: Source) -> Collection:
             raise PriorlabError(f"{source.data} is a stored collection; its files cannot be replaced one by one")
         folder = Path(source.data)
     else:
+        source = _without_its_other_files(source)
         base_key, base_parts = _base(source, named)
-        key = [base_key, _digests(Parts(**named)), source.read_as, repr(source.reading.seen)]
+        key = [base_key, _digests(Parts(**named), source), source.read_as, repr(source.reading.seen)]
         folder = cached_folder(
             "collections", key, lambda draft: ingest(lambda: _with(base_parts(), named), source, draft)
         )
@@ -94,6 +97,26 @@ def _named_files(source: Source) -> dict[str, Any]:
     return {name: getattr(source, name) for name in (*_SINGLE_PARTS, "qrels") if getattr(source, name)}
 
 
+def _without_its_other_files(source: Source) -> Source:
+    """A list of questions that lies among the pages is no page."""
+    files = files_of(source)
+    folders = [path for kind, path in files if kind == "corpus" and path.is_dir()]
+    inside = [path.relative_to(own) for own in folders for _, path in files if own in path.parents]
+    exclude = [*source.reading.exclude, *(f"/{GitIgnoreSpecPattern.escape(path.as_posix())}" for path in inside)]
+    return source.model_copy(update={"reading": source.reading.model_copy(update={"exclude": exclude})})
+
+
+def is_a_collection(place: str | Path) -> bool:
+    """Whether `--data` would find a corpus there, among other parts."""
+    path = Path(place)
+    if not path.exists():
+        return str(place) == "demo" or str(place).startswith(("irds:", "hf:"))
+    if not path.is_dir():
+        return False
+    corpus = _tables_in(path, ("corpus",)).get("corpus")
+    return has_manifest(path, "collection") or (corpus is not None and corpus.suffix != ".txt")
+
+
 def _local_parts(path: Path) -> Parts:
     return Parts(corpus=path) if path.is_file() else _folder_parts(path)
 
@@ -116,7 +139,7 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
     if data.startswith("hf:"):
         return hf_parts(data.removeprefix("hf:"))
     parts = _with(_local_parts(Path(data)), named)
-    return _digests(parts), lambda: parts
+    return _digests(parts, source), lambda: parts
 
 
 def _with(parts: Parts, named: dict[str, Any]) -> Parts:
@@ -137,7 +160,7 @@ def _folder_parts(folder: Path) -> Parts:
     else:
         qrels = {}
     if "corpus" not in files and not qrels:
-        if any(name.lower().endswith(MARKDOWN) for name in Listing.of(folder).texts):
+        if any(name.lower().endswith((*MARKDOWN, ".rst")) for name in Listing.of(folder).pages):
             return Parts(corpus=folder)
         found = some(sorted(path.name for path in folder.iterdir()), 8)
         raise PriorlabError(f"{folder} has no corpus.jsonl and no qrels/ (found {found}); name files with --corpus")
@@ -155,13 +178,13 @@ def _tables_in(folder: Path, stems: tuple[str, ...] | None = None) -> dict[str, 
     return found
 
 
-def _digests(parts: Parts) -> dict[str, Any]:
+def _digests(parts: Parts, source: Source) -> dict[str, Any]:
     files = {name: getattr(parts, name) for name in _SINGLE_PARTS}
     files |= {f"qrels/{split}": path for split, path in parts.qrels.items()}
-    return {name: _digest(path) for name, path in files.items() if path}
+    return {name: _digest(path, source) for name, path in files.items() if path}
 
 
-def _digest(part: Path | list[Path]) -> Any:
+def _digest(part: Path | list[Path], source: Source) -> Any:
     if isinstance(part, list):
-        return [_digest(path) for path in part]
-    return folder_digest(part) if part.is_dir() else [part.suffixes, file_digest(part)]
+        return [_digest(path, source) for path in part]
+    return folder_digest(part, source.reading.exclude) if part.is_dir() else [part.suffixes, file_digest(part)]

@@ -3,9 +3,10 @@
 import polars as pl
 
 from priorlab.core.context import DAY, iso
-from priorlab.core.errors import some
+from priorlab.core.errors import PriorlabError, some
 from priorlab.core.outliers import latest_date
 from priorlab.data.corpus import positions_in
+from priorlab.data.ids import trec_spelling
 from priorlab.data.trec.files import require_overlap
 
 
@@ -60,3 +61,15 @@ def describe_mismatches(
         count(links["time"].null_count(), f"links have no time; {policy}")
         count(interactions["time"].null_count(), "interactions have no time; queries that have one never see them")
     return notices
+
+
+def require_judged_chunks(qrels: pl.DataFrame, documents: pl.DataFrame) -> None:
+    """priorlab made these ids, so one that it cannot find is of a section that has changed."""
+    judged = qrels["doc"].unique().sort()
+    known = pl.concat([documents["id"], trec_spelling(documents["id"])])
+    gone = judged.filter(~judged.is_in(known.implode()))
+    if len(gone):
+        raise PriorlabError(
+            f"{len(gone):,} judged chunks are not in the folder: {some(gone, 20)}. Their pages or headings have "
+            "changed, or are left out; give those judgments today's ids, or remove them"
+        )

@@ -7,15 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from priorlab.core.console import collect_notices, notice, progress
+from priorlab.core.console import collect_notices, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import TABLES
-from priorlab.data.corpus import FIELD, TEXT, positions_in
+from priorlab.data.corpus import TEXT, positions_in
 from priorlab.data.ids import ids_from, respelled_as
+from priorlab.data.ingest.documents import read_corpus, with_fields
 from priorlab.data.ingest.events import click_counts, given_weights, is_impression, weighted_by_action
 from priorlab.data.ingest.logs import click_log
 from priorlab.data.ingest.logs.span import LogSpan
-from priorlab.data.ingest.mismatches import describe_mismatches
+from priorlab.data.ingest.mismatches import describe_mismatches, require_judged_chunks
 from priorlab.data.ingest.qrels import read_qrels
 from priorlab.data.periods import period_lengths
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
@@ -23,15 +24,16 @@ from priorlab.data.queries import UNTIL, plain_query
 from priorlab.data.read import layouts
 from priorlab.data.read.checks import numbers, require_cells, require_unique
 from priorlab.data.read.dates import parse_dates
+from priorlab.data.read.formats import TEXT_FOLDER
 from priorlab.data.read.tables import TableReader, each_table, reader
-from priorlab.data.read.text_files import LINE
 from priorlab.data.source import Source
-from priorlab.storage.digest import digest, file_digest, text_keys
+from priorlab.storage.digest import digest, file_digest
 from priorlab.storage.manifest import write_manifest
 
 _TEXT, _FLOAT, _INT = pl.String, pl.Float64, pl.Int64
 _SCHEMAS: dict[str, Any] = {
-    "documents": {"id": _TEXT, "date": _FLOAT, "period": _FLOAT, "words": pl.Int32, "size": pl.Int32}
+    "documents": {"id": _TEXT, "date": _FLOAT, "period": _FLOAT, "words": pl.Int32}
+    | dict.fromkeys(("size", "title_size"), pl.Int32)
     | dict.fromkeys(("key", "text_key", "position", "start"), _INT),
     "queries": QUERY_SCHEMA,
     "qrels": {"split": _TEXT, "query": _TEXT, "doc": _TEXT, "grade": _FLOAT},
@@ -85,7 +87,10 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, p
         tables["clicks"], tables["queries"] = _join_log(log, tables["queries"])
     (folder / TEXT).touch()
     if parts.corpus is not None:
-        tables["documents"] = _read_corpus(reader(parts.corpus, layouts.CORPUS, source), folder / TEXT)
+        corpora = [reader(own, layouts.CORPUS, source) for own in each_table(parts.corpus)]
+        tables["documents"] = read_corpus(corpora, folder / TEXT)
+        if all(own.format is TEXT_FOLDER for own in corpora):
+            require_judged_chunks(tables["qrels"], tables["documents"])
     return tables, span
 
 
@@ -109,51 +114,7 @@ def read_queries(table: TableReader) -> pl.DataFrame:
     require_unique(frame, table.origin, ["id"], "query id '{id}' is already on line {first}")
     time = parse_dates(frame, "time", table.origin, table.reading)
     frame = frame.with_columns(time=time, **{UNTIL: time + period_lengths(frame["time"], time)})
-    return _with_fields(frame, list(QUERY_SCHEMA)).sort("id")
-
-
-def _read_corpus(table: TableReader, text_file: Path) -> pl.DataFrame:
-    batches = []
-    with text_file.open("wb") as file:
-        for batch in progress(table.batches(), "Reading the corpus"):
-            require_cells(batch, table.origin, "id")
-            text = batch.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series()
-            text = text.str.replace_all("\r\n", "\n", literal=True)
-            file.write(text.str.join("").item().encode())
-            ours = {
-                "#words": text.str.count_matches(r"\S+").cast(pl.Int32),
-                "#size": text.str.len_bytes().cast(pl.Int32),
-                "#key": pl.Series(text_keys(batch["id"].to_list())),
-                "#text_key": pl.Series(text_keys(text.to_list())),
-            }
-            batches.append(batch.drop("title", "text").with_columns(**ours))
-    frame = table.join(batches)
-    del batches
-    frame = _moved(frame, pl.Series.rechunk)
-    require_unique(frame, table.origin, ["id"], "document id '{id}' is already on line {first}")
-    size = pl.col("#size").cast(_INT)
-    dates = parse_dates(frame, "date", table.origin, table.reading)
-    frame = frame.with_columns(
-        period_lengths(frame["date"], dates).alias("#period"),
-        (size.cum_sum() - size).alias("#start"),
-        pl.int_range(pl.len(), dtype=_INT).alias("#position"),
-        date=dates,
-    )
-    computed = [name for name in frame.columns if name.startswith("#") and name != LINE]
-    frame = _with_fields(frame, ["id", "date", *computed])
-    by_id = frame["id"].arg_sort()
-    frame = frame.rename(lambda name: name.removeprefix("#"))
-    return _moved(frame, lambda column: column.gather(by_id))
-
-
-def _moved(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
-    """Empties `frame` a column at a time, so that the corpus is never in memory twice."""
-    return pl.DataFrame([change(frame.drop_in_place(name)) for name in frame.columns])
-
-
-def _with_fields(frame: pl.DataFrame, ours: list[str]) -> pl.DataFrame:
-    fields = [name for name in frame.columns if name not in (LINE, *ours) and frame[name].count()]
-    return frame.select(*ours, *(pl.col(name).alias(FIELD + name) for name in sorted(fields)))
+    return with_fields(frame, list(QUERY_SCHEMA)).sort("id")
 
 
 def _name_queries(qrels: pl.DataFrame, queries: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -10,10 +10,10 @@ import polars as pl
 from priorlab.data.read import json_files, text_formats
 from priorlab.data.read import trec_run as trec_lines
 from priorlab.data.read.delimited import HEADER_WITHIN, find_header, read_delimited
+from priorlab.data.read.folder.pages import read_folder
 from priorlab.data.read.layouts import Layout
 from priorlab.data.read.records import read_parquet
 from priorlab.data.read.text_files import open_text, suffix
-from priorlab.data.read.text_folder import read_folder
 from priorlab.data.read.workbook import read_workbook
 from priorlab.data.source import Reading
 
@@ -71,19 +71,21 @@ def _is_trec_run(file: File) -> bool:
 
 
 def _is_questions(file: File) -> bool:
-    is_plain = suffix(file.path) in ("", ".txt") and file.is_bare("queries")
+    """No line is a header, whatever it says."""
+    is_plain = suffix(file.path) in ("", ".txt") and file.layout.kind == "queries" and not file.layout.named
     return is_plain and not any("\t" in line.strip() for line in file.head)
 
 
+TEXT_FOLDER = Format(
+    "folder of text",
+    lambda file: file.layout.kind == "corpus" and file.path.is_dir(),
+    lambda file: read_folder(file.path, file.layout, file.reading),
+    has_types=True,
+)
 TREC_RUN = Format("TREC run", _is_trec_run, lambda file: trec_lines.read_trec_run(file.path, file.encoding))
 # The first that fits is taken.
 FORMATS = [
-    Format(
-        "folder of text",
-        lambda file: file.layout.kind == "corpus" and file.path.is_dir(),
-        lambda file: read_folder(file.path, file.reading),
-        has_types=True,
-    ),
+    TEXT_FOLDER,
     Format("Parquet", _named(".parquet", ".pq"), lambda file: read_parquet(file.path), has_types=True),
     Format(
         "workbook",

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from priorlab.core.errors import PriorlabError, some
+from priorlab.data.read.frameworks import NODES
 from priorlab.data.read.layouts import Layout
 from priorlab.data.read.records import flatten, from_records, too_deep
 from priorlab.data.read.text_files import MAX_LINE, open_text, read_lines, suffix
@@ -54,6 +55,8 @@ def _records_in(document: Any, layout: Layout, path: Path) -> Iterable[Any]:
         raise PriorlabError(f"{path} holds neither a list nor an object")
     if isinstance(document.get("hits"), dict) and isinstance(document["hits"].get("hits"), list):
         return document["hits"]["hits"]  # a search's reply
+    if isinstance(document.get(NODES), dict):
+        return document[NODES].values()
     is_nested = all(isinstance(value, dict) for value in document.values())
     if is_nested and layout.kind in _MAPPED:
         pairs = ((query, doc, value) for query, own in document.items() for doc, value in own.items())

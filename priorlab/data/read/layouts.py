@@ -96,7 +96,7 @@ CORPUS = Layout(
     {
         "id": ("id", *_DOC, "doc"),
         "title": ("title",),
-        "text": ("text", "body", "contents", "content", "passage", "abstract", "description"),
+        "text": ("text", "page_content", "body", "contents", "content", "passage", "abstract", "description"),
         "date": ("date", "published", "published_at", "created_at", "timestamp"),
         "source": ("source",),
         "author": ("author", "authors"),

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
+from priorlab.data.read.frameworks import without_framework
 from priorlab.data.read.text_files import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_NESTING
 
 LIST_SEPARATOR = "\x1f"  # a list of values, such as authors, is one cell
@@ -68,6 +69,8 @@ def flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[s
     if depth > MAX_NESTING:
         raise too_deep(where)
     flat: dict[str, str | None] = {}
+    if not depth:
+        record = without_framework(record)
     if isinstance(record.get("_source"), dict):
         record = {key: value for key, value in record.items() if key not in _OF_A_HIT}
     for key, value in record.items():

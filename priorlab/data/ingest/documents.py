@@ -1,0 +1,73 @@
+"""A corpus's tables become one table of documents, with their text in a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from priorlab.core.console import progress
+from priorlab.core.errors import PriorlabError
+from priorlab.data.corpus import FIELD
+from priorlab.data.periods import period_lengths
+from priorlab.data.read.checks import require_cells, require_unique
+from priorlab.data.read.dates import document_dates
+from priorlab.data.read.tables import TableReader
+from priorlab.data.read.text_files import LINE
+from priorlab.storage.digest import text_keys
+
+
+def read_corpus(tables: list[TableReader], text_file: Path) -> pl.DataFrame:
+    with text_file.open("wb") as file:
+        frames = [_read_one(table, file) for table in tables]
+    frame = pl.concat(frames, how="diagonal")
+    if len(frames) > 1 and len(twice := frame.filter(~pl.col("id").is_first_distinct())):
+        doc = twice["id"][0]
+        origins = " and ".join(table.origin for table, own in zip(tables, frames, strict=True) if doc in own["id"])
+        raise PriorlabError(f"document id '{doc}' is in {origins}; to update documents, give the newer with --add")
+    del frames
+    size = pl.col("#size").cast(pl.Int64)
+    frame = frame.with_columns((size.cum_sum() - size).alias("#start"), pl.int_range(pl.len()).alias("#position"))
+    computed = [name for name in frame.columns if name.startswith("#") and name != LINE]
+    frame = with_fields(frame, ["id", "date", *computed])
+    by_id = frame["id"].arg_sort()
+    frame = frame.rename(lambda name: name.removeprefix("#"))
+    return _moved(frame, lambda column: column.gather(by_id))
+
+
+def with_fields(frame: pl.DataFrame, ours: list[str]) -> pl.DataFrame:
+    fields = [name for name in frame.columns if name not in (LINE, *ours) and frame[name].count()]
+    return frame.select(*ours, *(pl.col(name).alias(FIELD + name) for name in sorted(fields)))
+
+
+def _read_one(table: TableReader, file: BinaryIO) -> pl.DataFrame:
+    batches = []
+    for batch in progress(table.batches(), "Reading the corpus"):
+        require_cells(batch, table.origin, "id")
+        batches.append(_with_text_in(file, batch))
+    frame = table.join(batches)
+    del batches
+    frame = _moved(frame, pl.Series.rechunk)
+    require_unique(frame, table.origin, ["id"], "document id '{id}' is already on line {first}")
+    dates = document_dates(frame, table.origin, table.reading)
+    return frame.with_columns(period_lengths(frame["date"], dates).alias("#period"), date=dates)
+
+
+def _with_text_in(file: BinaryIO, batch: pl.DataFrame) -> pl.DataFrame:
+    """Our own columns open with #, which none of the user's can."""
+    batch = batch.with_columns(pl.col("title", "text").str.replace_all("\r\n", "\n", literal=True))
+    text = batch.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series()
+    file.write(text.str.join("").item().encode())
+    ours = {
+        "#words": text.str.count_matches(r"\S+").cast(pl.Int32),
+        "#size": text.str.len_bytes().cast(pl.Int32),
+        "#title_size": batch["title"].str.len_bytes().fill_null(0).cast(pl.Int32),
+        "#key": pl.Series(text_keys(batch["id"].to_list())),
+        "#text_key": pl.Series(text_keys(text.to_list())),
+    }
+    return batch.drop("title", "text").with_columns(**ours)
+
+
+def _moved(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """Empties `frame` a column at a time, so that the corpus is never in memory twice."""
+    return pl.DataFrame([change(frame.drop_in_place(name)) for name in frame.columns])

@@ -1,0 +1,1 @@
+"""A folder of Markdown, reStructuredText and plain text, as chunks."""
