@@ -17,13 +17,13 @@ from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Evidence
+from priorlab.data.ingest.load import open_newer
 from priorlab.data.read.layouts import plain_name
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.results import Results
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.base import load_checked_prior
 from priorlab.priors.prior_set import PriorSet
-from priorlab.runs.adjust import open_data
 from priorlab.runs.run import Run, opened
 
 
@@ -40,7 +40,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     for name in fields:
         if name not in known:
             raise PriorlabError(f"neither documents nor queries have a field '{name}'{suggestion(name, known)}")
-    other = open_data(against, run.config).evidence if against else None
+    other = open_newer(against, run.config, collection).evidence if against else None
     if not run.labels.exist or (split == "test" and not run.can_measure(split)):
         return _without_judgments(run, split, other)
     fusion = fusion_name(run, None)

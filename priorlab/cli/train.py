@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--from", dest="from_run", metavar="RUN", help="take that run's priors, and fit only λ and stages"
     )
     add_out(parser, "RUN", "the run's folder; {hash} in it stands for a hash of the settings")
+    parser.add_argument("--old-exports", choices=("keep", "delete"), help="those in the run that --overwrite replaces")
     takes_settings(parser, "Any config key is an option too: --seed 1, --training.loss pairwise, --wandb.project NAME.")
 
 
@@ -35,7 +36,9 @@ def execute(options: argparse.Namespace) -> None:
     from priorlab.settings.config_files import Layer
 
     settings = all_settings(options, "likelihood", "priors", "train_split", "dev_split", "test_split")
-    trained = train_with([Layer(settings)], options.out, options.config, options.from_run, options.overwrite)
+    trained = train_with(
+        [Layer(settings)], options.out, options.config, options.from_run, options.overwrite, None, options.old_exports
+    )
     saved = f"Saved in {trained.folder}."
     if trained.labels.exist:
         saved += f" Next: priorlab evaluate {shlex.quote(str(trained.folder))}"

@@ -20,9 +20,10 @@ from priorlab.data.ingest.logs.span import LogSpan
 from priorlab.data.periods import last_moments
 from priorlab.data.queries import Queries
 from priorlab.storage.manifest import read_manifest
-from priorlab.storage.migrations import logged_span, migrated_tables
+from priorlab.storage.migrations import logged_span, migrated_tables, stored_tables
 
-TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks")
+TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks", "listed")
+LISTED_SCHEMA = pl.Schema({"query": pl.String, "doc": pl.String})
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,21 +110,22 @@ class Collection:
     qrels: pl.DataFrame  # split, query, doc, grade
     clicks: pl.DataFrame  # `click_log.SCHEMA`
     log: LogSpan
+    listed: pl.DataFrame  # query, doc: the only candidates of these queries
+    lists: dict[str, str]  # the separator of each field that held lists as text
 
     @classmethod
     def open(cls, folder: Path) -> "Collection":
         manifest = read_manifest(folder, "collection")
         try:
-            tables = {
-                name: _read(folder, name) for name in TABLES if name != "clicks" or (folder / "clicks.arrow").exists()
-            }
-            migrated_tables(folder, manifest["version"], tables, {"clicks": click_log.SCHEMA})
+            tables = {name: _read(folder, name) for name in stored_tables(manifest["version"], TABLES)}
+            migrated_tables(folder, manifest["version"], tables, {"clicks": click_log.SCHEMA, "listed": LISTED_SCHEMA})
             corpus, clicks = Corpus.of(tables["documents"], folder), tables["clicks"]
         except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         evidence = Evidence(corpus, tables["links"], tables["interactions"], manifest.get("trusts_every_date", False))
         log = TypeAdapter(LogSpan).validate_python(manifest.get("log") or logged_span(tables))
-        return cls(folder, manifest["fingerprint"], evidence, Queries(tables["queries"]), tables["qrels"], clicks, log)
+        labelled = Queries(tables["queries"]), tables["qrels"], clicks, log, tables["listed"]
+        return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"])
 
     @property
     def corpus(self) -> Corpus:

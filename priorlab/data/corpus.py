@@ -14,8 +14,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
 from priorlab.data.periods import last_moments
 from priorlab.data.read.checks import as_numbers, comma_hint, without_placeholders
-from priorlab.data.read.layouts import plain_name
-from priorlab.data.read.records import LIST_SEPARATOR
+from priorlab.data.read.layouts import LIST_SEPARATOR, plain_name
 from priorlab.storage.digest import digest, text_keys
 
 FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours

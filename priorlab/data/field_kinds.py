@@ -7,7 +7,7 @@ import polars as pl
 
 from priorlab.data.corpus import Corpus
 from priorlab.data.read.checks import as_numbers, without_placeholders
-from priorlab.data.read.records import LIST_SEPARATOR
+from priorlab.data.read.layouts import LIST_SEPARATOR
 
 Kind = Literal["number", "category", "date", "other"]  # the last is ids, free text, and a field that never varies
 REPUTATION = ("source", "author")
@@ -19,6 +19,14 @@ _SAMPLE = 50_000
 
 def field_kinds(corpus: Corpus) -> dict[str, Kind]:
     return {name: _kind(name, corpus.field(name)) for name in corpus.field_names}
+
+
+def unsearched_texts(corpus: Corpus, kinds: dict[str, Kind]) -> list[str]:
+    """The fields that look more like the documents' text than what was taken for it."""
+    usual = max(_MOST_WORDS, corpus.words.mean()) if len(corpus) else 0
+    others = [name for name, kind in kinds.items() if kind == "other"]
+    samples = {name: corpus.field(name).head(1000).str.count_matches(r"\S+") for name in others}
+    return [name for name, words in samples.items() if words.sum() > usual * len(words)]
 
 
 def _kind(name: str, cells: pl.Series) -> Kind:

@@ -1,6 +1,6 @@
 """The keys that name and describe files, as Python keywords, so that editors and type checkers know them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -11,10 +11,11 @@ class ReadKeywords(TypedDict, total=False):
 
 
 class DataKeywords(ReadKeywords, total=False):
-    corpus: str | Path | None
+    corpus: str | Path | Sequence[str | Path] | None
+    add: str | Path | Sequence[str | Path] | None
     queries: str | Path | None
     qrels: str | Path | Mapping[str, str | Path]
     links: str | Path | None
     interactions: str | Path | None
-    clicks: str | Path | None
+    clicks: str | Path | Sequence[str | Path] | None
     triples: str | Path | None

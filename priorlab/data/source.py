@@ -26,6 +26,13 @@ def _known_encoding(name: str) -> str:
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
+def _as_names(names: object) -> object:
+    """None says that no column has the role."""
+    if names is None:
+        return []
+    return names if isinstance(names, list) else [names]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -51,7 +58,10 @@ class Reading(Settings):
     day_first: bool | None = None  # for dates such as 01/02/2024
     date_format: str | None = None  # a strftime pattern, "epoch" or "excel"
     decimal_comma: bool | None = None  # for numbers such as 1.234,5
-    sheet: str | None = None  # of a workbook that has several
+    sheet: str | dict[FileKind, str] | None = None  # of a workbook that has several; for every file, or by kind
+    subset: str | None = None  # of a data set that has several, such as a language
+    html: bool | None = None  # whether the corpus's text is HTML; by default, if much of it has tags
+    lists: dict[str, str] | None = None  # by field, what parts its values, or "[]"; by default, as the column shows
     grades: dict[str, float] = {}  # for grades that are words
     actions: dict[str, float] = {}  # the weight of each action of a log; negative for one against the document
     repeated_clicks: bool = False  # whether a count above 1 in a log's `clicked` is of one search
@@ -59,6 +69,11 @@ class Reading(Settings):
     chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the longest chunk of a folder's files
     exclude: Annotated[list[str], AS_LIST] = []  # of a folder's files, as the lines of a .gitignore
     quoted: bool = True  # whether " encloses cells in a table that has a header
+
+    def sheet_of(self, kind: str) -> str | None:
+        if isinstance(self.sheet, dict):
+            return next((name for own, name in self.sheet.items() if own == kind), None)
+        return self.sheet
 
     def encoding_of(self, kind: str) -> str:
         if isinstance(self.encoding, str):
@@ -71,6 +86,7 @@ class Source(Settings):
 
     data: str | None = None
     corpus: Paths | None = None
+    add: Paths | None = None  # documents that join the corpus, or update those that it has
     queries: AbsolutePath | None = None
     qrels: dict[str, AbsolutePath] = {}  # by split; one file alone is the split "test"
     links: AbsolutePath | None = None
@@ -108,7 +124,4 @@ class Source(Settings):
     def _as_lists(cls, columns: object) -> object:
         if not isinstance(columns, dict) or not all(isinstance(roles, dict) for roles in columns.values()):
             return columns
-        return {
-            kind: {role: names if isinstance(names, list) else [names] for role, names in roles.items()}
-            for kind, roles in columns.items()
-        }
+        return {kind: {role: _as_names(names) for role, names in roles.items()} for kind, roles in columns.items()}

@@ -7,7 +7,7 @@ import polars as pl
 from priorlab.core.context import iso
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
-from priorlab.data.read.records import LIST_SEPARATOR
+from priorlab.data.read.layouts import LIST_SEPARATOR
 
 
 def summarise(collection: Collection) -> list[Table]:

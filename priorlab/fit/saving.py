@@ -10,6 +10,7 @@ from priorlab.posterior.model import Model
 from priorlab.priors.conformance import check_own_priors
 from priorlab.priors.prior_set import PriorSet
 from priorlab.runs.folder import Record, write_priors, write_run
+from priorlab.runs.old_exports import require_fate
 from priorlab.runs.run import Run
 from priorlab.settings.config import Config
 from priorlab.storage.atomic import atomic_folder, claimed
@@ -31,6 +32,7 @@ def save_fitted(
     record = Record(_config(experiment, priors, fuse, fitted_with), experiment.labels.spec(), notices, fitted_with)
     out = out.expanduser()
     with claimed(out, overwrite, "run.json"), atomic_folder(out) as draft:
+        require_fate(out, None)
         write_priors(draft, priors.priors)
         write_run(draft, record.config.wandb.named_after(out.name), record, experiment.source, [model])
     return Run.load(out, trust_code=True)

@@ -68,6 +68,8 @@ class Draft:
                     f"{self.folder} holds unfinished training with other settings; pass --overwrite to discard it"
                 )
             self._discard()
+        for half_written in self.folder.glob(f"{_CHECKPOINTS}/*/.????????????.draft.json"):
+            half_written.unlink()
         if self.folder.exists() and any(entry.is_file() for entry in self.folder.rglob("*")):
             raise PriorlabError(f"{self.folder} is in the way; move it, or choose another --out")
         write_manifest(self.work, "draft", {})
@@ -115,7 +117,15 @@ def input_files(config: Config) -> set[Path]:
         ("run_file", "stored"),
         lambda spec: named.update(map(Path, each_table(spec["path"]))),
     )
-    files = (config.corpus, config.queries, config.links, config.interactions, config.clicks, config.triples)
+    files = (
+        config.corpus,
+        config.add,
+        config.queries,
+        config.links,
+        config.interactions,
+        config.clicks,
+        config.triples,
+    )
     return named | {file for part in (*files, *config.qrels.values()) if part for file in each_table(part)}
 
 

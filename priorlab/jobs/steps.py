@@ -19,10 +19,12 @@ from priorlab.posterior.model import Assignment, Model
 from priorlab.priors.base import may_learn
 from priorlab.priors.conformance import check_own_priors
 from priorlab.runs.folder import Record, model_folder, read_priors, write_priors, write_run
+from priorlab.runs.old_exports import exported_files
 from priorlab.runs.tracking import CURVES, Tracker, tracking
 from priorlab.settings.config import Config
 from priorlab.settings.sections import Wandb
 from priorlab.storage.digest import digest
+from priorlab.storage.failed_writes import writing
 
 _MANY_CANDIDATES = 5_000_000
 
@@ -32,7 +34,10 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
     config, out = experiment.config, draft.out
     wandb, settings = _own_row(config, out.name), config.model_dump(mode="json")
     try:
-        with tracking(draft.folder, wandb, "train", settings, out.parent, additions.loggers) as tracker:
+        with (
+            writing(draft.folder),
+            tracking(draft.folder, wandb, "train", settings, out.parent, additions.loggers) as tracker,
+        ):
             for message in notices:
                 log.debug(message)
             fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
@@ -44,7 +49,7 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
     except PriorlabError:
         draft.discard_if_empty()
         raise
-    draft.publish(input_files(config))
+    draft.publish(input_files(config) | exported_files(out))
 
 
 def fit_all_priors(experiment: Experiment, draft: Draft, additions: Additions, tracker: Tracker | None) -> None:

@@ -23,6 +23,7 @@ from priorlab.jobs.steps import fit_all_priors, fit_run
 from priorlab.jobs.trainer import Additions
 from priorlab.losses import Loss, loss_named
 from priorlab.priors.base import Prior
+from priorlab.runs.old_exports import Fate, delete_exports, require_fate
 from priorlab.runs.run import Run
 from priorlab.settings.config import Config
 from priorlab.settings.config_files import Layer, located, read_layer
@@ -42,6 +43,7 @@ def train(
     config: Configs = (),
     from_run: Run | str | Path | None = None,
     overwrite: bool = False,
+    old_exports: Fate = None,
     loss: str | Loss | None = None,
     callbacks: Callback | Sequence[Callback] = (),
     logger: Logger | Sequence[Logger] = (),
@@ -56,6 +58,7 @@ def train(
         config: Config files or shipped configs, which stack in order.
         from_run: Take this run's priors frozen, and fit only the stages again.
         overwrite: Whether to replace a run that is at `out`.
+        old_exports: Whether to "keep" or "delete" what was exported into that run's folder.
         loss: For the priors: a name, or any callable; see `priorlab.losses`.
         callbacks: For the Trainer that fits the priors.
         logger: One or more Lightning loggers. They get the config, each epoch's figures and λ.
@@ -84,7 +87,7 @@ def train(
         layers.append(Layer({"training": training}))
     additions = Additions(loss if callable(loss) else None, callbacks, loggers, options)
     with trusting_all(trust_code or isinstance(from_run, Run)):
-        return train_with(layers, out, config, from_run, overwrite, additions)
+        return train_with(layers, out, config, from_run, overwrite, additions, old_exports)
 
 
 def train_with(
@@ -94,6 +97,7 @@ def train_with(
     from_run: Run | str | Path | None = None,
     overwrite: bool = False,
     additions: Additions | None = None,
+    old_exports: Fate = None,
 ) -> Run:
     """`given` wins over `config`, which wins over what `from_run` hands down."""
     additions = additions or Additions()
@@ -110,6 +114,7 @@ def train_with(
         is_follower = _is_follower(resolved, additions)
         if not is_follower and not written_by_sibling(out, resolved):
             check_replaceable(out, overwrite, "run.json")
+            require_fate(out, old_exports)
         if additions.loss is None and not from_run:
             with under_key("training", "loss"):
                 loss_named(resolved.training.loss)
@@ -123,6 +128,8 @@ def train_with(
                 check_replaceable(out, overwrite, "run.json")
                 draft.open(overwrite)
                 fit_run(experiment, draft, additions, notices)
+                if old_exports == "delete":
+                    delete_exports(out)
                 mark_written(out, resolved)
     del experiment  # or the corpus would be in memory twice
     return Run.load(out, trust_code=True)  # its classes are those that have just been run

@@ -1,6 +1,7 @@
 """The user's own OpenSearch query, which both training and serving use."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from priorlab.core.console import notice
 from priorlab.core.errors import SettingError
 
 PLACEHOLDER = "{{query}}"
+_READ_WORDS = {"match", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "term", "prefix", "fuzzy"}
 _SAFE_BESIDE_QUERY = {"size", "from", "_source", "fields", "highlight", "track_total_hits", "aggs", "aggregations"}
 
 
@@ -40,8 +42,10 @@ class QueryTemplate:
         whole = text.count(json.dumps(PLACEHOLDER))
         if not isinstance(clause, dict) or not whole or whole != text.count(PLACEHOLDER):
             raise SettingError(("template",), f'must have "{PLACEHOLDER}" for the text, each time as a whole string')
-        if f'"source": "{PLACEHOLDER}"' in text or f'"script": "{PLACEHOLDER}"' in text:
-            raise SettingError(("template",), "would run the user's text as a script; pass it in the script's params")
+        if any(_runs_as_code(path) for path in _places(clause)):
+            raise SettingError(
+                ("template",), "would run the user's text as a script or a query; a script takes it in params"
+            )
         if 'query_string"' in text:
             notice("the template has a query_string, so OpenSearch will read signs in the user's text as syntax")
         return cls(clause)
@@ -51,6 +55,25 @@ class QueryTemplate:
         if np.isfinite(time):  # as must_not, so that undated documents stay
             query["must_not"] = [{"range": {date_field: {"gte": round(time * 1000), "format": "epoch_millis"}}}]
         return {"bool": query}
+
+
+def _places(part: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The keys that lead to each placeholder."""
+    if isinstance(part, dict):
+        for key, value in part.items():
+            yield from _places(value, (*path, key))
+    elif isinstance(part, list):
+        for value in part:
+            yield from _places(value, path)
+    elif part == PLACEHOLDER:
+        yield path
+
+
+def _runs_as_code(path: tuple[str, ...]) -> bool:
+    """A field may be named `source` or `script` too, under a query that reads words."""
+    if "params" in path or any(key in _READ_WORDS for key in path[-3:]):
+        return False
+    return any(key in ("wrapper", "template") or key.endswith("script") for key in path)
 
 
 def _filled(part: Any, text: str) -> Any:

@@ -1,10 +1,12 @@
 """Inner-product search on FAISS, under a boost and each query's time."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 
 from priorlab.core.arrays import slices
 from priorlab.core.candidates import Candidates, gather_queries
@@ -30,11 +32,24 @@ def oldest_first(visible_from: np.ndarray) -> np.ndarray:
     return np.argsort(visible_from, kind="stable").astype(np.int32)
 
 
+def _require_one_openmp() -> None:
+    """On macOS the second to start ends the process, with no exception to catch."""
+    if sys.platform != "darwin":
+        return
+    runtimes = {own["filepath"] for own in threadpoolctl.threadpool_info() if own["user_api"] == "openmp"}
+    if len(runtimes) > 1 and any("faiss" in path for path in runtimes):
+        raise PriorlabError(
+            "faiss and torch have each brought an OpenMP, and would abort together. Install both from conda-forge, "
+            "where they share one: conda install -c conda-forge faiss-cpu pytorch"
+        )
+
+
 class VectorIndex:
     """Exact, unless `approximate` is set to a FAISS index of the same vectors."""
 
     def __init__(self, folder: Path, visible_from: np.ndarray, gpu_number: int | None = None) -> None:
         self.faiss = require("faiss", "faiss-cpu")
+        _require_one_openmp()
         self.rows = oldest_first(visible_from)
         self.places = np.argsort(self.rows)
         self.dates = visible_from[self.rows]

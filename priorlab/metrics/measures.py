@@ -1,5 +1,6 @@
 """trec_eval's measures, as arithmetic on the grades of ranked documents."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,9 +24,10 @@ class Measure:
     def parse(cls, text: str) -> "Measure":
         """From ir_measures' notation, such as `nDCG@10` or `AP(rel=2)`."""
         problem = PriorlabError(
-            f"'{text}' is not a metric. Use {', '.join(_FORMULAS)}, with a cutoff of 1 or more (P and R need one) "
-            "and, for AP, RR, P and R, a relevance level: nDCG@10, AP(rel=2), R(rel=2)@100"
+            f"'{text}' is not a metric. Use {', '.join(_FORMULAS)}, with a cutoff of 1 or more "
+            "(P, R and Success need one) and, for all but nDCG and Judged, a relevance level: nDCG@10, AP(rel=2), R(rel=2)@100"
         )
+        text = re.sub(r"^\s*[A-Za-z]+", lambda found: _NAMES.get(found[0].strip().lower(), found[0]), text)
         try:
             parsed = ir_measures.parse_measure(text)
         except (ValueError, NameError, AssertionError, TypeError):
@@ -33,7 +35,7 @@ class Measure:
         allowed = {"cutoff"} if parsed.NAME in ("nDCG", "Judged") else {"cutoff", "rel"}
         kinds = {"cutoff": (int,), "rel": (int, float)}
         is_valid = all(key in allowed and type(v) in kinds[key] and v > 0 for key, v in parsed.params.items())
-        lacks_cutoff = parsed.NAME in ("P", "R") and "cutoff" not in parsed.params
+        lacks_cutoff = parsed.NAME in ("P", "R", "Success") and "cutoff" not in parsed.params
         if parsed.NAME not in _FORMULAS or not is_valid or lacks_cutoff:
             raise problem
         return cls(text, parsed.NAME, parsed.params.get("cutoff"), parsed.params.get("rel", 1))
@@ -41,7 +43,11 @@ class Measure:
     def is_blind_to(self, grades: np.ndarray) -> bool:
         """Whether it would call every document irrelevant, though some are graded above 0."""
         has_own_level = "rel=" in self.name.replace(" ", "")
-        return self.kind in ("AP", "RR", "P", "R") and not has_own_level and 0 < grades.max(initial=0) < self.level
+        return (
+            self.kind in ("AP", "RR", "P", "R", "Success")
+            and not has_own_level
+            and 0 < grades.max(initial=0) < self.level
+        )
 
     def values(self, grades: np.ndarray, best: np.ndarray) -> np.ndarray:
         """Each query's value, from ranked `grades` [..., queries, depth] and `self.best` [queries]."""
@@ -102,6 +108,10 @@ def _relevant_count(grades: np.ndarray, measure: Measure) -> np.ndarray:
     return (grades >= measure.level).sum(-1)
 
 
+def _success(grades: np.ndarray, measure: Measure) -> np.ndarray:
+    return (grades >= measure.level).any(-1).astype(float)
+
+
 def _judged_share(grades: np.ndarray, _: Measure) -> np.ndarray:
     return np.isfinite(grades).sum(-1) / np.maximum((grades != ABSENT).sum(-1), 1)
 
@@ -112,5 +122,7 @@ _FORMULAS: dict[str, Callable[[np.ndarray, Measure], np.ndarray]] = {
     "RR": _reciprocal_rank,
     "P": _relevant_count,
     "R": _relevant_count,
+    "Success": _success,
     "Judged": _judged_share,
 }
+_NAMES = {name.lower(): name for name in (*_FORMULAS, "MAP", "MRR", "Recall", "Precision")}

@@ -1,9 +1,13 @@
 """The first stage: the likelihood's candidates."""
 
+from typing import Any, Self
+
 import numpy as np
+import polars as pl
 from pydantic import PositiveInt
 
 from priorlab.core.candidates import Candidates
+from priorlab.data.collection import LISTED_SCHEMA, Collection
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
@@ -19,6 +23,8 @@ class Retrieve(Stage):
     too. Candidates that are dated after their query are dropped, unless `keep_later` is set.
     """
 
+    _listed = pl.DataFrame(schema=LISTED_SCHEMA)
+
     def __init__(
         self,
         depth: PositiveInt = 1000,
@@ -33,12 +39,22 @@ class Retrieve(Stage):
         self.exclude_self, self.exclude_seen = exclude_self, exclude_seen
         self.keep_later = keep_later
 
+    def bind(self, collection: Collection) -> None:
+        self._listed = collection.listed
+
+    def copy_with(self, **changes: Any) -> Self:
+        changed = super().copy_with(**changes)
+        changed._listed = self._listed
+        return changed
+
     def find(self, likelihood: Likelihood, request: Request, depth: int, boost: Boost | None) -> Candidates:
         if not len(request.queries):
             return Candidates.empty(0, 1)
         excluded = self._excluded(likelihood, request)
         fetch = depth + max(map(len, excluded), default=0)
-        if boost is None and request.cached:
+        if (listed := self._scored_lists(likelihood, request)) is not None:
+            found = boost.select(listed, fetch) if boost else listed.top(fetch)
+        elif boost is None and request.cached:
             found = likelihood.candidates(request.queries, fetch)
         else:
             found = likelihood.retrieve(request.queries, fetch, boost)
@@ -69,6 +85,18 @@ class Retrieve(Stage):
             if not _is_title_or_text(queries.texts[query], text):  # both may be numbered from 1
                 rows[query] = -1
         return rows
+
+    def _scored_lists(self, likelihood: Likelihood, request: Request) -> Candidates | None:
+        """Where the data set lists these queries' candidates. A run file has its own."""
+        if not len(self._listed) or likelihood.only_known_queries:
+            return None
+        query = request.queries.positions_of(self._listed["query"])
+        rows = request.priors.evidence.corpus.rows_of(self._listed["doc"])
+        is_asked = (query >= 0) & (rows >= 0)
+        if not is_asked.any():
+            return None
+        pool = Candidates.from_pairs(len(request.queries), query[is_asked], rows[is_asked], np.zeros(is_asked.sum()))
+        return pool.rescored(likelihood.score(request.queries, pool.rows), {})
 
     def _excluded(self, likelihood: Likelihood, request: Request) -> list[np.ndarray]:
         evidence, context = request.priors.evidence, request.queries.context

@@ -1,5 +1,6 @@
 """What a prior is: a belief about a document that never sees the query."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -188,6 +189,8 @@ def load_checked_prior(folder: str | Path) -> Prior:
     manifest = read_manifest(Path(folder), "prior")
     prior = build(for_this_machine(manifest["spec"]), Prior)
     prior.held_out = tuple(load_checked_prior(Path(folder, _HELD_OUT, str(n))) for n in range(manifest["held_out"]))
+    if closed := [file for file in Path(folder).iterdir() if not os.access(file, os.R_OK)]:
+        raise PriorlabError(f"this account may not read {closed[0]}")
     try:
         read_from(prior, Path(folder))
         prior.trained_on = TrainedOn.read(Path(folder)) or _trained_on_by_its_run(prior, Path(folder))

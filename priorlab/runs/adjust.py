@@ -10,22 +10,11 @@ from priorlab.core.component import suggestion
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
-from priorlab.data.ingest.load import open_source
-from priorlab.data.source import Source
 from priorlab.labels.base import Labels
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
-from priorlab.settings.config_files import merged
-
-
-def open_data(data: Any, source: Source) -> Collection:
-    """A Collection as it is; or a source, or a config's keys for one, whose files are read as `source`'s were."""
-    if isinstance(data, Collection):
-        return data
-    named = data if isinstance(data, Mapping) else {"data": data}
-    return open_source(Source.parse(merged(source.read_as, dict(named))))
 
 
 def updated(kept: Collection, newer: Collection) -> Collection:

@@ -18,9 +18,10 @@ from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior, load_checked_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.settings.config import Config
-from priorlab.settings.file_paths import find_run_files, keep_run_files
+from priorlab.settings.file_paths import find_run_files, keep_run_files, map_run_files
 from priorlab.settings.sections import Wandb
 from priorlab.storage.atomic import copy_folder
+from priorlab.storage.digest import file_digest
 from priorlab.storage.manifest import has_manifest, read_manifest, write_manifest
 
 
@@ -69,9 +70,17 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 def read_record(folder: Path) -> Record:
     saved = _read(folder, "run", folder)
+    map_run_files(saved["config"], _if_whole)
     stages = {name: spec for name, spec in saved["config"]["stages"].items() if spec}
     config = Config.parse(saved["config"] | {"stages": stages})
     return Record(config, saved["labels"], saved["notices"], saved["fitted_with"], saved["folds"])
+
+
+def _if_whole(path: str) -> str:
+    """A run's copy of a run file lies in a folder that is named for its content."""
+    if not Path(path).is_file() or file_digest(Path(path))[:16] != Path(path).parent.name:
+        raise PriorlabError(f"the run is damaged: {path} is not as it was written")
+    return path
 
 
 def read_priors(folder: Path, names: Sequence[str]) -> dict[str, Prior]:

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.parts import read_queries
 from priorlab.data.merge import with_added
@@ -13,7 +14,14 @@ from priorlab.data.queries import Queries
 from priorlab.data.read.layouts import QUERIES
 from priorlab.data.read.tables import reader
 from priorlab.data.source import Source
-from priorlab.data.trec.files import is_negated, ranking_frame, read_run_file, require_overlap, scores_rise_with_rank
+from priorlab.data.trec.files import (
+    is_keyed_by_text,
+    is_negated,
+    ranking_frame,
+    read_run_file,
+    require_overlap,
+    scores_rise_with_rank,
+)
 from priorlab.evaluate.evaluation import count_missing
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.posterior.model import Model
@@ -36,6 +44,7 @@ def rerank(
     known = known_queries(collection, source, queries)
     lines = lines.with_columns(known.ids_for(lines["query"]))
     asked = _queries_of(lines, collection, known, are_given=queries is not None)
+    asked = _with_texts(asked, model, is_keyed_by_text(run_file, source))
     likelihood = RunFile.of(lines, model.posterior.likelihood, is_negated(run_file, source))
     if fitted := int(model.was_fitted_on(asked, collection.qrels).sum()):
         notice(f"{fitted:,} of the {len(asked):,} queries were used in fitting, so any figure on them is optimistic")
@@ -80,6 +89,20 @@ def _queries_of(lines: pl.DataFrame, collection: Collection, known: Queries, are
     needs_context = collection.queries.table.select(pl.col("time", "user").count()).sum_horizontal().item()
     if needs_context and (unknown := int((known.positions_of(asked.ids) < 0).sum())):
         notice(f"{unknown:,} queries have no known time or user, so priors stand at the latest date; see --queries")
+    return asked
+
+
+def _with_texts(asked: Queries, model: Model, ids_are_texts: bool) -> Queries:
+    """Which an intent prior cannot do without."""
+    lacking = asked.table.filter(pl.col("text").is_null())["id"]
+    if ids_are_texts or lacking.str.contains(r"\s").any():
+        return Queries(asked.table.with_columns(pl.col("text").fill_null(pl.col("id"))))
+    readers = [name for name, prior in model.active_priors.items() if prior.uses_intent]
+    if readers and len(lacking):
+        raise PriorlabError(
+            f"{readers[0]} reads the query's words, and {len(lacking):,} queries have none ({some(lacking)}). Give "
+            f"them with --queries FILE, or leave it out with --weight {readers[0]}=0"
+        )
     return asked
 
 

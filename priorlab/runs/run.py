@@ -15,6 +15,7 @@ from priorlab.core.console import collect_notices, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
+from priorlab.data.ingest.load import open_newer
 from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
 from priorlab.evaluate.assumptions import unserved
@@ -33,7 +34,7 @@ from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.model import Assignment, Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
-from priorlab.runs.adjust import adjust, open_data, updated, warn_if_harmful
+from priorlab.runs.adjust import adjust, updated, warn_if_harmful
 from priorlab.runs.against_earlier import against
 from priorlab.runs.folder import Record, read_model, read_record
 from priorlab.runs.likeness import corpus_differences, require_alike
@@ -74,7 +75,7 @@ class Run:
         likelihood = build(record.config.likelihood, Likelihood)
 
         saved = Collection.open(folder / "collection")
-        newer = updated(saved, open_data(data, record.config)) if data else saved
+        newer = updated(saved, open_newer(data, record.config, saved)) if data else saved
         listed = likelihood.documents()
         if data:  # what it lacks of the run's own corpus has been deleted
             listed = listed.filter(saved.corpus.rows_of(listed) < 0)

@@ -8,7 +8,7 @@ import polars as pl
 
 from priorlab.core.console import log
 from priorlab.data.collection import Collection
-from priorlab.data.field_kinds import REPUTATION, field_kinds
+from priorlab.data.field_kinds import REPUTATION, field_kinds, unsearched_texts
 from priorlab.labels.base import Labels
 from priorlab.settings.config import Config
 
@@ -56,6 +56,11 @@ def unused_fields(collection: Collection) -> list[str]:
     kinds, advice = field_kinds(collection.corpus), []
     if usable := [name for name, kind in kinds.items() if kind in ("number", "category") and name not in REPUTATION]:
         advice.append(f"Unused, since they may postdate the labels: {', '.join(usable)}. To use them: --config fields")
+    if long_texts := unsearched_texts(collection.corpus, kinds):
+        option = f"--columns.corpus.text {shlex.quote(long_texts[0])}"
+        advice.append(
+            f"These have more words than the text, and are not searched: {', '.join(long_texts)}. See {option}"
+        )
     dated = [name for name, kind in kinds.items() if kind == "date"]
     if dated and not collection.corpus.table["date"].count():
         option = f"--columns.corpus.date {shlex.quote(dated[0])}"

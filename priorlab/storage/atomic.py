@@ -1,8 +1,10 @@
 """Writes that are whole or absent, whenever the process dies, and that lose no file of the user's."""
 
 import filecmp
+import glob
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from priorlab.core.errors import PriorlabError
 from priorlab.storage import ownership
+from priorlab.storage.failed_writes import writing
 from priorlab.storage.versions import format_version
 
 _LINKED_FROM = 2**28  # bytes. A smaller file is copied, so that damage to the cache cannot reach a run.
@@ -20,26 +23,28 @@ _LINKED_FROM = 2**28  # bytes. A smaller file is copied, so that damage to the c
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which takes `path`'s place if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft(path)
-    try:
-        yield draft
-        _flush(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing(path, draft):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            _flush(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield a temporary folder, which takes `path`'s place if the block succeeds."""
     draft = _draft(path)
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        publish(draft, path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with writing(path, draft):
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            publish(draft, path)
+        finally:
+            _remove(draft)
 
 
 def publish(draft: Path, path: Path, inputs: Collection[Path] = (), unlisted: Collection[Path] = ()) -> None:
@@ -90,13 +95,18 @@ def unfinished(path: Path) -> Path:
 @contextmanager
 def sole_writer(path: Path, waits: bool = False) -> Iterator[None]:
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if Path.cwd().is_relative_to(path):
+        raise PriorlabError(f"{path} holds the working directory, and would be replaced whole; name a place inside it")
     lock = path.with_name(f".{path.name}.lock")
-    try:
-        held = FileLock(lock).acquire(timeout=-1 if waits else 0)
-    except Timeout:
-        raise PriorlabError(f"another process is writing {path}") from None
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(lock).acquire(timeout=-1 if waits else 0)
+        except Timeout:
+            raise PriorlabError(f"another process is writing {path}") from None
     with held:
+        for left in path.parent.glob(f".{'[0-9a-f]' * 12}.{glob.escape(path.name)}"):  # by a writer that was killed
+            _remove(left)
         try:
             yield
         finally:
@@ -114,6 +124,8 @@ def check_replaceable(path: Path, overwrite: bool, manifest: str | None = None) 
         raise PriorlabError(f"{path} exists and holds something else; choose another --out")
     if not overwrite:
         raise PriorlabError(f"{path} exists; pass --overwrite to replace it, or choose another --out")
+    if not os.access(path, os.W_OK) or not path.stat().st_mode & stat.S_IWUSR:
+        raise PriorlabError(f"{path} is read-only; make it writable to replace it, or choose another --out")
 
 
 @contextmanager
@@ -143,6 +155,8 @@ def remove_if_empty(folder: Path) -> None:
 
 def flush_folder(folder: Path) -> None:
     for file in folder.rglob("*"):
+        if file.suffix == ".safetensors" and not file.is_symlink():  # which its library keeps from other accounts
+            file.chmod(file.parent.stat().st_mode & 0o666)
         if file.is_file():
             _flush(file)
 
@@ -151,7 +165,7 @@ def _swap(draft: Path, path: Path) -> None:
     previous = _previous(path)
     for is_last_try in (False, False, True):
         if path.exists():
-            shutil.rmtree(previous, ignore_errors=True)
+            _remove(previous)
             path.rename(previous)
         try:
             draft.rename(path)
@@ -160,7 +174,18 @@ def _swap(draft: Path, path: Path) -> None:
             recover(path)
             if is_last_try:  # earlier tries may fail because a reader has just put the old folder back
                 raise
-    shutil.rmtree(previous, ignore_errors=True)
+    _remove(previous)
+
+
+def _remove(path: Path) -> None:
+    """One of our own, even if somebody has made it read-only."""
+    if path.is_symlink() or path.is_file():
+        path.unlink(missing_ok=True)
+        return
+    for parent, _, _ in os.walk(path):
+        with suppress(OSError):
+            Path(parent).chmod(stat.S_IRWXU)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def _collides(kept: Path, new: Path) -> bool:
@@ -197,9 +222,11 @@ def _previous(path: Path) -> Path:
 
 
 def _draft(path: Path) -> Path:
+    path = path.absolute()
     return path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
 
 
 def _flush(file: Path) -> None:
-    with file.open("rb") as handle:
+    """Windows flushes only a handle that may write. A read-only file is a link to one that is on disk already."""
+    with suppress(PermissionError), file.open("r+b") as handle:
         os.fsync(handle.fileno())

@@ -1,11 +1,14 @@
-"""The cache of indexes, candidates and model outputs. Processes may share it; it is safe to delete."""
+"""The cache of indexes, candidates and model outputs. Processes may share it, and no saved run needs it."""
 
+import atexit
 import json
 import os
 import shutil
 import sqlite3
+import uuid
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,8 +21,10 @@ from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import flush_folder, unfinished
 from priorlab.storage.digest import digest
+from priorlab.storage.failed_writes import writing
 
 VERSION = 7  # raise it whenever code changes what a key stands for
+IN_USE, PROCESS = ".in-use", uuid.uuid4().hex
 SIZES = ".sizes.json"
 _PAGE = 4096  # bytes: SQLite's default
 T = TypeVar("T")
@@ -32,7 +37,27 @@ def cache_home() -> Path:
 def cache_root(kind: str) -> Path:
     folder = cache_home() / f"v{VERSION}" / kind
     folder.mkdir(parents=True, exist_ok=True)
+    _mark_in_use(folder.parent.parent)
     return folder
+
+
+@cache
+def _mark_in_use(home: Path) -> FileLock | None:
+    """Until this process ends, so that no other clears the cache under it."""
+    lock = FileLock(home / IN_USE / f"{PROCESS}.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except OSError:  # the cache is read-only, or this is a fork of the process that holds it
+        return None
+    atexit.register(_unmark, lock, os.getpid())
+    return lock
+
+
+def _unmark(lock: FileLock, holder: int) -> None:
+    if os.getpid() == holder:
+        with suppress(OSError):
+            lock.release()
+            Path(lock.lock_file).unlink()
 
 
 def cached_folder(kind: str, key: Any, write: Callable[[Path], None]) -> Path:
@@ -41,7 +66,8 @@ def cached_folder(kind: str, key: Any, write: Callable[[Path], None]) -> Path:
     if not _is_whole(folder):
         with FileLock(folder.with_suffix(".lock")):
             if not _is_whole(folder):
-                _write_folder(folder, write)
+                with writing(folder, unfinished(folder)):
+                    _write_folder(folder, write)
     return folder
 
 

@@ -5,9 +5,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import remove_if_empty
-from priorlab.storage.cache import SIZES, cache_home
+from priorlab.storage.cache import IN_USE, PROCESS, SIZES, cache_home
 
 _KEY = re.compile(r"[0-9a-f]{32}")  # an entry is named by its key's digest
 _OUTPUTS_TABLE = b"CREATE TABLE outputs (key BLOB PRIMARY KEY, value BLOB)"
@@ -23,6 +25,7 @@ def sizes() -> dict[str, int]:
 
 def clear(kinds: list[str]) -> int:
     """The bytes that were freed. No kinds stands for all."""
+    _require_unused()
     held = sizes()
     if unknown := [kind for kind in kinds if kind not in held]:
         raise PriorlabError(f"the cache holds no '{unknown[0]}', only: {', '.join(held) or 'nothing'}")
@@ -33,6 +36,18 @@ def clear(kinds: list[str]) -> int:
             file.unlink()
         remove_if_empty(entry)
     return sum(held.values()) - sum(sizes().values())
+
+
+def _require_unused() -> None:
+    for mark in (cache_home() / IN_USE).glob(f"{'[0-9a-f]' * 32}.lock"):
+        if mark.stem == PROCESS:
+            continue
+        try:
+            with FileLock(mark, timeout=0):
+                pass
+        except Timeout:
+            raise PriorlabError("another priorlab process is using the cache; clear it when that has ended") from None
+        mark.unlink(missing_ok=True)  # its process was killed
 
 
 def _entries() -> list[Path]:

@@ -1,7 +1,7 @@
 """What older formats held, brought up to date as it is read. No other code knows an old format."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,12 @@ def migrated(kind: str, manifest: Manifest) -> Manifest:
     return manifest
 
 
+def stored_tables(version: int, names: Sequence[str]) -> list[str]:
+    """Those that a collection of this version has on disk."""
+    since = {"clicks": 2, "listed": 3}
+    return [name for name in names if version >= since.get(name, 1)]
+
+
 def migrated_tables(
     folder: Path, version: int, tables: dict[str, pl.DataFrame], schemas: Mapping[str, pl.Schema]
 ) -> None:
@@ -48,6 +54,7 @@ def migrated_tables(
         for name in ("documents", "links", "interactions"):
             tables[name] = tables[name].with_columns(period=pl.lit(0.0))
     if version <= 2:
+        tables["listed"] = pl.DataFrame(schema=schemas["listed"])
         tables["documents"] = tables["documents"].with_columns(title_size=_heading_sizes(folder, tables["documents"]))
         tables["queries"] = tables["queries"].with_columns(pl.col("time").alias("asked until"))
         counts = tables["clicks"].cast({"shown": pl.Float64, "clicked": pl.Float64})
@@ -182,4 +189,5 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("prior", 2): lambda manifest: _with_any_share(manifest) | {"held_out": 0},
     ("store", 1): _store_1,
     ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},
+    ("collection", 2): lambda manifest: manifest | {"lists": {}},
 }

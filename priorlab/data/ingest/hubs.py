@@ -1,11 +1,10 @@
-"""Collections from ir_datasets and from Hugging Face `datasets`."""
+"""Collections from ir_datasets, and the joining of splits that number their records apart."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 from priorlab.core.console import notice
-from priorlab.core.errors import PriorlabError, require
+from priorlab.core.errors import PriorlabError
 from priorlab.data.ingest.parts import Parts
 
 Record = dict[str, Any]
@@ -32,9 +31,11 @@ def ir_datasets_parts(name: str) -> Parts:
         for split, subset in subsets.items()
         if subset.has_queries()
     }
-    queries, renamed = _merged(asked, "queries")
+    queries, renamed = merged_splits(asked, "queries")
     qrels = {
-        split: _judgments((item._asdict() for item in _fetched(subset.qrels_iter, name)), renamed.get(split, {}), {})
+        split: renamed_judgments(
+            (item._asdict() for item in _fetched(subset.qrels_iter, name)), renamed.get(split, {}), {}
+        )
         for split, subset in subsets.items()
         if subset.has_qrels()
     }
@@ -91,7 +92,7 @@ def _first_of_each(documents: Iterable[Record]) -> Iterator[Record]:
         notice(f"{repeats:,} documents repeat an earlier one's id; the first of each is kept")
 
 
-def _merged(by_split: Mapping[str, Iterable[Record]], what: str) -> tuple[list[Record], Renamed]:
+def merged_splits(by_split: Mapping[str, Iterable[Record]], what: str) -> tuple[list[Record], Renamed]:
     """Splits may list the same record. Where they give one id to different texts, test keeps it, and then dev."""
     kept: dict[str, Record] = {}
     renamed: Renamed = {}
@@ -107,44 +108,13 @@ def _merged(by_split: Mapping[str, Iterable[Record]], what: str) -> tuple[list[R
     return list(kept.values()), renamed
 
 
-def _judgments(rows: Iterable[Record], queries: Mapping[str, str], documents: Mapping[str, str]) -> Iterator[Record]:
+def renamed_judgments(
+    rows: Iterable[Record], queries: Mapping[str, str], documents: Mapping[str, str]
+) -> Iterator[Record]:
     renames = {"query_id": queries, "query-id": queries, "doc_id": documents, "corpus-id": documents}
     for row in rows:
         own = {key: row[key] for key in ("query_id", "doc_id", "relevance")} if "relevance" in row else row
-        yield own | {key: names.get(str(own[key]), own[key]) for key, names in renames.items() if key in own}
-
-
-def hf_parts(name: str) -> tuple[Any, Callable[[], Parts]]:
-    """A cache key, and a way to the parts. MTEB's layout: `corpus`, `queries` or `query`, and `qrels` or `default`."""
-    datasets = require("datasets", "datasets")
-    try:
-        configs = datasets.get_dataset_config_names(name)
-        if "corpus" not in configs:
-            raise PriorlabError(f"hf:{name} has no 'corpus' config (it has: {', '.join(configs)})")
-        spellings = {"queries": ("queries", "query"), "qrels": ("qrels", "default")}
-        loaded = {}
-        for part in ("corpus", "queries", "qrels", "links", "interactions"):
-            if config := next((own for own in spellings.get(part, (part,)) if own in configs), None):
-                loaded[part] = datasets.load_dataset(name, config)
-        if "qrels" not in loaded and name.startswith("BeIR/"):  # BeIR keeps judgments in a second repository
-            loaded["qrels"] = datasets.load_dataset(f"{name}-qrels")
-    except (OSError, ValueError, RuntimeError) as error:
-        raise PriorlabError(f"cannot load the Hugging Face dataset '{name}': {str(error)[:300]}") from None
-    key = {part: [split._fingerprint for split in splits.values()] for part, splits in loaded.items()}
-    return key, lambda: _from_splits(loaded)
-
-
-def _from_splits(loaded: dict[str, Any]) -> Parts:
-    judged = loaded.pop("qrels", {})
-    tables: dict[str, Any] = {part: chain(*splits.values()) for part, splits in loaded.items()}
-    renamed: dict[str, Renamed] = {"queries": {}, "corpus": {}}
-    for part, what in (("queries", "queries"), ("corpus", "documents")):
-        if len(loaded.get(part, ())) > 1:
-            tables[part], renamed[part] = _merged(loaded[part], what)
-    if len(loaded["corpus"]) > 1:
-        notice("each split has a corpus of its own. They are searched as one, so figures may be below MTEB's")
-    qrels = {}
-    for split, rows in judged.items():
-        names = (renamed[part].get(split, {}) for part in ("queries", "corpus"))
-        qrels["dev" if split == "validation" else split] = _judgments(rows, *names)
-    return Parts(qrels=qrels, **tables)
+        own = own | {key: names.get(str(own[key]), own[key]) for key, names in renames.items() if key in own}
+        if "corpus-ids" in own:
+            own["corpus-ids"] = [documents.get(str(doc), doc) for doc in own["corpus-ids"]]
+        yield own

@@ -12,11 +12,14 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.demo import DEMO_VERSION, demo_parts
-from priorlab.data.ingest.hubs import hf_parts, ir_datasets_parts
+from priorlab.data.ingest.hubs import ir_datasets_parts
+from priorlab.data.ingest.mteb import downloaded_parts, hf_parts, is_downloaded
 from priorlab.data.ingest.parts import Parts, ingest
 from priorlab.data.ingest.triples import triples_parts
 from priorlab.data.keywords import DataKeywords, ReadKeywords
+from priorlab.data.merge import with_added
 from priorlab.data.read.folder.listing import MARKDOWN, Listing, folder_digest
+from priorlab.data.read.part_files import part_files
 from priorlab.data.read.tables import each_table
 from priorlab.data.source import Source
 from priorlab.storage.cache import cache_root, cached_folder
@@ -47,7 +50,24 @@ def open_source(source: Source) -> Collection:
         )
     collection = Collection.open(folder)
     collection.announce()
+    for path in each_table(source.add) if source.add else ():
+        collection = with_added(collection, open_newer(path, source, collection))
     return collection
+
+
+def open_newer(data: Any, source: Source, kept: Collection) -> Collection:
+    """Newer data, read as `kept` was from `source`: a Collection, a source, or a config's keys for one."""
+    if isinstance(data, Collection):
+        return data
+    if isinstance(data, Mapping):
+        named = dict(data)
+    else:
+        is_text_folder = Path(data).is_dir() and not is_a_collection(data) and not any(Path(data).glob("qrels*"))
+        named = {"corpus" if is_text_folder else "data": data}
+    read_as = source.read_as
+    reading = read_as["reading"] | {"lists": kept.lists} | named.pop("reading", {})
+    columns = read_as["columns"] | named.pop("columns", {})
+    return open_source(Source.parse({**named, "reading": reading, "columns": columns}))
 
 
 def collection_from_frames(
@@ -84,8 +104,9 @@ def collection_from_frames(
 def files_of(source: Source) -> list[tuple[str, Path]]:
     """Each file that the source reads, after its kind."""
     parts = Parts()
-    if source.data and Path(source.data).exists() and not has_manifest(Path(source.data), "collection"):
-        parts = _local_parts(Path(source.data))
+    data = Path(source.data or "")
+    if source.data and data.exists() and not has_manifest(data, "collection") and not is_downloaded(data):
+        parts = _local_parts(data)
     parts = _with(parts, _named_files(source))
     files = [(name, getattr(parts, name)) for name in _SINGLE_PARTS] + [
         ("qrels", path) for path in parts.qrels.values()
@@ -114,11 +135,12 @@ def is_a_collection(place: str | Path) -> bool:
     if not path.is_dir():
         return False
     corpus = _tables_in(path, ("corpus",)).get("corpus")
-    return has_manifest(path, "collection") or (corpus is not None and corpus.suffix != ".txt")
+    return has_manifest(path, "collection") or is_downloaded(path) or (corpus is not None and corpus.suffix != ".txt")
 
 
 def _local_parts(path: Path) -> Parts:
-    return Parts(corpus=path) if path.is_file() else _folder_parts(path)
+    is_corpus = path.is_file() or (part_files(path) and not _tables_in(path, ("corpus", "qrels")))
+    return Parts(corpus=path) if is_corpus else _folder_parts(path)
 
 
 def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Parts]]:
@@ -137,7 +159,9 @@ def _base(source: Source, named: dict[str, Any]) -> tuple[Any, Callable[[], Part
     if data.startswith("irds:"):
         return data, lambda: ir_datasets_parts(data.removeprefix("irds:"))
     if data.startswith("hf:"):
-        return hf_parts(data.removeprefix("hf:"))
+        return hf_parts(data.removeprefix("hf:"), source.reading.subset)
+    if is_downloaded(Path(data)):
+        return downloaded_parts(Path(data), source.reading.subset)
     parts = _with(_local_parts(Path(data)), named)
     return _digests(parts, source), lambda: parts
 
@@ -187,4 +211,6 @@ def _digests(parts: Parts, source: Source) -> dict[str, Any]:
 def _digest(part: Path | list[Path], source: Source) -> Any:
     if isinstance(part, list):
         return [_digest(path, source) for path in part]
+    if parts := part_files(part):
+        return [[own.relative_to(part).as_posix(), file_digest(own)] for own in parts]
     return folder_digest(part, source.reading.exclude) if part.is_dir() else [part.suffixes, file_digest(part)]

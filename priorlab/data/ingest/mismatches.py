@@ -1,5 +1,7 @@
 """Where a collection's files disagree, and what priorlab does about it."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from priorlab.core.context import DAY, iso
@@ -10,15 +12,10 @@ from priorlab.data.ids import trec_spelling
 from priorlab.data.trec.files import require_overlap
 
 
-def describe_mismatches(
-    documents: pl.DataFrame,
-    queries: pl.DataFrame,
-    qrels: pl.DataFrame,
-    links: pl.DataFrame,
-    interactions: pl.DataFrame,
-    clicks: pl.DataFrame,
-) -> list[str]:
+def describe_mismatches(tables: Mapping[str, pl.DataFrame]) -> list[str]:
     """A sentence for each kind. Files with no id in common are an error."""
+    documents, queries, qrels = tables["documents"], tables["queries"], tables["qrels"]
+    links, interactions, clicks = tables["links"], tables["interactions"], tables["clicks"]
     notices = []
 
     def unknown(ids: pl.Series, known: pl.Series, what: str, where: str, policy: str) -> None:
@@ -46,6 +43,7 @@ def describe_mismatches(
     unknown(
         clicks["doc"].unique().sort(), ids, "logged documents", "the corpus", "priors see no text or field of theirs"
     )
+    unknown(tables["listed"]["doc"].unique().sort(), ids, "listed candidates", "the corpus", "they are left out")
     if documents["words"].sum():
         count(int((documents["words"] == 0).sum()), "documents have no text")
     dates = pl.concat([documents["date"], links["time"], interactions["time"]]).drop_nulls().to_numpy()

@@ -9,7 +9,7 @@ import polars as pl
 
 from priorlab.core.console import collect_notices, notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import TABLES
+from priorlab.data.collection import LISTED_SCHEMA, TABLES
 from priorlab.data.corpus import TEXT, positions_in
 from priorlab.data.ids import ids_from, respelled_as
 from priorlab.data.ingest.documents import read_corpus, with_fields
@@ -18,6 +18,7 @@ from priorlab.data.ingest.logs import click_log
 from priorlab.data.ingest.logs.span import LogSpan
 from priorlab.data.ingest.mismatches import describe_mismatches, require_judged_chunks
 from priorlab.data.ingest.qrels import read_qrels
+from priorlab.data.merge import dated_by_source
 from priorlab.data.periods import period_lengths
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
 from priorlab.data.queries import UNTIL, plain_query
@@ -40,6 +41,7 @@ _SCHEMAS: dict[str, Any] = {
     "links": {"source": _TEXT, "target": _TEXT, "time": _FLOAT, "period": _FLOAT},
     "interactions": {"doc": _TEXT, "value": _FLOAT, "user": _TEXT, "time": _FLOAT, "period": _FLOAT},
     "clicks": click_log.SCHEMA,
+    "listed": LISTED_SCHEMA,
 }
 
 
@@ -53,22 +55,24 @@ class Parts:
     links: Any = None
     interactions: Any = None
     clicks: Any = None
+    listed: Any = None  # each query's candidates, where the data set fixes them
 
 
 def ingest(find_parts: Callable[[], Parts], source: Source, folder: Path) -> None:
     """What is noticed in finding the parts, and in reading them, is kept with the collection."""
     with collect_notices() as notices:
-        tables, span = _read_parts(find_parts(), source, folder)
+        tables, about = _read_parts(find_parts(), source, folder)
         _join_ids(tables)
-    notices += describe_mismatches(**tables)
-    tables["links"] = _dated_by_source(tables["links"], tables["documents"])
+    notices += describe_mismatches(tables)
+    tables["links"] = dated_by_source(tables["links"], tables["documents"])
     for name in TABLES:
         tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
     fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
-    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices, "log": asdict(span)})
+    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices, **about})
 
 
-def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, pl.DataFrame], LogSpan]:
+def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
+    """The tables, and what the manifest says of them."""
     tables = {name: pl.DataFrame(schema=schema) for name, schema in _SCHEMAS.items()}
     # The small files first, so that a mistake in one shows before the corpus is read.
     if parts.queries is not None:
@@ -85,13 +89,16 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, p
         log = click_log.read_click_log([reader(own, layouts.CLICKS, source) for own in each_table(parts.clicks)])
         span = log.span
         tables["clicks"], tables["queries"] = _join_log(log, tables["queries"])
+    if parts.listed is not None:
+        tables["listed"] = _read_listed([reader(own, layouts.LISTED, source) for own in each_table(parts.listed)])
     (folder / TEXT).touch()
+    separators: dict[str, str] = {}
     if parts.corpus is not None:
         corpora = [reader(own, layouts.CORPUS, source) for own in each_table(parts.corpus)]
-        tables["documents"] = read_corpus(corpora, folder / TEXT)
+        tables["documents"], separators = read_corpus(corpora, folder / TEXT)
         if all(own.format is TEXT_FOLDER for own in corpora):
             require_judged_chunks(tables["qrels"], tables["documents"])
-    return tables, span
+    return tables, {"log": asdict(span), "lists": separators}
 
 
 def _join_ids(tables: dict[str, pl.DataFrame]) -> None:
@@ -152,6 +159,13 @@ def _join_log(log: click_log.ClickLog, queries: pl.DataFrame) -> tuple[pl.DataFr
     return counts.sort(counts.columns), joined.select(queries.columns).sort("id")
 
 
+def _read_listed(tables: list[TableReader]) -> pl.DataFrame:
+    lists = pl.concat(table.read() for table in tables)
+    notice(f"the data set lists the candidates of {len(lists):,} queries, so a likelihood ranks only those")
+    pairs = lists.select("query", doc=pl.col("docs").str.split(layouts.LIST_SEPARATOR)).explode("doc")
+    return pairs.drop_nulls().unique().sort(pl.all())
+
+
 def _read_links(table: TableReader) -> pl.DataFrame:
     frame = table.read()
     require_cells(frame, table.origin, "source", "target")
@@ -182,11 +196,3 @@ def _without_impressions(frame: pl.DataFrame, table: TableReader) -> pl.DataFram
     if is_idle.any():
         notice(f"{is_idle.sum():,} rows of the interactions are impressions or the like, and are left out")
     return frame.filter(~is_idle)
-
-
-def _dated_by_source(links: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    rows = pl.Series(positions_in(documents["id"], links["source"])).replace(-1, None)
-    return links.with_columns(
-        pl.col("time").fill_null(documents["date"].gather(rows)),
-        pl.col("period").fill_null(documents["period"].gather(rows)),
-    )

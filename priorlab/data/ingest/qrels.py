@@ -4,6 +4,7 @@ import polars as pl
 
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, some
+from priorlab.data.ingest.raters import PAIR, averaged, one_rating_a_row
 from priorlab.data.read.checks import numbers, refuse, require_cells, require_unique, without_placeholders
 from priorlab.data.read.tables import TableReader
 from priorlab.data.read.text_files import LINE
@@ -14,7 +15,7 @@ _WORDS = {"exact": 2.0, "partial": 1.0, "irrelevant": 0.0}
 
 def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
     """Columns split, query, query_text, doc and grade. A `split` column in the table wins over `split`."""
-    frame, origin = reader.read(), reader.origin
+    frame, origin = one_rating_a_row(_with_grades(reader.read(), reader)), reader.origin
     if frame["query"].null_count() == len(frame):
         frame = frame.with_columns(query="query_text")
     else:
@@ -26,13 +27,30 @@ def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
     frame = _graded(_words_as_numbers(frame, reader), origin)
     grades = numbers(frame, "grade", origin)
     refuse(frame, grades.abs() > 1e6, origin, "the grade '{grade}' is past the limit of a million")
-    if (grades != grades.round()).any():
-        notice(f"{origin} has fractional grades. Each is its gain in nDCG; AP and the like count those from 1, or rel=")
     frame = frame.with_columns(grade=grades, split=pl.col("split").str.to_lowercase())
-    frame = frame.unique(["split", "query", "doc", "grade"], keep="first", maintain_order=True)
-    complaint = "query '{query}' and document '{doc}' have another grade on line {first}"
-    require_unique(frame, origin, ["split", "query", "doc"], complaint)
-    return frame.drop(LINE)
+    frame = frame.unique([*PAIR, "rater", "grade"], keep="first", maintain_order=True)
+    complaint = (
+        "query '{query}' and document '{doc}' have another grade on line {first}; if several people rated it, "
+        "name their column with --columns.qrels.rater NAME"
+    )
+    require_unique(frame.with_columns(pl.col("rater").fill_null("")), origin, [*PAIR, "rater"], complaint)
+    frame = averaged(frame, origin)
+    if (frame["grade"] != frame["grade"].round()).any():
+        notice(f"{origin} has fractional grades. Each is its gain in nDCG; AP and the like count those from 1, or rel=")
+    return frame.select("split", "query", "query_text", "doc", "grade")
+
+
+def _with_grades(frame: pl.DataFrame, reader: TableReader) -> pl.DataFrame:
+    """A table of pairs alone lists the relevant ones. Any other column might hold the grades."""
+    others = [name for name in frame.columns if name not in (LINE, *reader.layout.aliases)]
+    frame = frame.drop(others)
+    if "grade" in reader.roles_found:
+        return frame
+    if others:
+        message = reader.layout.missing("grade", others, reader.origin)
+        raise PriorlabError(f"{message}; for a column from each rater, with --columns.qrels.grade '[A, B]'")
+    notice(f"{reader.origin} has no grades, so each of its pairs is relevant, with the grade 1")
+    return frame.with_columns(grade=pl.lit("1"))
 
 
 def _words_as_numbers(frame: pl.DataFrame, reader: TableReader) -> pl.DataFrame:

@@ -3,11 +3,10 @@
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
+from priorlab.data.read.prices import prices
 from priorlab.data.read.text_files import LINE
 
 MISSING = ["na", "n/a", "#n/a", "null", "none", "nan", "nat", "-"]  # in optional cells, in any case
-# A sign after the number goes with a decimal comma, so 1,299 € is not read.
-_PRICE = r"^-?\p{Sc} ?-?([0-9]{1,3}(,[0-9]{3})+|[0-9]+)(\.[0-9][0-9]?)?$|^-?[0-9]+(\.[0-9][0-9]?)? ?\p{Sc}$"
 
 
 def refuse(frame: pl.DataFrame, wrong: pl.Expr | pl.Series, origin: str, complaint: str) -> None:
@@ -45,16 +44,13 @@ def numbers(frame: pl.DataFrame, column: str, origin: str) -> pl.Series:
 
 
 def as_numbers(cells: pl.Series) -> pl.Series:
-    """A field's cells as floats, where they are numbers, truth values, or prices such as $1,299.00; else null."""
+    """A field's cells as floats, where they are numbers, truth values or prices; else null."""
     values = cells.cast(pl.Float64, strict=False)
     if values.null_count() == cells.null_count():
         return values
+    cells = cells.str.strip_prefix("'")  # by which an export keeps a spreadsheet from running -2
     truths = cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-    is_price = cells.str.contains(_PRICE)
-    if cells.filter(is_price).str.extract(r"(\p{Sc})").n_unique() > 1:  # which no one rate could put on one scale
-        return values.fill_null(truths)
-    prices = cells.set(~is_price.fill_null(False), None).str.replace_all(r"[\p{Sc},\s]", "").cast(pl.Float64)
-    return values.fill_null(truths).fill_null(prices)
+    return cells.cast(pl.Float64, strict=False).fill_null(truths).fill_null(prices(cells))
 
 
 def comma_hint(cell: str) -> str:

@@ -24,6 +24,8 @@ def read_delimited(path: Path, layout: Layout, reading: Reading) -> Iterator[pl.
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     lines = read_lines(path, reading.encoding_of(layout.kind))
     head = list(islice(lines, HEADER_WITHIN))
+    if layout.kind == "qrels" and suffix(path) != ".csv":
+        head, lines = _without_comments(head, lines)
     header = None if _opens_with_data(head, layout, path) else find_header(head, layout)
     if header:
         index, separator, names = header
@@ -40,6 +42,20 @@ def as_frames(rows: Iterable[Row], names: Sequence[str], path: Path) -> Iterator
     filled = without_totals((row for row in rows if "".join(row[1]).strip()), path)
     while batch := list(islice(filled, BATCH_ROWS)):
         yield _frame(batch, names, path)
+
+
+def _without_comments(head: list[str], rest: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """As blank lines. A line that opens with # and is parted as the rows are is a header, or a query's text."""
+    while head and all(line.startswith("#") for line in head) and (more := list(islice(rest, HEADER_WITHIN))):
+        head += more
+    first = next((line for line in head if line.strip() and not line.startswith("#")), "")
+    separator = next((own for own in SEPARATORS if own in first), None)
+
+    def blanked(line: str) -> str:
+        is_a_row = separator is not None and line.count(separator) >= first.count(separator)
+        return "\n" if line.startswith("#") and not is_a_row else line
+
+    return [blanked(line) for line in head], map(blanked, rest)
 
 
 def _opens_with_data(head: list[str], layout: Layout, path: Path) -> bool:

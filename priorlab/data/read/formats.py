@@ -1,7 +1,7 @@
 """The one table of file formats. Each reads a file as batches of text cells, under the file's own column names."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from priorlab.data.read import trec_run as trec_lines
 from priorlab.data.read.delimited import HEADER_WITHIN, find_header, read_delimited
 from priorlab.data.read.folder.pages import read_folder
 from priorlab.data.read.layouts import Layout
+from priorlab.data.read.part_files import part_files, partition_values
 from priorlab.data.read.records import read_parquet
 from priorlab.data.read.text_files import open_text, suffix
 from priorlab.data.read.workbook import read_workbook
@@ -76,6 +77,14 @@ def _is_questions(file: File) -> bool:
     return is_plain and not any("\t" in line.strip() for line in file.head)
 
 
+def _read_parts(folder: File) -> Iterator[pl.DataFrame]:
+    for path in part_files(folder.path):
+        if path.stat().st_size:
+            part, values = replace(folder, path=path), partition_values(path, folder.path)
+            for batch in format_of(part).read(part):
+                yield batch.with_columns(pl.lit(value, pl.String).alias(name) for name, value in values.items())
+
+
 TEXT_FOLDER = Format(
     "folder of text",
     lambda file: file.layout.kind == "corpus" and file.path.is_dir(),
@@ -85,12 +94,13 @@ TEXT_FOLDER = Format(
 TREC_RUN = Format("TREC run", _is_trec_run, lambda file: trec_lines.read_trec_run(file.path, file.encoding))
 # The first that fits is taken.
 FORMATS = [
+    Format("folder of parts", lambda file: bool(part_files(file.path)), _read_parts, has_types=True),
     TEXT_FOLDER,
     Format("Parquet", _named(".parquet", ".pq"), lambda file: read_parquet(file.path), has_types=True),
     Format(
         "workbook",
         _named(".xlsx", ".xlsm", ".xls", ".ods"),
-        lambda file: read_workbook(file.path, file.layout, file.reading.sheet),
+        lambda file: read_workbook(file.path, file.layout, file.reading.sheet_of(file.layout.kind)),
         has_types=True,
     ),
     Format(

@@ -15,6 +15,8 @@ DISTANCES = ("distance", "dist", "cosine_distance", "l2_distance", "vector_dista
 _TIME = ("time", "timestamp", "date", "created_at", "event_timestamp", "event_time")
 _USER = ("user", "user_id", "userid")
 _LOGGED_DOC = ("doc", *_DOC, "object_id", "event_attributes_object_object_id")
+LIST_SEPARATOR = "\x1f"  # a list of values, such as authors, is one cell
+JOINED_BY = {"text": " ", **dict.fromkeys(("grade", "positive", "negative"), LIST_SEPARATOR)}  # of several columns
 _IMPLIED = ("user_query", "ubi_doc", "search")  # roles that no message offers in place of another
 _OUTCOME = {
     "clicked": ("clicked", "click", "is_clicked", "is_click", "was_clicked"),
@@ -34,7 +36,8 @@ class Layout:
     required: tuple[tuple[str, ...], ...]  # one role out of each group
     headerless: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # roles, by column count
     keeps_fields: bool = False
-    fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # names taken only where no alias is
+    fallbacks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the first is taken, where no alias is
+    numbered: Mapping[str, str] = field(default_factory=dict)  # a pattern, for columns that together make a list
     named: Mapping[str, list[str]] = field(default_factory=dict)  # the user's own names, by role
 
     def naming(self, named: Mapping[str, list[str]]) -> "Layout":
@@ -42,8 +45,8 @@ class Layout:
             key = ("columns", self.kind, role)
             if role not in self.aliases:
                 raise SettingError(key, "unknown key" + suggestion(role, self.aliases))
-            if not names or (len(names) > 1 and role != "text"):
-                raise SettingError(key, "takes one column; only text takes several")
+            if len(names) > 1 and role not in JOINED_BY:
+                raise SettingError(key, "takes one column; only text, grade, positive and negative take several")
         return replace(self, named=named)
 
     def is_header(self, cells: Iterable[str]) -> bool:
@@ -60,7 +63,7 @@ class Layout:
             found = self._matches(role, set(names))
             if role not in self.named and aliases[0] in found:
                 found = [aliases[0]]
-            if role not in self.named and len(found) > 1:
+            if role not in self.named and len(found) > 1 and found[0] in aliases:
                 raise PriorlabError(
                     f"{origin}: the {role} could be any of {some(found)}; say which with {self.option(role)}"
                 )
@@ -88,7 +91,9 @@ class Layout:
             return [name for name in map(plain_name, self.named[role]) if name in names]
         taken = {plain_name(name) for chosen in self.named.values() for name in chosen}
         found = [name for name in self.aliases[role] if name in names - taken]
-        return found or [name for name in self.fallbacks.get(role, ()) if name in names - taken]
+        if role in self.numbered and (several := sorted(filter(re.compile(self.numbered[role]).fullmatch, names))):
+            return found or several
+        return found or [name for name in self.fallbacks.get(role, ()) if name in names - taken][:1]
 
 
 CORPUS = Layout(
@@ -104,7 +109,11 @@ CORPUS = Layout(
     required=(("id",),),
     headerless={2: ("id", "text")},
     keeps_fields=True,
-    fallbacks={"id": _PRODUCT},
+    fallbacks={
+        "id": (*_PRODUCT, "handle", "url_handle", "sku"),
+        "title": ("name", "product_name", "product_title"),
+        "text": ("body_html", "description_html", "product_description", "short_description"),
+    },
 )
 QUERIES = Layout(
     "queries",
@@ -121,10 +130,13 @@ QRELS = Layout(
         "doc": (*_DOC, "doc"),
         "grade": ("grade", "relevance", "score", "label", "rel", "rating", "judgment", "judgement"),
         "split": ("split",),
+        "rater": ("rater", "rater_id", "annotator", "annotator_id", "judge", "assessor", "completed_by", "worker_id"),
     },
-    required=(("query", "query_text"), ("doc",), ("grade",)),
+    required=(("query", "query_text"), ("doc",)),
+    keeps_fields=True,
     headerless={3: ("query", "doc", "grade"), 4: ("query", "", "doc", "grade")},
-    fallbacks={"doc": _PRODUCT, "grade": ("esci_label",)},
+    fallbacks={"doc": _PRODUCT, "grade": ("esci_label", "rating_responses", "relevance_responses", "label_responses")},
+    numbered={"grade": r"(rater|annotator|judge|assessor|rating|grade)_?(\d+|[a-z])"},
 )
 LINKS = Layout(
     "links",
@@ -187,4 +199,8 @@ TRIPLES = Layout(
     {"query": ("query", "anchor"), "positive": ("positive", "pos"), "negative": ("negative", "neg")},
     required=(("query",), ("positive",), ("negative",)),
     headerless={3: ("query", "positive", "negative")},
+    numbered={"positive": r"(positive|pos)_?\d+", "negative": r"(negative|neg)_?\d+"},
 )
+LISTED = Layout(
+    "listed", {"query": _QUERY, "docs": ("corpus_ids", "doc_ids")}, required=(("query",), ("docs",))
+)  # each query's candidates, without scores

@@ -9,9 +9,9 @@ import polars as pl
 
 from priorlab.core.errors import PriorlabError
 from priorlab.data.read.frameworks import without_framework
+from priorlab.data.read.layouts import LIST_SEPARATOR
 from priorlab.data.read.text_files import BATCH_ROWS, LINE, MAX_COLUMNS, MAX_NESTING
 
-LIST_SEPARATOR = "\x1f"  # a list of values, such as authors, is one cell
 _OF_A_HIT = ("_index", "_type", "_score", "_routing", "_version", "_seq_no", "_primary_term", "sort")
 
 
@@ -78,7 +78,7 @@ def flatten(record: Any, where: str, prefix: str = "", depth: int = 0) -> dict[s
             (value,) = value.values()  # MongoDB's way to give a type, as in {"$oid": "..."}
         if _is_list_of_objects(value):
             value = _by_key(value)
-            flat[f"{prefix}{key}"] = as_cell(value.get("id") or value.get("name") or []) or None
+            flat[f"{prefix}{key}"] = as_cell(_main_values(value)) or None
         if isinstance(value, dict):
             inner = prefix if str(key).lower() in ("metadata", "_source") else f"{prefix}{key}_"
             flat = flatten(value, where, inner, depth + 1) | flat
@@ -97,6 +97,12 @@ def _by_key(objects: list[dict[str, Any]]) -> dict[str, Any]:
         return {own["name"]: own["value"] for own in objects}
     keys = dict.fromkeys(key for own in objects for key in own)
     return {key: [own.get(key) for own in objects] for key in keys}
+
+
+def _main_values(by_key: dict[str, Any]) -> Any:
+    if len(by_key) == 1:
+        return next(iter(by_key.values()))
+    return by_key.get("id") or by_key.get("name") or []
 
 
 def as_cell(value: Any) -> str | None:

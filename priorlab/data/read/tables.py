@@ -1,7 +1,7 @@
 """Any table, from a file or from memory, as batches whose columns are named by role."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,12 @@ import polars as pl
 from priorlab.core.errors import PriorlabError
 from priorlab.data.read.decimal_marks import refuse_doubtful_points, with_point
 from priorlab.data.read.formats import File, Format, format_of
-from priorlab.data.read.layouts import Layout, plain_name
+from priorlab.data.read.layouts import JOINED_BY, Layout, plain_name
 from priorlab.data.read.records import frame_records
 from priorlab.data.read.text_files import LINE, MAX_COLUMNS
 from priorlab.data.source import Reading, Source
 
+_FLAGS = ["1", "0", "-1", "true", "false", "yes", "no", "t", "f", "y", "n"]
 _NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user"}
 
 
@@ -26,6 +27,7 @@ class TableReader:
     table: Any  # a path, a DataFrame or an iterable of dicts
     layout: Layout
     reading: Reading
+    roles_found: dict[str, list[str]] = field(default_factory=dict)  # with their columns, in the batches so far
 
     @property
     def origin(self) -> str:
@@ -96,14 +98,21 @@ class TableReader:
                 )
 
     def _by_role(self, batch: pl.DataFrame) -> pl.DataFrame:
-        roles = self.layout.assign(batch.columns[1:], f"{self.origin}, line {batch[LINE][0]}")
+        usable = [name for name in batch.columns[1:] if not self._is_a_flag(batch[name])]
+        roles = self.layout.assign(usable, f"{self.origin}, line {batch[LINE][0]}")
+        self.roles_found.update(roles)
         columns = {LINE: pl.col(LINE)} | {role: pl.lit(None, pl.String) for role in self.layout.aliases}
         for role, names in roles.items():
-            columns[role] = pl.concat_str(names, separator=" ", ignore_nulls=True).replace("", None)
+            columns[role] = pl.concat_str(names, separator=JOINED_BY.get(role, ""), ignore_nulls=True).replace("", None)
         if self.layout.keeps_fields:
-            used = {name for names in roles.values() for name in names}
+            used = {name for names in roles.values() for name in names} - set(self.layout.fallbacks.get("title", ()))
             columns |= {name: pl.col(name) for name in batch.columns if name not in used | columns.keys()}
         return batch.select(**columns)
+
+    def _is_a_flag(self, cells: pl.Series) -> bool:
+        """In a shop's export, `Published` is no date."""
+        is_in_doubt = cells.name == "published" and "date" not in self.layout.named
+        return is_in_doubt and bool(cells.str.to_lowercase().is_in(_FLAGS).all())
 
     def _with_decimal_points(self, batch: pl.DataFrame) -> pl.DataFrame:
         if self.format is None or self.format.has_types:

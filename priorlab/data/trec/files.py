@@ -61,6 +61,14 @@ def is_negated(run: Any, source: Source) -> bool:
     return first is not None and _ordering(reader, first)[1]
 
 
+def is_keyed_by_text(run: Any, source: Source) -> bool:
+    """Whether its queries' column is named as one of texts is, and holds words."""
+    reader = tables.reader(run, RUN, source)
+    first = next(_batches(reader), None)
+    is_named_so = reader.roles_found.get("query") in (["query"], ["query_text"])
+    return first is not None and is_named_so and not first["query"].str.contains(r"^\S*\d\S*$").all()
+
+
 def scores_rise_with_rank(run: Any, source: Source) -> bool:
     """Whether its first lines say so: what it calls a score is then a rank or a distance."""
     reader = tables.reader(run, RUN, source)

@@ -10,7 +10,7 @@ import polars as pl
 from priorlab.core.errors import PriorlabError
 from priorlab.data.ingest.events import click_counts, click_worths, is_impression
 from priorlab.data.read.checks import numbers, refuse
-from priorlab.data.read.records import LIST_SEPARATOR
+from priorlab.data.read.layouts import LIST_SEPARATOR
 from priorlab.data.source import Reading
 
 _OF_A_SEARCH = {"shown": 1.0, "clicked": 0.0, "worth": 0.0}
