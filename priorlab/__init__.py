@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from priorlab.core.context import Context
     from priorlab.core.errors import PriorlabError
     from priorlab.data.ingest.load import collection_from_frames, load_collection
+    from priorlab.evaluate.decision import Decision
     from priorlab.evaluate.results import Results
     from priorlab.exporters.base import Export, Exporter
     from priorlab.exporters.dispatch import export
@@ -47,6 +48,7 @@ else:
         "core.errors:PriorlabError",
         "data.ingest.load:collection_from_frames",
         "data.ingest.load:load_collection",
+        "evaluate.decision:Decision",
         "evaluate.results:Results",
         "fit.examples:Batch",
         "jobs.refresh:Refresh",
@@ -92,6 +94,7 @@ __all__ = [
     "Comparison",
     "Composer",
     "Context",
+    "Decision",
     "Export",
     "Exporter",
     "Labels",

@@ -14,6 +14,7 @@ from priorlab.analysis.trial import trials
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.metrics.measures import Measure
+from priorlab.posterior.titles import asks_for_its_first
 from priorlab.runs.run import Run, opened
 from priorlab.storage.manifest import has_manifest
 
@@ -55,6 +56,9 @@ def ablate(
         raise PriorlabError("a grid takes two different priors")
 
     findings = Findings()
+    kept = [own.test for own in tried if own.test.stage.keeps_titles]
+    if count := sum(len(asks_for_its_first(own.labelled.ranking, own.request)) for own in kept):
+        findings.warnings.append(f"These figures are of the sum alone. `evaluate` keeps {count:,} exact titles first.")
     add_depths(findings, tried, measure, split, budget)
     add_subsets(findings, run, tried, measure, split)
     limits = (span[0], span[1]) if span else None

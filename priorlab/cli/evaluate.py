@@ -1,27 +1,59 @@
-"""Compare a run's posterior with its likelihood, and write both as TREC runs."""
+"""Compare a run's posterior with its likelihood, or with another run, and write both as TREC runs.
+
+With --baseline or criteria, the exit status is 3 for a run that fails them.
+"""
 
 import argparse
+from typing import Any
 
 from priorlab.cli.compare import add_statistics
-from priorlab.cli.options import add_run, given
+from priorlab.cli.options import FAILS, Several, add_data, add_run, all_settings, given, takes_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--split", default="test", metavar="NAME", help="default: test")
     parser.add_argument("--baseline", metavar="OLD_RUN", help="compare with that run, on queries that fitted neither")
+    parser.add_argument("--config", metavar="FILE", help="take its criteria, which win over the run's own")
     add_statistics(parser)
     parser.add_argument("--unit", choices=("query", "user"), help="of significance; default: user, if queries have one")
+    add_data(parser)
+    parser.add_argument("--likelihood", "--run", metavar="RUN_FILE", action=Several, help="your ranker's newer hits")
+    parser.add_argument("--accept-changes", action="store_true", help="go on though the new data is not like the run's")
+    takes_settings(
+        parser, "Data that is not named stays the run's own. Criteria are options too: --criteria.KEY VALUE."
+    )
 
 
-def execute(options: argparse.Namespace) -> None:
+def execute(options: argparse.Namespace) -> int:
     from priorlab.report.terminal import show
     from priorlab.runs.run import Run
 
-    run, settings = Run.load(options.folder), given(options, "metrics", "test", "correction", "unit")
+    files, settings = all_settings(options), given(options, "metrics", "test", "correction", "unit")
+    criteria = _criteria(options.config, files.pop("criteria", {}))
+    run = Run.load(options.folder)
+    if files or options.likelihood:
+        run = run.on(likelihood=options.likelihood, accept_changes=options.accept_changes, **files)
     if options.baseline:
-        comparison = run.against(options.baseline, options.split, **settings)
-        show(comparison.table(f"Results on {options.split}, against {options.baseline}"))
-        return
-    results = run.evaluate(options.split, **settings)
-    show(*results.tables, "", results.verdict)
+        decision = run.decide(options.baseline, options.split, criteria=criteria, **settings)
+    else:
+        results = run.evaluate(options.split, **settings)
+        show(*results.tables, "", results.verdict)
+        if run.newer:
+            show(f"Saved in {run.results_folder(options.split)}.")
+        if not criteria and not run.config.criteria:
+            return 0
+        decision = run.decided(results.comparison, None, options.split, criteria)
+    tables = decision.tables if options.baseline else decision.tables[1:]  # the first is shown already
+    show(*tables, "", decision.verdict)
+    return 0 if decision.passes else FAILS
+
+
+def _criteria(config: str | None, options: Any) -> dict[str, Any]:
+    from priorlab.core.errors import PriorlabError
+    from priorlab.settings.config_files import merged, read_layer
+
+    in_config = read_layer(config).values.get("criteria") if config else {}
+    if not isinstance(in_config, dict) or not isinstance(options, dict):
+        raise PriorlabError(f"{config or '--criteria'} gives no criteria, such as criteria: {{least_gain: 0.01}}")
+    return merged(in_config, options)

@@ -46,7 +46,8 @@ def execute(options: argparse.Namespace) -> None:
     exporter = open_exporter(options.to, settings | options.settings)
     out = options.out
     if has_manifest(Path(options.folder), "store"):
-        if options.as_of or options.weight or options.data or options.corpus or (exporter.needs_out and not out):
+        is_on_newer_data = options.data or options.corpus or options.add
+        if options.as_of or options.weight or is_on_newer_data or (exporter.needs_out and not out):
             raise PriorlabError("a store is exported with --out, and without --as-of, --weight or --data")
         source = options.folder
     else:
@@ -59,4 +60,6 @@ def execute(options: argparse.Namespace) -> None:
     moment = f", as of {done.as_of}" if done.as_of else ""
     place = options.index or out or exporter.place
     show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {place}{moment}.")
+    if done.needs:
+        show(str(done.needs))
     show(*done.instructions())

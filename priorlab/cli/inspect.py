@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from priorlab.cli.options import Several, add_data, all_settings
-from priorlab.settings.recipe import recipe, unused_fields
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +42,7 @@ def _described(collection: Any) -> list[Any]:
     from priorlab.core.table import Table
     from priorlab.data.summary import summarise
     from priorlab.labels.choice import open_labels
+    from priorlab.settings.recipe import recipe, unused_fields
 
     if len(collection.corpus) and not collection.corpus.words.any():
         notice(

@@ -10,6 +10,7 @@ from priorlab.settings.config_files import merged, nested, parse_yaml
 _DATA_OPTIONS = {
     "data": ("SOURCE", "a folder, a corpus file, demo, irds:ID or hf:NAME"),
     "corpus": ("PATH", "documents: a table, or a folder of Markdown and text files"),
+    "add": ("FILE", "documents to add to those, or to update; may be repeated"),
     "queries": ("FILE", "queries, as a table or one a line"),
     "qrels": ("FILE", "judgments; for several splits, --qrels.train FILE --qrels.test FILE"),
     "links": ("FILE", "links between documents"),
@@ -18,7 +19,8 @@ _DATA_OPTIONS = {
 }
 
 
-_SEVERAL = ("corpus", "clicks")
+_SEVERAL = ("corpus", "add", "clicks")
+FAILS = 3  # the exit status of a run that does not meet its criteria
 
 
 class Several(argparse.Action):
@@ -65,6 +67,7 @@ def add_serving(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--data", metavar="SOURCE", action=Once, help="a newer state of the collection")
     parser.add_argument("--corpus", metavar="PATH", action=Several, help="a newer state of its documents alone")
+    parser.add_argument("--add", metavar="FILE", action=Several, help="documents to add, or to update; the rest stay")
     parser.add_argument(
         "--weight", metavar="PRIOR=λ", type=_weight, action="append", default=[], help="set one λ by hand"
     )
@@ -80,7 +83,7 @@ def add_skip_stages(parser: argparse.ArgumentParser) -> None:
 def served(options: argparse.Namespace, whole_corpus: bool | None = None) -> Any:
     from priorlab.runs.run import Run
 
-    run = Run.load(options.folder, _newer_data(options), accept_changes=options.accept_changes)
+    run = Run.load(options.folder, _newer_data(options), add=options.add, accept_changes=options.accept_changes)
     run.say_if_unmeasured()
     return run.adjusted(dict(options.weight), whole_corpus, options.as_of)
 

@@ -5,9 +5,7 @@ The exit status is 0 to promote it, 3 to keep the old run, and 2 for an error, s
 
 import argparse
 
-from priorlab.cli.options import Several, add_data, add_out, add_run, all_settings, given, takes_settings
-
-_KEEP = 3
+from priorlab.cli.options import FAILS, Several, add_data, add_out, add_run, all_settings, given, takes_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +26,7 @@ def execute(options: argparse.Namespace) -> int:
 
     flags = given(options, "margin", "accept_changes", "overwrite", "trust_code")
     done = refresh(options.folder, options.out, **flags, **all_settings(options, "likelihood"))
-    if done.comparison:
-        show(done.comparison.table(f"The new run against {options.folder}"), "")
+    if done.decision:
+        show(*done.decision.tables, "")
     show(done.verdict)
-    return 0 if done.should_promote else _KEEP
+    return 0 if done.should_promote else FAILS

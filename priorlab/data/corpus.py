@@ -18,6 +18,7 @@ from priorlab.data.read.layouts import LIST_SEPARATOR, plain_name
 from priorlab.storage.digest import digest, text_keys
 
 FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours
+_LONGEST_NAME = 200  # bytes
 TEXT, DOCUMENTS = "text.bin", "documents.arrow"
 
 
@@ -96,6 +97,16 @@ class Corpus:
         return read_texts(
             self.folder / TEXT, self.table.select("start", "title_size")[np.asarray(rows, np.int64)].rows()
         )
+
+    @cached_property
+    def name_sizes(self) -> np.ndarray:
+        """A document's name is its title; or, without one, its whole text if that is as short as a title."""
+        title, size = self.table["title_size"].to_numpy(), self.table["size"].to_numpy()
+        return np.where((title == 0) & (size <= _LONGEST_NAME), size, title)
+
+    def names(self, rows: np.ndarray) -> list[str]:
+        starts = self.table["start"].to_numpy()[rows]
+        return read_texts(self.folder / TEXT, list(zip(starts.tolist(), self.name_sizes[rows].tolist(), strict=True)))
 
     def text_spans(self, rows: np.ndarray) -> list[tuple[int, int]]:
         """Where each row's text starts in its file, and its size."""

@@ -16,7 +16,8 @@ _OF_THE_TEXT = ("words", "size", "title_size", "text_key", "start", "is_newer")
 
 def with_added(kept: Collection, newer: Collection) -> Collection:
     """Where both have a document or a query, the newer wins, in the columns that it has. The labels are `kept`'s."""
-    fingerprint = digest("added", kept.fingerprint, newer.fingerprint)
+    events = [len(kept.evidence.link_table), len(kept.evidence.interaction_table), len(kept.queries)]  # maybe a run's
+    fingerprint = digest("added", kept.fingerprint, events, newer.fingerprint)
 
     def write(folder: Path) -> None:
         documents = _write_documents(kept, newer, folder)
@@ -62,7 +63,7 @@ def _write_documents(kept: Collection, newer: Collection, folder: Path) -> pl.Da
     lacking = [name for name in old.columns if name not in new.columns]
     if not new["date"].count():
         lacking += ["date", "period"]
-    if not new["words"].any():
+    if not new["words"].sum():
         lacking += _OF_THE_TEXT
     new = pl.concat([old.clear(), new], how="diagonal").update(old.select("id", *lacking), on="id")
     documents = pl.concat([old.join(new, "id", how="anti").sort("position"), new.sort("position")], how="diagonal")

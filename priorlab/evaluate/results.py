@@ -11,6 +11,7 @@ from priorlab.core.table import Table, show_p
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import write_qrels, write_run_file
+from priorlab.evaluate.served import Served
 from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
@@ -30,6 +31,7 @@ class Results:
     yardstick: Yardstick
     rankings: dict[str, Candidates]
     fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
+    served: Served = field(default_factory=Served)
 
     @property
     def queries(self) -> Queries:
@@ -58,7 +60,7 @@ class Results:
 
     @property
     def verdict(self) -> str:
-        return f"{self._change()} {self.caveat}".strip()
+        return " ".join(filter(None, (self._change(), self.served.assumption, self.caveat)))
 
     def _change(self) -> str:
         metric, difference = next(iter(self.comparison.differences["posterior"].items()))
@@ -89,6 +91,7 @@ class Results:
                 "verdict": self.verdict,
                 **self.comparison.to_dict(),
                 "notices": list(notices),
+                "needs": self.served.needs and asdict(self.served.needs),
             }
             content |= {"tables": [asdict(table) for table in self.tables], "queries": self.comparison.query_ids}
             write_manifest(draft, "results", content | {"per_query": by_query})

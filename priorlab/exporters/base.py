@@ -1,6 +1,6 @@
 """What an exporter is: it puts a run's composed prior, Σ λ·u, where it is served."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,9 @@ import polars as pl
 
 from priorlab.core.component import Component
 from priorlab.core.errors import PriorlabError
+from priorlab.evaluate.served import Needs
 from priorlab.exporters.composed import ComposedPrior
+from priorlab.exporters.sample import Sample
 from priorlab.runs.run import Run
 from priorlab.storage.atomic import check_replaceable
 from priorlab.storage.score_store import ScoreStore
@@ -23,6 +25,7 @@ class Export:
     written: int  # fewer, where only changes were sent
     as_of: str | None = None  # the moment at which the prior stands, if it depends on the time
     feature: Any = None  # of an export to OpenSearch
+    needs: Needs | None = field(default=None, kw_only=True)  # what keeps 90% of the gain, if one was measured
 
     def instructions(self) -> list[str]:
         """What the command prints on how to use it."""
@@ -64,7 +67,9 @@ class Exporter(Component):
     _seam = "exporter"
     default_name = "prior"  # of what the command writes under RUN/export when it is given no --out
     needs_out = True  # false where it can send the prior to a server instead
+    needs: Needs | None = None  # which `export` sets, for a target that records it
     marks_pruned = False  # whether it can; a pruned document's prior is then infinite
+    keeps_titles = False  # whether it sees the query, and so can keep an exact title first
     skip_stages = False  # whether to leave out the stages that it cannot carry, and not refuse them
 
     @property
@@ -78,11 +83,25 @@ class Exporter(Component):
 
     def write_run(self, run: Run, out: Path | None) -> Export:
         """`out` is None only if `needs_out` is false."""
-        return self.write_store(ComposedPrior.as_one_number(run).as_store().in_rankers_units(), out)
+        composed = ComposedPrior.as_one_number(run)
+        store, factor, corpus = composed.as_store().in_rankers_units(), composed.incoming.factor, run.collection.corpus
+        places = np.argsort(corpus.file_order)
+
+        def priors_of(ids: list[str]) -> np.ndarray:
+            return factor * np.asarray(store.scores)[places[corpus.rows_of(pl.Series(ids))]]
+
+        Sample.of(composed).check_priors(priors_of, factor)
+        return self.write_store(store, out)
 
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
         """`store.ids` and `store.scores` hold the prior, to be added to the ranker's own score or distance."""
         raise PriorlabError(f"an export to {self.spec()['type']} needs a run, not a score store")
+
+
+def require_as_meant(written: pl.DataFrame, store: ScoreStore) -> None:
+    """`written` is the table, read back."""
+    if not written["id"].equals(store.ids) or not np.allclose(written["prior"].to_numpy(), store.scores, 1e-6, 0):
+        raise PriorlabError("the table does not read back as it was written, so nothing was replaced")
 
 
 def require_suffix(out: Path, own: str) -> None:

@@ -11,11 +11,16 @@ import polars as pl
 from priorlab.core.arrays import slices
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
+from priorlab.core.exact_titles import title_key
+from priorlab.data.corpus import Corpus
 from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.composed import ComposedPrior, Term
+from priorlab.exporters.sample import Sample
 from priorlab.priors.served_forms import AgeCurve, TermTable
+from priorlab.runs.likeness import require_alike
 from priorlab.runs.run import Run
 from priorlab.serve.bundle import MANIFEST, checksum, id_keys
+from priorlab.serve.reranker import Reranker
 from priorlab.storage.arrays import save_array
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.manifest import write_manifest
@@ -23,7 +28,7 @@ from priorlab.storage.manifest import write_manifest
 
 class BundleExport(Export):
     def instructions(self) -> list[str]:
-        return ["In your application: priorlab.serve.Reranker.load(FOLDER).rerank([(id, score), ...])"]
+        return ["In your application: priorlab.serve.Reranker.load(FOLDER).rerank([(id, score), ...], query=TEXT)"]
 
 
 class BundleExporter(Exporter):
@@ -31,6 +36,7 @@ class BundleExporter(Exporter):
 
     default_name = "bundle"
     marks_pruned = True
+    keeps_titles = True
 
     def __init__(self, skip_stages: bool = False) -> None:
         self.skip_stages = skip_stages
@@ -45,12 +51,17 @@ class BundleExporter(Exporter):
         by_key = np.argsort(keys)
         contents = _Contents(composed, by_key)
         arrays = {"multipliers": multipliers, "keys": keys[by_key], **contents.arrays()}
+        if run.model.posterior.keeps_titles:
+            arrays["titles"] = np.append(_title_keys(corpus)[by_key], np.uint64(0))
+        if run.only_adds and (out / MANIFEST).is_file():
+            _require_none_lost(Reranker.load(out), run)
         about = {
             "export": uuid.uuid4().hex,  # by which a reader knows that the folder was replaced under it
             "run": run.identity,
             "arrays": list(arrays),
             "checksums": {name: checksum(array) for name, array in arrays.items()},
             "as_of": contents.moment,
+            "needs": self.needs and asdict(self.needs),
             "weights": run.weights,
             "factor": composed.incoming.factor,
             "curve": asdict(composed.incoming.curve),
@@ -62,6 +73,7 @@ class BundleExporter(Exporter):
             for name, array in arrays.items():
                 save_array(draft / f"{name}.npy", array)
             write_manifest(draft, "bundle", about)
+            _check(Reranker.load(draft), composed)
         return BundleExport(len(corpus), len(corpus), composed.as_of)
 
 
@@ -117,6 +129,24 @@ class _Contents:
         tables = {"idf": table.idf, "starts": by_term.indptr, "rows": rows, "values": values}
         self._tables |= {f"{prefix}-{own}": array for own, array in tables.items()}
         self.intents[name] = {"prefix": prefix, "stemmer": table.stemmer, "terms": table.terms}
+
+
+def _check(written: Reranker, composed: ComposedPrior) -> None:
+    Sample.of(composed, with_texts=True).check(lambda hits, text: dict(written.rerank(hits, query=text)))
+
+
+def _require_none_lost(earlier: Reranker, run: Run) -> None:
+    """Documents are added to the run's own, and not to an earlier bundle's."""
+    ids = run.collection.corpus.ids
+    still_known = sum(earlier.count_known(dict.fromkeys(ids[part], 0.0)) for part in slices(len(ids), 50_000))
+    if lost := earlier.documents - still_known:
+        problem = f"{lost:,} documents of the bundle that it replaces would be lost; give every earlier --add again"
+        require_alike([problem], run.accepts_changes)
+
+
+def _title_keys(corpus: Corpus) -> np.ndarray:
+    names = (name for part in slices(len(corpus), 50_000) for name in corpus.names(np.arange(part.start, part.stop)))
+    return np.fromiter(map(title_key, names), np.uint64, len(corpus))
 
 
 def _keys(ids: pl.Series) -> tuple[np.ndarray, np.ndarray]:

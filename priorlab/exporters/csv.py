@@ -6,7 +6,7 @@ import polars as pl
 
 from priorlab.core.csv_text import FORMULA
 from priorlab.core.errors import PriorlabError, some
-from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_suffix
+from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_as_meant, require_suffix
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.score_store import ScoreStore
 
@@ -33,6 +33,9 @@ class CsvExporter(Exporter):
                 f"{is_formula.sum():,} ids would run as formulas in a spreadsheet ({some(ids.filter(is_formula))}). "
                 "Export --to parquet; or, if no spreadsheet will open the file, pass --verbatim true"
             )
-        with atomic_file(out) as draft, draft.open("wb") as file:
-            prior_table(store).write_csv(file)
+        with atomic_file(out) as draft:
+            with draft.open("wb") as file:
+                prior_table(store).write_csv(file)
+            with draft.open("rb") as file:
+                require_as_meant(pl.read_csv(file, schema_overrides={"id": pl.String, "prior": pl.Float64}), store)
         return TableExport.of(store)

@@ -1,16 +1,19 @@
 """`export`: hand a run's composed prior, or a score store, to an exporter."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from priorlab.core.component import as_spec, build
+from priorlab.core.console import log, notice
 from priorlab.core.errors import PriorlabError
+from priorlab.evaluate.served import Needs
 from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.carried import carried, require_whole_corpus
 from priorlab.runs.run import Moment, Run, opened
 from priorlab.storage.atomic import sole_writer
-from priorlab.storage.manifest import has_manifest
+from priorlab.storage.manifest import has_manifest, read_manifest
 from priorlab.storage.score_store import ScoreStore
 
 
@@ -49,7 +52,29 @@ def export(
             return exporter.write_store(ScoreStore.open(run).in_rankers_units(), path)
         run = opened(run).adjusted(as_of=as_of)
         require_whole_corpus(run)
-        return exporter.write_run(carried(run, exporter.marks_pruned, skip_stages or exporter.skip_stages), path)
+        carried_run = carried(run, exporter.marks_pruned, skip_stages or exporter.skip_stages)
+        if run.model.posterior.keeps_titles and not exporter.keeps_titles:
+            log.info("This target never sees the query, so it cannot keep an exact title first, as a bundle does.")
+        exporter.needs = _needs(run) if carried_run is run else None
+        return replace(exporter.write_run(carried_run, path), needs=exporter.needs)
+
+
+def _needs(run: Run) -> Needs | None:
+    """As `evaluate` found them, or finds them now. They say nothing of weights that were set by hand since."""
+    saved = run if run.is_as_saved else Run.load(run.folder, trust_code=True)
+    if saved.weights != run.weights or not saved.labels.exist:
+        return None
+    for split in ("test", "dev"):
+        folder = saved.results_folder(split)
+        if folder and has_manifest(folder, "results") and "needs" in (results := read_manifest(folder, "results")):
+            return results["needs"] and Needs(**results["needs"])
+        if saved.can_measure(split) and not saved.model.posterior.rerankers:
+            try:
+                return saved.measure(split, saved.config.evaluation)[0].served.needs
+            except PriorlabError as error:
+                notice(f"the hits that keep the gain are not known, since the run cannot be evaluated here: {error}")
+                return None
+    return None
 
 
 def open_exporter(to: str | Exporter | dict[str, Any], settings: dict[str, Any]) -> Exporter:

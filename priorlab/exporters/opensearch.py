@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
@@ -14,6 +15,7 @@ from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.composed import ComposedPrior
 from priorlab.exporters.live_index import scales_bm25, send
 from priorlab.exporters.rank_feature import Feature, write_bulk, write_instructions
+from priorlab.exporters.sample import Sample
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.bm25 import BM25
 from priorlab.likelihoods.opensearch import OpenSearch
@@ -74,6 +76,7 @@ class OpenSearchExporter(Exporter):
         composed = ComposedPrior.as_one_number(run)
         as_of = composed.as_of
         feature, corpus = self._feature(composed, run.model.posterior.likelihood), run.collection.corpus
+        _check(feature.floored(None), composed)
         with ExitStack() as stack:  # the folder takes its place only once the server has everything too
             if out:
                 folder = stack.enter_context(atomic_folder(out))
@@ -103,6 +106,15 @@ class OpenSearchExporter(Exporter):
                 f"λ was fitted to {likelihood.spec()['type']}, whose scores are not those of OpenSearch's match query. "
                 f"{_REFIT}. If your own query does give the same scores, pass --same-scores true"
             )
+
+
+def _check(feature: Feature, composed: ComposedPrior) -> None:
+    """Before anything is sent, since an index has no transaction."""
+    values, corpus = np.nan_to_num(feature.values(), nan=-np.inf), composed.run.collection.corpus
+    rounding = float(values.max()) / 2**8
+    Sample.of(composed).check_priors(
+        lambda ids: values[corpus.rows_of(pl.Series(ids))], composed.incoming.factor, rounding
+    )
 
 
 def _engine_scale(likelihood: Likelihood) -> float:

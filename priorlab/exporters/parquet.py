@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_suffix
+import polars as pl
+
+from priorlab.exporters.base import Export, Exporter, TableExport, prior_table, require_as_meant, require_suffix
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.score_store import ScoreStore
 
@@ -21,6 +23,9 @@ class ParquetExporter(Exporter):
         assert out
         table = prior_table(store)
         metadata = {"priorlab.version": "1", "priorlab.scale": store.scale, "priorlab.as_of": store.as_of or ""}
-        with atomic_file(out) as draft, draft.open("wb") as file:
-            table.write_parquet(file, metadata=metadata)
+        with atomic_file(out) as draft:
+            with draft.open("wb") as file:
+                table.write_parquet(file, metadata=metadata)
+            with draft.open("rb") as file:
+                require_as_meant(pl.read_parquet(file), store)
         return TableExport.of(store)

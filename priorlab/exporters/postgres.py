@@ -11,6 +11,7 @@ from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.composed import ComposedPrior, Incoming
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres_url import connection_string, without_password
+from priorlab.exporters.sample import Hits, Sample
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.dense import Dense
 from priorlab.likelihoods.run_file import RunFile
@@ -94,11 +95,13 @@ class PostgresExporter(Exporter):
         search = self._search(run.model.posterior.likelihood, incoming)
         composed = ComposedPrior.as_one_number(run, may_use_curve=True)  # first, so that no transaction waits for it
         centred = composed.values - composed.neutral(composed.values)  # so that a document without a row counts as 0
+        sample = Sample.of(composed)
         try:
             with self.psycopg.connect(self.url, connect_timeout=30) as connection:  # one transaction
                 self._claim_table(connection, run.identity)
                 can_scan_on = _has_iterative_scans(connection)
                 self._replace(connection, zip(ids, centred.tolist(), strict=True), incoming)
+                sample.check(lambda hits, _: self._reranked(connection, hits))
         except self.psycopg.Error as error:
             reason = without_password(str(error), self.url)
             raise PriorlabError(f"PostgreSQL keeps its earlier prior, since the export failed: {reason}") from None
@@ -130,6 +133,14 @@ class PostgresExporter(Exporter):
             f"LANGUAGE sql STABLE PARALLEL SAFE AS $$ SELECT {curve_sql(incoming)} $$"
         )
         connection.execute(f"ANALYZE {table}")
+
+    def _reranked(self, connection: Any, hits: Hits) -> dict[str, float]:
+        function, table = (self._quoted(name).replace("%", "%%") for name in (f"{self.table}_score", self.table))
+        search = (
+            f"SELECT id, {function}(score) + prior FROM unnest(%s::text[], %s::float8[]) AS hits (id, score) "
+            f"JOIN {table} USING (id) WHERE prior > '-Infinity'"
+        )
+        return dict(connection.execute(search, [list(column) for column in zip(*hits, strict=True)]))
 
     def _search(self, likelihood: Likelihood, incoming: Incoming) -> Search:
         """λ means nothing beside scores of another scale."""

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from priorlab.exporters.base import Export, Exporter, TableExport
+import numpy as np
+import polars as pl
+
+from priorlab.exporters.base import Export, Exporter, TableExport, require_as_meant
 from priorlab.storage import qualcache
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.score_store import ScoreStore
@@ -20,4 +23,6 @@ class PyTerrierExporter(Exporter):
         assert out
         with atomic_folder(out) as draft:
             qualcache.write_qualcache(store, draft)
+            written = qualcache.read_qualcache(draft)
+            require_as_meant(pl.DataFrame({"id": written.ids, "prior": np.asarray(written.scores)}), store)
         return TableExport.of(store)

@@ -46,11 +46,11 @@ class Curvature:
         owner = torch.repeat_interleave(sizes)
         is_dense = (sizes <= _LARGEST_DENSE)[owner]
 
-        random, draw = torch.Generator(logits.device).manual_seed(0), noise(logits.detach())
+        random, draw = torch.Generator().manual_seed(0), noise(logits.detach())
         diagonal, dense = torch.zeros_like(values), []
         draws = min(max(_FEWEST_DRAWS, int(is_dense.sum())), _MOST_DRAWS)
         for _ in range(draws):
-            signs = torch.empty_like(logits).bernoulli_(0.5, generator=random) * 2 - 1
+            signs = torch.randint(2, logits.shape, generator=random, dtype=torch.int8).to(logits) * 2 - 1
             gradient = flat_gradient(logits, parameters, draw(signs))
             diagonal += gradient.square() / draws
             dense.append(gradient[is_dense])

@@ -111,7 +111,7 @@ def _without_trained(partition: Partition, priors: Iterable[Prior], labels: Labe
     count = len(dev) - len(untrained)
     if not count:
         return partition
-    if len(untrained) < min(_FEWEST_DEV, count):
+    if len(untrained) < min(_FEWEST_DEV, count / 3):
         raise PriorlabError(
             f"a prior was trained on {count:,} of the {len(dev):,} dev queries, where it would look too good. "
             "Give a dev split of other queries; or set each λ by hand, with --stages.fuse.weights.NAME"

@@ -62,7 +62,7 @@ class WeightModule(RankingModule):
         self.save_hyperparameters({"priors": self.prior_specs(), **settings, "composer": self._composer_path})
         self.is_fitted = False
         self.note = ""  # on the fitted λ, such as why they are all 0
-        self.incoming = ScoreProfile()
+        self.incoming, self.keeps_titles = ScoreProfile(), False
         self.seed = 0
         self.notices: list[str] = []
         self._data: CandidateDataModule | None = None
@@ -78,7 +78,8 @@ class WeightModule(RankingModule):
         if not self.is_fitted:
             raise PriorlabError("λ is not fitted yet: call trainer.fit(module, data) first")
         fuse = self._unfitted_fuse()
-        fuse.fitted = FittedWeights(Composer.restore(self.composer.state()), self.incoming, self.note)
+        composer = Composer.restore(self.composer.state())
+        fuse.fitted = FittedWeights(composer, self.incoming, self.note, keeps_titles=self.keeps_titles)
         return fuse
 
     def setup(self, stage: str) -> None:
@@ -120,6 +121,7 @@ class WeightModule(RankingModule):
             fitted = fit_weights(self.composer, dev, columns, self.fixed, self.signed, self.metric.measure, self.seed)
         self.composer.set_extra_state(fitted.composer.state())
         self.is_fitted, self.note, self.incoming = True, fitted.note, fitted.incoming
+        self.keeps_titles = fitted.keeps_titles
 
         figures = {"train/loss": fitted.loss} | {f"lambda/{name}": weight for name, weight in self.weights.items()}
         figures |= {f"gamma/{name}": gamma for name, gamma in self.composer.gammas.items()}
@@ -166,10 +168,10 @@ class WeightModule(RankingModule):
 
     def get_extra_state(self) -> dict[str, Any]:
         own = {"is_fitted": self.is_fitted, "note": self.note, "notices": self.notices}
-        return super().get_extra_state() | own | {"incoming": asdict(self.incoming)}
+        return super().get_extra_state() | own | {"incoming": asdict(self.incoming), "keeps_titles": self.keeps_titles}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         state = migrated_weight_module(state)
         super().set_extra_state(state)
         self.is_fitted, self.note, self.notices = state["is_fitted"], state["note"], state["notices"]
-        self.incoming = ScoreProfile(**state["incoming"])
+        self.incoming, self.keeps_titles = ScoreProfile(**state["incoming"]), state["keeps_titles"]

@@ -127,4 +127,5 @@ def _mean_fusion(stage: Fuse, folds: list[FittedWeights], dev: Labelled) -> Fitt
     composer.curve = dev.curve
     notes = [fold.note for fold in folds]
     note = notes[0] if all(notes) or len(folds) == 1 else f"Each λ is the mean of the {len(folds)} folds' own."
-    return FittedWeights(composer, ScoreProfile.of(dev.ranking), note)
+    keeps_titles = all(fold.keeps_titles for fold in folds if any(fold.composer.weights.values()))
+    return FittedWeights(composer, ScoreProfile.of(dev.ranking), note, keeps_titles=keeps_titles)

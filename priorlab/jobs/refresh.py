@@ -14,13 +14,14 @@ from priorlab.data.changes import most_are_gone
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
 from priorlab.data.read.tables import each_table
+from priorlab.evaluate.decision import Decision
 from priorlab.inference.consent import trusting_all
 from priorlab.jobs.train import train_with
 from priorlab.labels.yardstick import WithheldError
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
-from priorlab.runs.against_earlier import NEW, NothingHeldOutError, against
+from priorlab.runs.against_earlier import NothingHeldOutError, against
 from priorlab.runs.folder import read_settings
 from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
 from priorlab.runs.run import Run, opened
@@ -32,7 +33,7 @@ from priorlab.settings.resolve import likelihood_spec, resolve
 from priorlab.settings.sections import if_named
 from priorlab.storage.atomic import check_replaceable
 
-_FILES = ("corpus", "queries", "qrels", "links", "interactions", "clicks", "triples")
+_FILES = ("corpus", "add", "queries", "qrels", "links", "interactions", "clicks", "triples")
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,14 @@ class Refresh:
     should_promote: bool
     verdict: str
     comparison: Comparison | None  # None if no query was left to compare on
+    decision: Decision | None = None
 
 
 def refresh(
     run: Run | str | Path,
     out: str | Path,
     *,
-    margin: float = 0.01,
+    margin: float | None = None,
     accept_changes: bool = False,
     overwrite: bool = False,
     trust_code: bool = False,
@@ -58,13 +60,13 @@ def refresh(
     Args:
         run: The run in service, which is not changed.
         out: The new run's folder.
-        margin: The new run is promoted if the 95% interval of its gain lies above minus this, and not wholly below 0.
+        margin: In place of `criteria.margin`. The new run is promoted if it meets the config's criteria.
         accept_changes: Whether to go on though a field that the priors read has changed its units or values.
         overwrite: Whether to replace a run that is at `out`.
         trust_code: Whether code that came with the run may run.
         **settings: The new data, and any other key of a config. A file that is not named is read again where it was.
     """
-    if not margin >= 0:
+    if margin is not None and not margin >= 0:
         raise PriorlabError(f"the margin must be 0 or more, not {margin}")
     with trusting_all(trust_code or isinstance(run, Run)):
         old = opened(run)
@@ -83,7 +85,9 @@ def refresh(
             comparison = against(new, old, "test", new.config.evaluation, shares_hits=True)
         except (NothingHeldOutError, WithheldError) as error:
             return Refresh(new, False, f"Keep {old.folder}: {error}.", None)
-    return _judged(old, new, comparison, margin)
+        decision = new.decided(comparison, old, "test", None if margin is None else {"margin": margin})
+    action = f"Promote {new.folder}" if decision.passes else f"Keep {old.folder}"
+    return Refresh(new, decision.passes, f"{action}: {decision.reason}", comparison, decision)
 
 
 def _layers(old: Run, settings: dict[str, Any]) -> list[Layer]:
@@ -92,6 +96,12 @@ def _layers(old: Run, settings: dict[str, Any]) -> list[Layer]:
     config["stages"] = {name: spec or False for name, spec in config["stages"].items()}
     if "data" in settings:
         config = {key: value for key, value in config.items() if key not in _FILES}
+    if "corpus" in settings:
+        config["add"] = None
+    elif settings.get("add") and config.get("add"):
+        settings = settings | {"add": [*each_table(config["add"]), *each_table(settings["add"])]}
+    if old.collection.lists:
+        config["reading"] |= {"lists": old.collection.lists}
     if len(old.collection.clicks):
         config["reading"] |= {"seen": asdict(old.collection.log.whole)}
 
@@ -136,16 +146,3 @@ def _differences(old: Run, config: Config) -> list[str]:
         queries = newer.queries.with_ids(pl.concat([newer.qrels["query"], newer.clicks["query"]]))
         found += score_differences(old.model.posterior, likelihood, queries)
     return found
-
-
-def _judged(old: Run, new: Run, comparison: Comparison, margin: float) -> Refresh:
-    metric, gain = next(iter(comparison.differences[NEW].items()))
-    figures = f"{metric} changes by {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
-    if gain.high < 0:
-        return Refresh(new, False, f"Keep {old.folder}: the new run is worse. {figures}.", comparison)
-    if not gain.low >= -margin:
-        return Refresh(
-            new, False, f"Keep {old.folder}: the new run may be worse by over {margin:g}. {figures}.", comparison
-        )
-    standing = "better" if gain.low > 0 else f"no worse, to within {margin:g}"
-    return Refresh(new, True, f"Promote {new.folder}: it is {standing}. {figures}.", comparison)

@@ -8,7 +8,7 @@ from priorlab.runs.folder import read_settings
 from priorlab.settings.config_files import Layer
 
 _NEW_COLLECTION = {"data", "corpus", "triples"}
-_PARTS = {"queries", "qrels", "links", "interactions", "clicks"}
+_PARTS = {"add", "queries", "qrels", "links", "interactions", "clicks"}
 
 
 def inherited(run: Path, overridden: set[str]) -> Layer:

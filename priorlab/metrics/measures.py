@@ -25,7 +25,8 @@ class Measure:
         """From ir_measures' notation, such as `nDCG@10` or `AP(rel=2)`."""
         problem = PriorlabError(
             f"'{text}' is not a metric. Use {', '.join(_FORMULAS)}, with a cutoff of 1 or more "
-            "(P, R and Success need one) and, for all but nDCG and Judged, a relevance level: nDCG@10, AP(rel=2), R(rel=2)@100"
+            "(P, R and Success need one) and, for all but nDCG and Judged, a relevance level: "
+            "nDCG@10, AP(rel=2), R(rel=2)@100"
         )
         text = re.sub(r"^\s*[A-Za-z]+", lambda found: _NAMES.get(found[0].strip().lower(), found[0]), text)
         try:

@@ -12,11 +12,13 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.component import import_path, suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
+from priorlab.core.exact_titles import TITLE
 from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
 from priorlab.posterior.composer import Composer, composer_class
 from priorlab.posterior.rerank import EARLIER, Rerank
 from priorlab.posterior.stage import Additive, Request, Stage, added
+from priorlab.posterior.titles import asks_for_its_first, title_lifts
 from priorlab.priors.base import Prior
 from priorlab.priors.prior_set import PriorSet
 
@@ -27,6 +29,7 @@ class FittedWeights:
     incoming: ScoreProfile = field(default_factory=ScoreProfile)  # of the scores that λ was fitted to
     note: str = ""  # what the weights table says of these λ, such as why they are all 0
     loss: float = 0.0  # on dev, when they were fitted
+    keeps_titles: bool = False  # whether dev lost nothing by it
 
 
 class Fuse(Additive):
@@ -34,7 +37,8 @@ class Fuse(Additive):
 
     `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled. `curve` is the way from the incoming score
     to log-odds: `auto` learns it for a run file, a hybrid or a likelihood of your own, and is else the identity.
-    `composer` is your own, as `module:Class`.
+    `composer` is your own, as `module:Class`. `keep_titles` leaves an exact title first where it came in first: by
+    default, if every λ is learned and that costs dev nothing.
     """
 
     fitted: FittedWeights
@@ -48,13 +52,14 @@ class Fuse(Additive):
         gamma: float | None = None,
         curve: Literal["auto"] | CurveName = "auto",
         composer: str | type[Composer] | None = None,
+        keep_titles: bool | None = None,
     ) -> None:
         if gamma is not None and (weights or signed or carry or composer or curve not in ("auto", "identity")):
             raise SettingError(("gamma",), "is raw, and cannot go with weights, signed, carry, a curve or a composer")
         self.chosen = priors
         self.fixed = weights or {}
         self.signed = signed or []
-        self.carry = carry
+        self.carry, self.keep_titles = carry, keep_titles
         self.gamma = gamma
         self.curve_name = curve
         self.needs_dev = gamma is None
@@ -113,7 +118,17 @@ class Fuse(Additive):
             total += own
         return total
 
+    @property
+    def keeps_titles(self) -> bool:
+        return self.is_active and (self.fitted.keeps_titles if self.keep_titles is None else self.keep_titles)
+
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
+        fused = self._with_priors(ranking, request)
+        if not self.keeps_titles or not len(places := asks_for_its_first(ranking, request)):
+            return fused
+        return added(fused, {TITLE: title_lifts(fused, places, request)}, request.explain)
+
+    def _with_priors(self, ranking: Candidates, request: Request) -> Candidates:
         ranking = on_curve(ranking, self.served_curve)
         if not self.only_adds:
             lift = self.composer.lift(ranking, self.columns(ranking, request)) if self.is_active else 0 * ranking.rows
@@ -139,11 +154,14 @@ class Fuse(Additive):
 
     def fitted_as_json(self) -> dict[str, Any]:
         fitted = self.fitted
-        return fitted.composer.state() | {"note": fitted.note, "incoming": asdict(fitted.incoming)}
+        about = {"note": fitted.note, "incoming": asdict(fitted.incoming), "keeps_titles": fitted.keeps_titles}
+        return fitted.composer.state() | about
 
     def restore_fitted(self, saved: dict[str, Any]) -> None:
         incoming = TypeAdapter(ScoreProfile).validate_python(saved["incoming"])
-        self.fitted = FittedWeights(Composer.restore(saved), incoming, saved["note"])
+        self.fitted = FittedWeights(
+            Composer.restore(saved), incoming, saved["note"], keeps_titles=saved["keeps_titles"]
+        )
 
     def active(self) -> list[str]:
         """A prior whose λ is 0 is never run."""

@@ -144,6 +144,17 @@ class Pipeline:
         _, final = deque(rankings, maxlen=1).pop()  # without holding the earlier ones
         return final.top(depth)
 
+    def rank_from(self, ranking: Candidates, request: Request) -> Candidates:
+        """The final ranking, were these the likelihood's only hits."""
+        request = self.with_as_of(request)
+        for stage in self.later.values():
+            ranking = stage.apply(ranking, request)
+        return ranking
+
+    @property
+    def keeps_titles(self) -> bool:
+        return any(fuse.keeps_titles for fuse in self.fusions.values())
+
     def trace(self, request: Request, depth: int | None = None) -> Iterator[tuple[str, Candidates]]:
         """The ranking after each stage from `retrieve` on."""
         request = self.with_as_of(request)

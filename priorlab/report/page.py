@@ -13,7 +13,7 @@ from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError
 from priorlab.report.learned import learned_findings
 from priorlab.report.plots import draw, require_format
-from priorlab.report.sections import examples, result_findings
+from priorlab.report.sections import decision_findings, examples, known_item_findings, result_findings
 from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files
@@ -34,9 +34,14 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     if not run.is_as_saved:
         raise PriorlabError("a report describes a run as it was saved; load it without adjustments or other data")
     sections, results, notices = {}, None, run.record.notices
+    decision = run.saved_decision(split)
+    if decision:
+        sections["Decision"] = decision_findings(decision)
     if run.labels.exist:
         results, notices = run.measure(split, run.config.evaluation)
         sections["Results"] = result_findings(results)
+    if searches := known_item_findings(run):
+        sections["Known items"] = searches
     sections["What was learned"] = learned_findings(run)
     lacking = []
     for title, job in _ANALYSES.items():
@@ -64,6 +69,8 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     page = template.render(
         name=run.folder.resolve().name,
         results=results,
+        decision=decision,
+        provenance=run.record.provenance,
         metric=metric,
         difference=difference,
         documents=len(run.collection.corpus),

@@ -8,7 +8,10 @@ import numpy as np
 from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.gains import most_moved
 from priorlab.core.candidates import Candidates
+from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
+from priorlab.evaluate.decision import Decision
+from priorlab.evaluate.known_items import known_items, known_items_table
 from priorlab.evaluate.results import Results
 from priorlab.labels.clicks.examination import ExaminationTable
 from priorlab.labels.splits import Part
@@ -29,7 +32,7 @@ class Example:
 
 
 def result_findings(results: Results) -> Findings:
-    findings = Findings()
+    findings = Findings([str(results.served.needs)] if results.served.needs else [])
     for number, table in enumerate(results.tables):
         if isinstance(table, Reliability):
             lines = [{"line": "observed", **row} for row in table.rows]
@@ -40,6 +43,18 @@ def result_findings(results: Results) -> Findings:
         else:
             findings.add(f"results-{number}" if number else "results", table)
     return findings
+
+
+def decision_findings(decision: Decision) -> Findings:
+    return Findings(tables={f"decision-{number}": table for number, table in enumerate(decision.tables, 1)})
+
+
+def known_item_findings(run: Run) -> Findings | None:
+    try:
+        found = known_items(run.model)
+    except PriorlabError as error:  # as when its engine is out of reach
+        return Findings(warnings=[f"No known item could be searched for: {error}"])
+    return Findings(tables={"known-items": known_items_table(found)}) if found else None
 
 
 def examples(run: Run, results: Results) -> list[Example]:

@@ -11,6 +11,7 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.labels.base import Labels
+from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
@@ -29,6 +30,14 @@ def updated(kept: Collection, newer: Collection) -> Collection:
             tables[name] = getattr(kept.evidence, name)
     queries = newer.queries if len(newer.queries) else kept.queries
     return replace(newer, queries=queries, evidence=replace(newer.evidence, **tables))
+
+
+def with_listed_documents(collection: Collection, saved: Collection, likelihood: Likelihood) -> Collection:
+    """And those that only a run file knows. One that the saved corpus had, and this lacks, has been deleted."""
+    listed = likelihood.documents()
+    if collection is not saved:
+        listed = listed.filter(saved.corpus.rows_of(listed) < 0)
+    return collection.including(listed, quietly=True)
 
 
 def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior, load_checked_prior
 from priorlab.priors.prior_set import PriorSet
+from priorlab.runs.provenance import provenance
 from priorlab.settings.config import Config
 from priorlab.settings.file_paths import find_run_files, keep_run_files, map_run_files
 from priorlab.settings.sections import Wandb
@@ -34,6 +35,7 @@ class Record:
     notices: list[str]
     fitted_with: dict[str, Any]  # the user's own Trainer, or what they added to ours
     fold_count: int = 0
+    provenance: dict[str, str] = field(default_factory=dict)  # which is found when it is written
 
 
 def model_folder(run: Path, number: int) -> Path:
@@ -60,7 +62,7 @@ def write_run(folder: Path, wandb: Wandb, record: Record, source: Collection, mo
     settings["wandb"] = wandb.model_dump()
     specs = keep_run_files({"config": settings, "labels": record.labels}, folder)
     about = {"folds": record.fold_count, "notices": record.notices, "fitted_with": record.fitted_with}
-    write_manifest(folder, "run", specs | about)
+    write_manifest(folder, "run", specs | about | {"provenance": provenance(source)})
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
@@ -73,7 +75,7 @@ def read_record(folder: Path) -> Record:
     map_run_files(saved["config"], _if_whole)
     stages = {name: spec for name, spec in saved["config"]["stages"].items() if spec}
     config = Config.parse(saved["config"] | {"stages": stages})
-    return Record(config, saved["labels"], saved["notices"], saved["fitted_with"], saved["folds"])
+    return Record(config, saved["labels"], saved["notices"], saved["fitted_with"], saved["folds"], saved["provenance"])
 
 
 def _if_whole(path: str) -> str:

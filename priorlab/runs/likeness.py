@@ -37,6 +37,16 @@ def corpus_differences(old: Corpus, new: Corpus, priors: Iterable[Prior]) -> lis
     return [change.message for change in changes(old, new) if any(prior.reads(change.field) for prior in priors)]
 
 
+def added_differences(old: Corpus, added: Corpus, priors: list[Prior]) -> list[str]:
+    """Among all the others, a few documents in other units would go unseen. An update need not have every column."""
+    if not len(added):
+        return []
+    are_updates = (old.rows_of(added.ids) >= 0).all()
+    given = {*added.field_names, "id"}
+    found = [change for change in changes(old, added) if change.field in given or not are_updates]
+    return [change.message for change in found if any(prior.reads(change.field) for prior in priors)]
+
+
 def score_differences(pipeline: Pipeline, newer: RunFile, queries: Queries) -> list[str]:
     """Between the scores that a pipeline was fitted to, and a run file's for these queries."""
     fuse = next((fuse for name, fuse in pipeline.fusions.items() if name in pipeline.additive), None)

@@ -12,15 +12,20 @@ import polars as pl
 
 from priorlab.core.component import build
 from priorlab.core.console import collect_notices, notice
-from priorlab.core.errors import PriorlabError
+from priorlab.core.errors import PriorlabError, under_key
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_newer
+from priorlab.data.keywords import DataKeywords
+from priorlab.data.merge import with_added
 from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
+from priorlab.data.read.tables import each_table
 from priorlab.evaluate.assumptions import unserved
-from priorlab.evaluate.evaluation import evaluate_parts
+from priorlab.evaluate.decision import Decision, decide
+from priorlab.evaluate.evaluation import evaluate_parts, joined_part
 from priorlab.evaluate.results import Results
+from priorlab.evaluate.served import served
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.inference.consent import check_code
 from priorlab.labels.base import Labels
@@ -34,17 +39,22 @@ from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.model import Assignment, Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
-from priorlab.runs.adjust import adjust, updated, warn_if_harmful
+from priorlab.runs.adjust import adjust, updated, warn_if_harmful, with_listed_documents
 from priorlab.runs.against_earlier import against
 from priorlab.runs.folder import Record, read_model, read_record
-from priorlab.runs.likeness import corpus_differences, require_alike
+from priorlab.runs.likeness import added_differences, corpus_differences, require_alike
 from priorlab.runs.rerank import known_queries, rerank
 from priorlab.runs.search import hits, recommender, searched
 from priorlab.runs.tracking import Tracker, tracking
+from priorlab.runs.watch import Newer, on_newer, unfitted_part
 from priorlab.settings.config import Config, Evaluation
+from priorlab.settings.config_files import merged
+from priorlab.settings.criteria import Criteria
 from priorlab.settings.sections import if_named
 from priorlab.storage.digest import digest
+from priorlab.storage.manifest import has_manifest
 
+AGAINST_A_RUN, AGAINST_THE_LIKELIHOOD = "+baseline", "+criteria"
 Moment = str | float | date
 
 
@@ -64,26 +74,51 @@ class Run:
     model: Model
     adjustments: tuple[Callable[[Pipeline], Pipeline], ...] = ()
     accepts_changes: bool = False  # in new data, that would otherwise be refused
+    only_adds: bool = False  # whether its data is the saved data with documents added
+    newer: Newer | None = None  # set by `on`
 
     @classmethod
     def load(
-        cls, folder: "Run | str | Path", data: Any = None, *, trust_code: bool = False, accept_changes: bool = False
+        cls,
+        folder: "Run | str | Path",
+        data: Any = None,
+        *,
+        add: Any = None,
+        trust_code: bool = False,
+        accept_changes: bool = False,
     ) -> "Run":
         folder = Path(folder).expanduser()
         record = read_record(folder)
         check_code(folder, trust_code)
         likelihood = build(record.config.likelihood, Likelihood)
-
         saved = Collection.open(folder / "collection")
         newer = updated(saved, open_newer(data, record.config, saved)) if data else saved
-        listed = likelihood.documents()
-        if data:  # what it lacks of the run's own corpus has been deleted
-            listed = listed.filter(saved.corpus.rows_of(listed) < 0)
-        collection = newer.including(listed, quietly=True)
+        additions = []
+        for own in each_table(add) if add else ():
+            additions.append(open_newer(own, record.config, saved))
+            newer = with_added(newer, additions[-1])
+        collection = with_listed_documents(newer, saved, likelihood)
         model = read_model(folder, 0, likelihood, collection)
-        if data:
-            require_alike(corpus_differences(saved.corpus, newer.corpus, model.data_readers), accept_changes)
-        return cls(folder, record, collection, model, accepts_changes=accept_changes)
+        if newer is not saved:
+            differences = corpus_differences(saved.corpus, newer.corpus, model.data_readers)
+            for added in additions:
+                differences += added_differences(saved.corpus, added.corpus, model.data_readers)
+            require_alike(differences, accept_changes)
+        return cls(folder, record, collection, model, accepts_changes=accept_changes, only_adds=bool(add and not data))
+
+    def on(
+        self, data: Any = None, *, likelihood: Any = None, accept_changes: bool = False, **files: Unpack[DataKeywords]
+    ) -> "Run":
+        """This run, to be evaluated on newer documents, queries or labels. Each part that is not given stays its own.
+
+        `likelihood` has newer hits, for a run on a run file. Queries that fitted the run are left out of its figures.
+        """
+        if not self.is_as_saved:
+            raise PriorlabError("this takes a run as it was saved; load it without adjustments or other data")
+        named: dict[str, Any] = dict(files)
+        if data is not None:
+            named["data"] = data.folder if isinstance(data, Collection) else data
+        return on_newer(self, named, likelihood, accept_changes)
 
     def __fspath__(self) -> str:
         if not self.is_as_saved:
@@ -149,7 +184,7 @@ class Run:
     @property
     def is_as_saved(self) -> bool:
         """If not, its results would be taken for the saved run's, so they are not written there."""
-        return not self.is_adjusted and self.collection.folder == self.folder / "collection"
+        return not self.is_adjusted and not self.newer and self.collection.folder == self.folder / "collection"
 
     def adjusted(
         self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None
@@ -176,9 +211,10 @@ class Run:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
         results, notices = self.measure(split, self._evaluation(metrics, settings))
         results.tables.append(self.weights_table())
+        if folder := self.results_folder(split):
+            results.write(folder, self.collection, notices)
         if not self.is_as_saved:
             return results
-        results.write(self.folder / "eval" / split.lower(), self.collection, notices)
         with self.tracking("evaluate") as tracker:
             tracker.figures(
                 {f"{split}/{system}/{m}": v for system, means in results.means.items() for m, v in means.items()}
@@ -199,6 +235,47 @@ class Run:
     ) -> Comparison:
         """This run against an earlier one, both on this run's data, and on the queries that fitted neither."""
         return against(self, opened(baseline), split, self._evaluation(metrics, settings))
+
+    def decide(
+        self,
+        baseline: "Run | str | Path | None" = None,
+        split: str = "test",
+        metrics: Sequence[str] | None = None,
+        criteria: Mapping[str, Any] | None = None,
+        **settings: Unpack[Statistics],
+    ) -> Decision:
+        """Whether it meets the config's criteria, with these changed, against a baseline or else the likelihood.
+
+        The decision is saved in `eval/`, and the report opens with it.
+        """
+        if baseline is None:
+            comparison = self.measure(split, self._evaluation(metrics, settings))[0].comparison
+            return self.decided(comparison, None, split, criteria)
+        baseline = opened(baseline)
+        return self.decided(self.against(baseline, split, metrics, **settings), baseline, split, criteria)
+
+    def decided(
+        self, comparison: Comparison, baseline: "Run | None", split: str, criteria: Mapping[str, Any] | None = None
+    ) -> Decision:
+        own = (self.config.criteria or Criteria()).model_dump(mode="json")
+        with under_key("criteria"):
+            asked = Criteria.parse(merged(own, dict(criteria or {})))
+        rival = f"the run {baseline.identity}" if baseline else "the likelihood"
+        decision = decide(comparison, asked, self.collection.queries, self.model, rival)
+        if folder := self.results_folder(split, AGAINST_A_RUN if baseline else AGAINST_THE_LIKELIHOOD):
+            decision.write(folder)
+        return decision
+
+    def saved_decision(self, split: str) -> Decision | None:
+        """The last against another run, or else against the likelihood."""
+        folders = (self.results_folder(split, kind) for kind in (AGAINST_A_RUN, AGAINST_THE_LIKELIHOOD))
+        return next((Decision.read(own) for own in folders if own and has_manifest(own, "decision")), None)
+
+    def results_folder(self, split: str, ending: str = "") -> Path | None:
+        """None if they would be taken for the saved run's. Those on newer data lie beside the earlier ones."""
+        if self.newer and not self.is_adjusted:
+            return self.folder / "eval" / f"{split.lower()}@{self.newer.name}{ending}"
+        return self.folder / "eval" / f"{split.lower()}{ending}" if self.is_as_saved else None
 
     def rerank(self, run: Any, queries: Any = None, *, accept_changes: bool = False) -> pl.DataFrame:
         """Apply the posterior to a run file or DataFrame from the same ranker. Columns: query, doc, rank, score.
@@ -240,7 +317,16 @@ class Run:
             for message in self.record.notices:
                 notice(message)
             assignments = self.assignments(split)
-            results = evaluate_parts(assignments, self.labels, settings, split, unserved(self.model, assignments))
+            caveats = unserved(self.model, assignments)
+            if self._has_newer_labels and (fitted := unfitted_part(self, split.lower())[1]):
+                caveats.append(f"{fitted:,} queries fitted the run, and are left out.")
+            results = evaluate_parts(assignments, self.labels, settings, split, caveats)
+            part, measure = (
+                joined_part(assignments, self.collection),
+                results.yardstick.measures(settings.metrics)[0][0],
+            )
+            results = replace(results, served=served(assignments, part, self.labels, results.rankings, measure))
+            results.tables.extend(results.served.tables)
             for part in self.labels.also_measured_on(assignments[0].part):
                 try:
                     also = evaluate_parts([Assignment(self._on_the_log, part)], self.labels, settings, split)
@@ -260,6 +346,8 @@ class Run:
     def assignments(self, split: str) -> list[Assignment]:
         """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
         partition, name = self.model.partition, split.lower()
+        if self._has_newer_labels:
+            return [Assignment(self.model, unfitted_part(self, name)[0])]
         if not self.is_cross_fitted or name not in ("test", partition.train.split):
             part = self.labels.part_named(name, partition, self.config)
             if part.split:
@@ -292,6 +380,10 @@ class Run:
             asked["metrics"] = metrics
         return Evaluation.parse(asked)
 
+    @property
+    def _has_newer_labels(self) -> bool:
+        return self.newer is not None and self.newer.has_labels
+
     @cached_property
     def _folds(self) -> list[Model]:
         likelihood = self.model.posterior.likelihood
@@ -300,7 +392,7 @@ class Run:
     @cached_property
     def _on_the_log(self) -> Model:
         """The model that held-out searches can measure. The served one has learned from them too."""
-        if self.fold_count != 1:
+        if self.fold_count != 1 or self._has_newer_labels:
             return self.model
         model = self._folds[0]
         for adjustment in self.adjustments:
@@ -312,13 +404,22 @@ class Run:
         return recommender(self.model.posterior, self.collection)
 
 
-def load(folder: Run | str | Path, data: Any = None, *, trust_code: bool = False, accept_changes: bool = False) -> Run:
+def load(
+    folder: Run | str | Path,
+    data: Any = None,
+    *,
+    add: Any = None,
+    trust_code: bool = False,
+    accept_changes: bool = False,
+) -> Run:
     """Open a saved run. With `data`, a newer state of the collection takes the place of the one that it keeps.
 
+    `add` has documents that join the others, or update them: a file, several, or a collection.
     `trust_code` lets code inside the run's folder run, and a model's own code be downloaded.
     `accept_changes` takes `data` though it differs from the run's in a way that would mislead the priors.
     """
-    return Run.load(folder, data, trust_code=trust_code or isinstance(folder, Run), accept_changes=accept_changes)
+    trust_code = trust_code or isinstance(folder, Run)
+    return Run.load(folder, data, add=add, trust_code=trust_code, accept_changes=accept_changes)
 
 
 def opened(run: Run | str | Path) -> Run:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorlab.core.errors import PriorlabError
+from priorlab.core.exact_titles import TITLE, title_key, title_lift
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.serve.bundle import Bundle, id_keys, not_whole
 from priorlab.serve.hits import Hits, Id, ReadHits, Time, seconds
@@ -33,6 +34,9 @@ class Reranker:
         about = bundle.about
         self.as_of: float = about["as_of"]  # the moment at which priors stand, in seconds since 1970
         self.run: str | None = about.get("run")  # the name and the fingerprint of the run that it came from
+        self.documents = len(bundle.arrays["keys"])
+        self.needs: dict[str, Any] | None = about.get("needs")  # the hits and the exports that keep 90% of the gain
+        self._titles = bundle.arrays.get("titles")
         self._factor = about["factor"]
         self._curve = ScoreCurve(about["curve"]["name"], about["curve"]["scores"], about["curve"]["values"])
         self._keys, self._multipliers = bundle.arrays["keys"], bundle.arrays["multipliers"]
@@ -63,16 +67,19 @@ class Reranker:
                 than the export.
             time: Of the request, for freshness: seconds since 1970, a datetime or an ISO string, in UTC unless it
                 says. By default, the moment of the export.
-            query: Its text, which only an intent prior reads.
+            query: Its text, by which an exact title stays first, and which an intent prior reads.
             strength: A factor on every weight, for a gradual launch or an A/B test. Pruning does not heed it.
         """
         read = ReadHits.of(hits)
         if not read.ids:
             return []
         rows = self._known_rows(read.names)
-        scores = self._curve(read.scores * self._factor) + _weakened(self._fixed[rows].sum(1), strength)
+        likelihood = self._curve(read.scores * self._factor)
+        scores = likelihood + _weakened(self._fixed[rows].sum(1), strength)
         for values in self._moving(rows, read, time, query).values():
             scores += strength * values
+        if (has_title := self._exact_titles(rows, read, query)) is not None:
+            scores += title_lift(scores, has_title)
         listed = scores.tolist()
         return [(read.ids[place], listed[place]) for place in _ranked(scores, read.names)]
 
@@ -88,6 +95,9 @@ class Reranker:
         moving = {name: strength * values for name, values in self._moving(rows, read, time, query).items()}
         scores = sum(moving.values(), likelihood + _weakened(self._fixed[rows].sum(1), strength))
         terms, explained = {"likelihood": likelihood, **fixed, **moving}, []
+        if (has_title := self._exact_titles(rows, read, query)) is not None:
+            terms[TITLE] = title_lift(scores, has_title)
+            scores = scores + terms[TITLE]
         for place in _ranked(scores, read.names):
             own = {name: float(values[place]) for name, values in terms.items()}
             explained.append(Explained(read.ids[place], float(scores[place]), own, bool(rows[place] < len(self._keys))))
@@ -105,6 +115,13 @@ class Reranker:
         moment = seconds(time, self.as_of)
         ages = {name: term(rows, moment, hits.dates) for name, term in self._ages.items()}
         return ages | {name: term(rows, query) for name, term in self._intents.items()}
+
+    def _exact_titles(self, rows: np.ndarray, hits: ReadHits, query: str | None) -> np.ndarray | None:
+        """Which hits have the query for their title, if the ranker's first does."""
+        if self._titles is None or not query or not (key := title_key(query)):
+            return None
+        has_title = self._titles[rows] == np.uint64(key)
+        return has_title if has_title.any() and has_title[_ranked(hits.scores * self._factor, hits.names)[0]] else None
 
     def _known_rows(self, names: np.ndarray) -> np.ndarray:
         rows = self._rows(names)

@@ -10,6 +10,7 @@ from priorlab.metrics.run_files import DEFAULT_METRICS
 from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.rerank import EARLIER
 from priorlab.posterior.stage import LIKELIHOOD
+from priorlab.settings.criteria import Criteria
 from priorlab.settings.sections import MetricName, Spec, Training, Wandb
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_\-]{0,63}$")]  # it names a folder
@@ -33,6 +34,7 @@ class Config(Splitting):
     allow_echo: bool = False  # whether to train though the interactions or links look like the labels again
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
+    criteria: Criteria | None = None  # which `evaluate` and `refresh` hold the run to
     wandb: Wandb = Wandb()
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
 

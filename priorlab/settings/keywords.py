@@ -26,6 +26,7 @@ class TrainKeywords(SplitKeywords, total=False):
     stages: Mapping[str, Any]
     training: Mapping[str, Any]
     evaluation: Mapping[str, Any]
+    criteria: Mapping[str, Any] | None
     wandb: Mapping[str, Any]
     seed: int
 

@@ -82,7 +82,8 @@ def migrated_weight_module(state: dict[str, Any]) -> dict[str, Any]:
     """What a checkpoint holds beside its tensors. One sentence, or None, once said whether λ was fitted."""
     if "verdict" not in state:
         return state
-    return state | {"is_fitted": state["verdict"] is not None, "note": state["verdict"] or "", "incoming": {}}
+    added = {"is_fitted": state["verdict"] is not None, "note": state["verdict"] or ""}
+    return state | added | {"incoming": {}, "keeps_titles": False}
 
 
 def migrated_config(values: dict[str, Any]) -> dict[str, Any]:
@@ -150,7 +151,7 @@ def _with_labels(manifest: Manifest) -> Manifest:
         config["labels"] = {"type": "teacher", "likelihood": likelihood, **teacher}
     is_unlabelled = "there are no labels, so no gain was measured" in manifest["notices"]
     labels = config.get("labels") or {"type": "none" if is_unlabelled else "judgments"}
-    return {"fitted_with": {}} | manifest | {"labels": labels}
+    return {"fitted_with": {}, "provenance": {}} | manifest | {"labels": labels}
 
 
 def _pipeline_2(manifest: Manifest) -> Manifest:
@@ -160,7 +161,7 @@ def _pipeline_2(manifest: Manifest) -> Manifest:
         depth = next(stage["spec"]["depth"] for stage in stages.values() if stage["spec"]["type"] == "retrieve")
         for fitted in (stage["fitted"] for stage in stages.values() if "incoming_spread" in stage["fitted"]):
             spread = fitted.pop("incoming_spread")
-            fitted["note"] = fitted.pop("verdict")
+            fitted["note"], fitted["keeps_titles"] = fitted.pop("verdict"), False
             is_raw = fitted.setdefault("curve", {}).get("name", "identity") == "identity"
             fitted["incoming"] = {"spreads": {depth: spread} if spread and is_raw else {}}
     return manifest

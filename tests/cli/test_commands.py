@@ -30,7 +30,9 @@ from tests.support import ROOT, demo_frames, write_folder
     ],
 )
 def test_a_mistake_exits_2_and_leaves_nothing(cli, tmp_path, arguments, message):
-    status, _, errors = cli("train", "--data", "demo", "--out", tmp_path / "run", *arguments)
+    status, _, errors = cli(
+        "train", *([] if "--data" in arguments else ["--data", "demo"]), "--out", tmp_path / "run", *arguments
+    )
     assert status == 2 and message in errors
     assert not list(tmp_path.glob("run*"))
 

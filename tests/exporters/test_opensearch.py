@@ -84,6 +84,19 @@ def test_429s_are_retried_and_other_failures_reported(server, small_run, monkeyp
         priorlab.export(small_run, "opensearch", **where, field="other")
 
 
+def test_a_429_on_a_search_does_not_end_an_export(server, small_run, monkeypatch):
+    (where, client), real_search, refusals = server, OpenSearch.search, [TransportError(429, "too many requests")]
+
+    def overloaded(self, **options):
+        if refusals:
+            raise refusals.pop()
+        return real_search(self, **options)
+
+    monkeypatch.setattr(OpenSearch, "search", overloaded)
+    priorlab.export(small_run, "opensearch", **where, documents=True)
+    assert not refusals and client.count(index=where["index"])["count"] == 400
+
+
 def test_a_killed_export_is_finished_by_the_same_command(server, demo_run, cli):
     where, client = server
     arguments = [

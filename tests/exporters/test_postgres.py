@@ -8,10 +8,12 @@ import priorlab
 from benchmarks.postgres import load_vectors, new_schema, served
 from priorlab import PriorlabError
 from priorlab.core.score_curve import CURVES, ScoreCurve
-from priorlab.exporters.composed import Incoming
+from priorlab.exporters.composed import ComposedPrior, Incoming
 from priorlab.exporters.curve_sql import curve_sql
 from priorlab.exporters.postgres import PostgresExporter
-from tests.support import raw_fields
+from tests.support import planted, raw_fields
+
+IN_TRANSACTION = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle in transaction'"
 
 
 @pytest.fixture
@@ -100,3 +102,34 @@ def test_an_export_that_loses_its_server_leaves_the_old_prior(database, demo_run
     assert served_now() == before
     priorlab.export(changed, "postgres", url=url, same_scores=True)
     assert served_now() != before and served_now()[0] == 2000
+
+
+def test_a_filtered_search_gets_its_candidates_and_no_row_without_a_vector(database, train, monkeypatch):
+    (connection, url), random = database, np.random.default_rng(0)
+    frames, lines = planted({"stars": 1}, queries=200, depth=100)
+    distances = lines.select("qid", "doc", distance=(5 - pl.col("score")) / 10)
+    run = train(priorlab.collection_from_frames(**frames), likelihood=distances, priors=raw_fields("stars"))
+    load_vectors(connection, frames["corpus"]["id"], random.normal(size=(3000, 8)))
+    connection.execute("INSERT INTO documents VALUES ('null', NULL), ('zero', '[0,0,0,0,0,0,0,0]')")
+    real_of, open_transactions = ComposedPrior.of, []
+
+    def watched(run):
+        open_transactions.append(connection.execute(IN_TRANSACTION).fetchone()[0])
+        return real_of(run)
+
+    monkeypatch.setattr(ComposedPrior, "of", watched)
+    exported = priorlab.export(run, "postgres", url=url)
+    assert open_transactions == [0]
+
+    def found(where, *settings):
+        search = exported.sql.replace('FROM "documents"', f"FROM documents WHERE {where}").removesuffix("LIMIT 10")
+        with connection.transaction():
+            for statement in [*settings, *(line for line in exported.instructions() if line.startswith("SET LOCAL"))]:
+                connection.execute(statement)
+            return [doc for doc, _ in connection.execute(search, [str([1] * 8)])]
+
+    assert (
+        len(found("right(id, 1) = '7'", "SET LOCAL enable_seqscan = off", "SET LOCAL enable_indexonlyscan = off"))
+        == 100
+    )
+    assert found("id IN ('null', 'zero', 'd1')", "SET LOCAL enable_indexscan = off") == ["d1"]

@@ -31,6 +31,7 @@ def read_runs(home):
         history = {i.key or ".".join(i.nested_key): json.loads(i.value_json) for r in logged for i in r.history.item}
         runs.append(
             {
+                "id": start.run_id,
                 "job": start.job_type,
                 "group": start.run_group,
                 "config": {item.key: json.loads(item.value_json) for item in start.config.update},
@@ -48,8 +49,19 @@ def read_runs(home):
 def test_an_offline_run_holds_the_config_weights_tables_and_priors(train, small, tmp_path):
     run = train(small, priors=["trust", "freshness"], wandb={"project": "tests", "upload_data": True})
     findings = priorlab.ablate(run, prior="trust", gamma=True)
-    runs = {logged["job"]: logged for logged in read_runs(tmp_path)}
-    trained, ablated = runs["train"], runs["ablate"]
+    gain = run.evaluate().comparison.differences["posterior"]["nDCG@10"]
+    logged = read_runs(tmp_path)
+    trained, ablated, evaluated = (
+        next(own for own in logged if name in {**own["tables"], **own["history"]})
+        for name in ("lambda/fuse/trust", "curve-trust-by-gamma", "test/gain/nDCG@10")
+    )
+    assert len({own["id"] for own in logged}) == 1
+    assert [evaluated["history"][f"test/{name}/nDCG@10"] for name in ("gain", "gain_low", "p")] == [
+        gain.mean,
+        gain.low,
+        gain.p,
+    ]
+    assert trained["history"]["gamma/fuse/trust"] == run.model.posterior.fusions["fuse"].composer.gammas["trust"]
     assert trained["config"]["training"]["epochs"] == 3
     assert trained["history"]["lambda/fuse/trust"] == run.weights["trust"]
     assert trained["history"]["trust+freshness/epoch"] == 3
@@ -57,10 +69,18 @@ def test_an_offline_run_holds_the_config_weights_tables_and_priors(train, small,
     assert "trust/weights.safetensors" in [
         f.path for a in trained["artifacts"] if a.name == "priors" for f in a.manifest.contents
     ]
-    assert ablated["group"] == trained["group"] == run.folder.name
     assert ablated["tables"]["curve-trust-by-gamma"]["data"] == [
         list(row.values()) for row in findings.tables["curve-trust-by-gamma"].rows
     ]
+
+
+def test_seeds_share_a_group_and_steps_have_their_curves(train, small, tmp_path):
+    for seed, priors in ((0, ["trust"]), (1, ["trust"]), (0, ["length"])):
+        train(small, priors=priors, seed=seed, wandb={"project": "tests"}, training={"batch_size": 4})
+    logged = read_runs(tmp_path)
+    assert len({own["id"] for own in logged}) == 3 and len({own["group"] for own in logged}) == 2
+    curves = {"train/step_loss", "train/gradient_norm", "train/queries_per_second", "val/likelihood"}
+    assert curves <= logged[0]["history"].keys()
 
 
 def test_two_experiments_are_two_finished_runs_even_when_one_fails(train, small, tmp_path):
@@ -92,7 +112,8 @@ def test_the_sweep_files_command_runs_and_logs_its_metric(small, tmp_path, cli, 
     monkeypatch.chdir(tmp_path)
     words = sweep["command"][sweep["command"].index("train") : sweep["command"].index("${args}")]
     drawn = [f"--{name}={space.get('values', [space.get('max')])[-1]}" for name, space in sweep["parameters"].items()]
-    assert cli(*words, *drawn, "--data", small.folder, "--training.epochs=1")[0] == 0
+    words[words.index("demo")] = small.folder
+    assert cli(*words, *drawn, "--training.epochs=1")[0] == 0
     assert sweep["metric"]["name"] in read_runs(tmp_path / "runs")[0]["history"]
 
 

@@ -1,7 +1,8 @@
-"""`make test-gpu`: on a real GPU, each part gives what it gives on the CPU. The models are tiny, and made here."""
+"""On a GPU, each part gives what it gives on the CPU. Without a real one, two are pretended. The models are tiny."""
 
 import lightning
 import numpy as np
+import polars as pl
 import pytest
 import tokenizers
 import torch
@@ -9,12 +10,32 @@ import transformers
 
 import priorlab
 from priorlab import CandidateDataModule, PriorModule, WeightModule
-from priorlab.likelihoods import CrossEncoder, Dense, Splade
+from priorlab.likelihoods import CrossEncoder, Dense, Listwise, Splade
 from priorlab.priors import Embedding, QualT5
+from tests.gpu.pretend import PretendedGpus
+from tests.support import demo_frames
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+IS_REAL = torch.cuda.is_available()
 BERT = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32, "num_labels": 1}
 T5 = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+
+
+@pytest.fixture(autouse=True)
+def gpus(monkeypatch, tmp_path):
+    monkeypatch.setenv("PRIORLAB_CACHE", str(tmp_path / "cache"))  # so that no other test's outputs are taken
+    if IS_REAL:
+        yield
+        return
+    with PretendedGpus() as pretended:
+        pretended.patch(monkeypatch)
+        yield
+
+
+def test_devices_do_not_mix():
+    with pytest.raises(RuntimeError, match="device"):
+        torch.ones(2, device="cuda") + torch.ones(2)
+    with pytest.raises(TypeError, match="numpy"):
+        torch.nn.Linear(2, 2).cuda()(torch.ones(2).cuda()).detach().numpy()
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +44,15 @@ def models(small, tmp_path_factory):
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     trainer = tokenizers.trainers.WordLevelTrainer(special_tokens=["_", "?"])
     words.train_from_iterator([*small.corpus.texts(np.arange(len(small.corpus))), "true false"], trainer)
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="_", model_max_length=64)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="_", model_max_length=512)
+    tokenizer.chat_template = "{% for message in messages %}{{ message.content }} {% endfor %}"
     torch.manual_seed(0)
     bert = transformers.BertConfig(vocab_size=len(tokenizer), **BERT)
     for name, model in {
         "encoder": transformers.BertModel(bert),
         "classifier": transformers.BertForSequenceClassification(bert),
         "masked": transformers.BertForMaskedLM(bert),
+        "chat": transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **BERT)),
         "t5": transformers.T5ForConditionalGeneration(transformers.T5Config(vocab_size=len(tokenizer), **T5)),
     }.items():
         model.save_pretrained(folder / name)
@@ -39,7 +62,8 @@ def models(small, tmp_path_factory):
 
 def trainer(accelerator, **options):
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    return lightning.Trainer(accelerator=accelerator, devices=1, **quiet, **options)
+    last = [torch.cuda.device_count() - 1]  # which Lightning makes the current one
+    return lightning.Trainer(accelerator=accelerator, devices=last if accelerator == "cuda" else 1, **quiet, **options)
 
 
 @pytest.mark.parametrize(("kind", "name"), [(Dense, "encoder"), (CrossEncoder, "classifier"), (Splade, "masked")])
@@ -72,6 +96,8 @@ def test_both_modules_fit_the_tabular_priors_as_on_the_cpu(small, tmp_path, batc
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 @pytest.mark.parametrize("tune", ["lora", "full"])
 def test_qualt5_learns_with_workers_and_its_run_scores_alike_on_the_cpu(small, models, tmp_path, tune, precision):
+    if precision == "16-mixed" and not IS_REAL:
+        pytest.skip("scaling gradients needs a real GPU")
     prior = QualT5(str(models / "t5"), tune=tune, max_tokens=64, learning_rate=0.01, precision="fp32")
     steps = {"sample": 4, "batch_size": 8, "steps": 8, "steps_per_epoch": 4, "warmup_steps": 2}
     settings = {"training": steps, "trainer": {"precision": precision}, "stages": {"fuse": {"gamma": 1}}}
@@ -85,9 +111,44 @@ def test_qualt5_learns_with_workers_and_its_run_scores_alike_on_the_cpu(small, m
 
 def test_a_head_and_a_student_train(small, models, tmp_path):
     head = Embedding(str(models / "encoder"), max_tokens=64)
-    first = priorlab.train(data=small, priors={"text": head}, training={"epochs": 2}, out=tmp_path / "head")
-    teacher = {"type": "saved", "path": str(tmp_path / "head/priors/text")}
+    first = priorlab.train(data=small, priors={"words": head}, training={"epochs": 2}, out=tmp_path / "head")
+    teacher = {"type": "saved", "path": str(tmp_path / "head/priors/words")}
     student = {"type": "neural_student", "teacher": teacher, "epochs": 30}
-    second = priorlab.train(data=small, priors={"text": student}, out=tmp_path / "student")
+    second = priorlab.train(data=small, priors={"words": student}, out=tmp_path / "student")
     texts = small.corpus.texts(np.arange(300))
-    assert np.corrcoef([run.priors["text"].score_texts(texts) for run in (first, second)])[0, 1] > 0.3
+    assert np.corrcoef([run.priors["words"].score_texts(texts) for run in (first, second)])[0, 1] > 0.3
+
+
+def test_a_likelihood_stays_with_its_model_when_lightning_takes_another_gpu(small, models):
+    data = CandidateDataModule(small, likelihood=Dense(str(models / "encoder")))
+    module = PriorModule(["length"])
+    trainer("cuda", max_epochs=1).fit(module, data)
+    weights, fitter = WeightModule(module.priors), trainer("cuda", max_epochs=1)
+    fitter.fit(weights, data)
+    assert 0 <= fitter.test(weights, data)[0]["test/nDCG@10"] <= 1
+
+
+def test_a_listwise_reranker_orders_as_on_the_cpu(small, models):
+    found = []
+    for device in ("cpu", "cuda"):
+        likelihood = Listwise(str(models / "chat"), device=device, precision="fp32", window=4, stride=2)
+        likelihood.bind(small)
+        found.append(likelihood.score(small.queries[np.arange(1)], np.arange(4)[None]))
+    np.testing.assert_allclose(*found)
+
+
+def test_the_other_priors_train(models, tmp_path):
+    frames = demo_frames()
+    users = pl.Series([f"u{number % 5}" for number in range(len(frames["queries"]))])
+    liked = frames["corpus"].head(len(users)).select(doc="id", time="date", user=users)
+    data = priorlab.collection_from_frames(
+        **frames | {"queries": frames["queries"].with_columns(user=users)}, interactions=liked
+    )
+    priors = {name: {} for name in ("affinity", "intent", "redundancy")}
+    priors["kind"] = {"type": "field", "column": "source", "kind": "category"}
+    priors["new"] = {"type": "group", "younger_than_days": 90}
+    weights = [
+        priorlab.train(data=data, priors=priors, training={"accelerator": own}, out=tmp_path / own).weights
+        for own in ("cpu", "cuda")
+    ]
+    assert weights[1] == pytest.approx(weights[0], abs=0.05) and any(weights[0].values())

@@ -7,7 +7,9 @@ from scipy import stats
 
 import priorlab
 from tests.fit.test_tracking import read_runs
-from tests.support import QUICK, demo_frames
+from tests.support import demo_frames
+
+BY_STEPS = {"epochs": 3, "batch_size": 16}  # so that the seed matters
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +17,7 @@ def runs(small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("seeds")
     return {
         prior: [
-            priorlab.train(data=small, priors=[prior], seed=seed, out=folder / f"{prior}-{seed}", **QUICK)
+            priorlab.train(data=small, priors=[prior], seed=seed, out=folder / f"{prior}-{seed}", training=BY_STEPS)
             for seed in range(3)
         ]
         for prior in ("freshness", "trust")

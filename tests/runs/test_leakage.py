@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
 
 import priorlab
 from priorlab import PriorlabError
+from priorlab.fit.held_out import held_out_partitions
 from tests.support import demo_frames, ranking_of
 
 
@@ -53,15 +56,21 @@ def test_later_links_and_interactions_do_not_change_a_ranking(train):
     assert not pl.DataFrame.equals(*answers(time + 1e7))
 
 
-def test_dev_is_carved_from_the_latest_training_queries(train):
+def test_dev_is_drawn_from_train_in_blocks_of_time(train):
     frames = demo_frames()
     frames["qrels"] = frames["qrels"].with_columns(pl.col("split").replace({"dev": "a", "train": "a", "test": "b"}))
     collection = priorlab.collection_from_frames(**frames)
     with pytest.raises(PriorlabError, match="--train-split"):
         train(collection)
-    partition = train(collection, train_split="a", test_split="b").model.partition
-    assert partition.train.queries.context.times.max() <= partition.dev.queries.context.times.min()
-    assert (len(partition.train.queries), len(partition.dev.queries)) == (115, 49)
+    run = train(collection, train_split="a", test_split="b")
+    blocks = [own.dev.queries.context.times for own in held_out_partitions(run.model.partition, run.labels)]
+    assert all(first.max() <= second.min() for first, second in pairwise(blocks)) and sum(map(len, blocks)) == 164
+
+    partition = train(collection, train_split="a", test_split="b", training={"batch_size": 32}).model.partition
+    assert (
+        partition.train.without(partition.dev).queries.context.times.max() <= partition.dev.queries.context.times.min()
+    )
+    assert (len(partition.train), len(partition.dev)) == (164, 49)
 
 
 def test_a_query_in_two_splits_is_kept_for_test_alone(train, caplog):

@@ -98,13 +98,15 @@ def test_seen_and_new_queries_stand_apart(small_run):
     assert new["posterior"] == pytest.approx(results.comparison.values["posterior"]["nDCG@10"][~is_seen].mean())
 
 
-def test_a_teachers_training_queries_stay_out_of_dev_and_are_named_in_test(train):
+def test_a_teachers_training_queries_are_scored_out_of_fold_and_are_named_in_test(train):
     frames = demo_frames()
     unjudged = priorlab.collection_from_frames(frames["corpus"], frames["queries"], links=frames["links"])
     taught = train(unjudged, priors=["offset"], labels={"type": "teacher", "likelihood": {"type": "bm25", "b": 0}})
     trained = set(taught.model.partition.train.queries.ids)
     again = train(from_run=taught.folder)
-    assert trained and not trained & set(again.model.partition.dev.queries.ids)
+    dev, versions = again.model.partition.dev.queries, again.priors["offset"].held_out
+    is_held_out = [~version.trained_on.holds(dev, again.collection.qrels) for version in versions]
+    assert trained and (np.sum(is_held_out, 0) >= 1).all()
 
     frames["qrels"] = frames["qrels"].with_columns(pl.col("split").replace({"train": "test", "test": "train"}))
     judged = train(priorlab.collection_from_frames(**frames), from_run=again.folder)

@@ -62,11 +62,11 @@ def is_negated(run: Any, source: Source) -> bool:
 
 
 def is_keyed_by_text(run: Any, source: Source) -> bool:
-    """Whether its queries' column is named as one of texts is, and holds words."""
+    """Whether its queries' column is named as one of texts is, and holds more than numbered ids."""
     reader = tables.reader(run, RUN, source)
     first = next(_batches(reader), None)
     is_named_so = reader.roles_found.get("query") in (["query"], ["query_text"])
-    return first is not None and is_named_so and not first["query"].str.contains(r"^\S*\d\S*$").all()
+    return first is not None and is_named_so and not first["query"].str.contains(r"^\p{L}?[-_]?\d+$").all()
 
 
 def scores_rise_with_rank(run: Any, source: Source) -> bool:

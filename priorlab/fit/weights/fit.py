@@ -10,7 +10,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.lists import Lists
-from priorlab.fit.weights.guard import vetoed
+from priorlab.fit.weights.guard import titles_cost_nothing, vetoed
 from priorlab.fit.weights.solver import learn_weights
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
@@ -47,7 +47,10 @@ def fit_weights(
     trial = trial_of(whole, fitted.composer, measure)
     fitted = vetoed(fitted, trial, learned)
     trial.warn_of_harm(fitted.composer, list(fixed))
-    return replace(fitted, incoming=ScoreProfile.of(dev.ranking))
+    asked = whole if whole.targets.estimate else counted  # the queries that the trial has
+    # A weight set by hand may be a rule, such as for what is out of stock, which no title should undo.
+    keeps_titles = not fixed and titles_cost_nothing(fitted.composer, trial, asked.request)
+    return replace(fitted, incoming=ScoreProfile.of(dev.ranking), keeps_titles=keeps_titles)
 
 
 def spreads_of(terms: list[np.ndarray], names: Sequence[str], dev: Labelled) -> list[float]:

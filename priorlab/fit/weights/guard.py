@@ -2,8 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from priorlab.core.candidates import Candidates, gather_queries
+from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedWeights
 from priorlab.posterior.harm import Dev
+from priorlab.posterior.stage import Request
+from priorlab.posterior.titles import asks_for_its_first, title_lifts
 
 
 def vetoed(fitted: FittedWeights, dev: Dev, learned: list[str]) -> FittedWeights:
@@ -13,3 +19,19 @@ def vetoed(fitted: FittedWeights, dev: Dev, learned: list[str]) -> FittedWeights
         return fitted
     composer = fitted.composer.with_weights(dict.fromkeys(learned, 0))
     return replace(fitted, composer=composer, note=f"The priors would lower {harm}: λ is 0.")
+
+
+def titles_cost_nothing(composer: Composer, dev: Dev, request: Request) -> bool:
+    """Whether dev's metric is no lower with each exact title kept first."""
+    if not any(composer.weights.values()) or not request.priors.evidence.corpus.name_sizes.any():
+        return False
+    places = asks_for_its_first(dev.ranking, request)
+    if not len(places):
+        return True
+    ranking = Candidates(dev.ranking.rows[places], composer.curve(dev.ranking.scores[places]))
+    lift = composer.lift(ranking, {name: dev.columns[name][places] for name in composer.names})
+    fused = ranking.rescored(ranking.scores + lift, {})
+    kept = fused.rescored(fused.scores + title_lifts(fused, np.arange(len(places)), request[places]), {})
+    rankings = (gather_queries(len(dev.ranking), [(places, own.top(dev.measure.cutoff))]) for own in (kept, fused))
+    with_titles, without = (dev.judgments.evaluate(own, dev.measure).sum() for own in rankings)
+    return bool(with_titles >= without)

@@ -1,0 +1,171 @@
+"""The gain that a service will get: from fewer hits than the run saw, and from an export that has aged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import TypeVar
+
+import numpy as np
+
+from priorlab.core.candidates import Candidates, gather_queries
+from priorlab.core.context import DAY
+from priorlab.core.table import Table
+from priorlab.labels.base import Labels
+from priorlab.labels.splits import Part
+from priorlab.metrics.measures import Measure
+from priorlab.posterior.model import Assignment
+from priorlab.priors.as_exported import AsExported
+
+Key = TypeVar("Key", int, str)
+KEPT = 0.9  # of the gain
+_HITS = (10, 20, 50, 100, 200, 500)
+_INTERVALS = {"every hour": 3600.0, "every day": DAY, "every week": 7 * DAY, "every month": 30 * DAY, "once": np.inf}
+_MOST_EXPORTS = 2000
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What keeps 90% of the gain."""
+
+    hits: int
+    export: str | None = None  # how often, if it matters
+    export_days: float | None = None
+
+    def __str__(self) -> str:
+        exports = f", and export {self.export}" if self.export else ""
+        return f"To keep {KEPT:.0%} of the gain, re-rank {self.hits:,} hits a query{exports}."
+
+
+@dataclass(frozen=True)
+class Served:
+    assumption: str = ""  # for the verdict
+    needs: Needs | None = None  # None if there is no gain to keep
+    tables: list[Table] = field(default_factory=list)
+
+
+def served(
+    assignments: Sequence[Assignment], part: Part, labels: Labels, rankings: dict[str, Candidates], measure: Measure
+) -> Served:
+    """`rankings` are the likelihood's and the posterior's, of all the assignments' queries, which `part` has."""
+    models = [model for model, _ in assignments]
+    if all(model.is_idle for model in models):
+        return Served()
+    replay = _Replay(assignments, part, labels, rankings, measure)
+    assumption = f"That assumes {replay.most_hits:,} hits a query"
+    if models[0].posterior.retrieve.whole_corpus:
+        assumption = "That assumes a search of the whole corpus"
+    assumption += ", and priors that are up to date." if replay.intervals else "."
+    if models[0].posterior.rerankers:  # whose model would have to be run again for each row
+        return Served(assumption)
+
+    by_hits = replay.values({hits: (hits, None) for hits in replay.hit_counts})
+    by_interval = replay.values({name: (replay.most_hits, every) for name, every in replay.intervals.items()})
+    tables = [replay.table("by the number of hits", "hits", by_hits)]
+    if by_interval:
+        note = "The first export is at the first query. A document that is newer than an export gets neutral priors."
+        tables.append(replay.table("by the time between exports", "exported", by_interval, [note]))
+    return Served(assumption, _needs(replay, by_hits, by_interval) if replay.gain > 0 else None, tables)
+
+
+def _needs(replay: "_Replay", by_hits: dict[int, float], by_interval: dict[str, float]) -> Needs:
+    """The fewest hits that do, and then the longest interval that does with those hits."""
+    hits = replay.last_that_keeps(dict(reversed(by_hits.items()))) or replay.most_hits
+    if not by_interval:
+        return Needs(hits)
+    if hits < replay.most_hits:
+        with_fewer = replay.values({name: (hits, every) for name, every in replay.intervals.items()})
+        if replay.last_that_keeps(with_fewer) or not replay.last_that_keeps(by_interval):
+            by_interval = with_fewer
+        else:
+            hits = replay.most_hits
+    name = replay.last_that_keeps(by_interval)
+    if name is None:
+        return Needs(hits, f"more often than {next(iter(by_interval))}")
+    if name == "once":
+        days = float(np.ceil(replay.span / DAY))
+        return Needs(hits, f"within {days:,.0f} days, which is as long as was measured", days)
+    return Needs(hits, name, _INTERVALS[name] / DAY)
+
+
+@dataclass(frozen=True)
+class _Replay:
+    assignments: Sequence[Assignment]
+    part: Part
+    labels: Labels
+    rankings: dict[str, Candidates]
+    measure: Measure
+
+    @cached_property
+    def hits(self) -> list[Candidates]:
+        """Of each assignment."""
+        return [model.posterior.candidates(model.request_for(own, self.labels)) for model, own in self.assignments]
+
+    @cached_property
+    def most_hits(self) -> int:
+        return max(int(own.valid.sum(1).max(initial=0)) for own in self.hits)
+
+    @property
+    def hit_counts(self) -> list[int]:
+        return [*(count for count in _HITS if count < self.most_hits), self.most_hits]
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        times = self.part.queries.context.times
+        return times[np.isfinite(times)]
+
+    @property
+    def span(self) -> float:
+        return float(np.ptp(self.times)) if len(self.times) else 0.0
+
+    @cached_property
+    def intervals(self) -> dict[str, float]:
+        """None where a query has no one time, or no prior changes with it."""
+        moves = any(prior.uses_time for model, _ in self.assignments for prior in model.active_priors.values())
+        is_timed_by_query = self.labels.are_timed_by_query or self.part.split
+        if not (moves and self.span and is_timed_by_query) or self.part.role == "dev":
+            return {}
+        tried = {name: every for name, every in _INTERVALS.items() if self.span / _MOST_EXPORTS < every < self.span}
+        return tried | {"once": np.inf}
+
+    @cached_property
+    def ends(self) -> list[float]:
+        """The likelihood's value, and the posterior's."""
+        return self._means(list(self.rankings.values()))
+
+    @property
+    def gain(self) -> float:
+        return self.ends[1] - self.ends[0]
+
+    def values(self, settings: dict[Key, tuple[int, float | None]]) -> dict[Key, float]:
+        """For each number of hits and interval between exports."""
+        rankings = [self._ranked(hits, every) for hits, every in settings.values()]
+        return dict(zip(settings, self._means(rankings), strict=True)) if settings else {}
+
+    def last_that_keeps(self, values: dict[Key, float]) -> Key | None:
+        """Before the first that does not."""
+        return next(reversed([*takewhile(lambda key: values[key] >= self.ends[0] + KEPT * self.gain, values)]), None)
+
+    def table(self, title: str, column: str, values: dict[Key, float], notes: Sequence[str] = ()) -> Table:
+        rows = []
+        for key, value in values.items():
+            share = f"{(value - self.ends[0]) / self.gain:.0%}" if self.gain > 0 else ""
+            rows.append({column: key, self.measure.name: value, "gain": value - self.ends[0], "share of it": share})
+        return Table(f"The gain {title}", rows, list(notes))
+
+    def _ranked(self, count: int, every: float | None) -> Candidates:
+        if count == self.most_hits and every is None and not self.assignments[0].model.posterior.retrieve.whole_corpus:
+            return self.rankings["posterior"]
+        parts = []
+        for (model, own), hits in zip(self.assignments, self.hits, strict=True):
+            request = model.request_for(own, self.labels)
+            if every:
+                request = replace(request, priors=AsExported(request.priors, float(self.times.min()), every))
+            ranking = model.posterior.rank_from(hits.top(count), request)
+            parts.append((self.part.queries.positions_of(own.queries.ids), ranking.top(self.measure.cutoff)))
+        return gather_queries(len(self.part), parts)
+
+    def _means(self, rankings: list[Candidates]) -> list[float]:
+        compared = [self.rankings["posterior"], *rankings]
+        gains = self.labels.yardstick(self.part, self.rankings["likelihood"], compared).judgments
+        return [float(gains.evaluate(ranking, self.measure).mean()) for ranking in rankings]

@@ -1,0 +1,124 @@
+"""A saved run on newer queries and labels, of which it is measured on those that did not fit it."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from priorlab.core.component import build
+from priorlab.core.errors import PriorlabError
+from priorlab.data.changes import most_are_gone
+from priorlab.data.collection import Collection
+from priorlab.data.ids import respelled_as
+from priorlab.data.ingest.load import open_newer
+from priorlab.data.merge import newer_first, with_added
+from priorlab.data.queries import Queries
+from priorlab.data.read.tables import each_table
+from priorlab.data.trec.files import require_overlap
+from priorlab.evaluate.repeats import is_repeat
+from priorlab.labels.splits import Part, whole_split
+from priorlab.likelihoods.base import Likelihood
+from priorlab.likelihoods.run_file import RunFile
+from priorlab.runs.adjust import updated, with_listed_documents
+from priorlab.runs.folder import read_model
+from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
+from priorlab.settings.file_paths import map_files, run_files_in
+from priorlab.settings.resolve import likelihood_spec
+from priorlab.storage.digest import digest, file_digest
+
+if TYPE_CHECKING:
+    from priorlab.runs.run import Run
+
+
+@dataclass(frozen=True)
+class Newer:
+    name: str  # a fingerprint of the data, under which its results are kept
+    has_labels: bool
+
+
+def on_newer(run: "Run", files: dict[str, Any], hits: Any, accept_changes: bool) -> "Run":
+    """Each part that `files` lacks stays the run's. `hits` take the place of its run file."""
+    kept, added = Collection.open(run.collection.folder), files.pop("add", None)
+    if len(kept.clicks):
+        files["reading"] = {"seen": asdict(kept.log.whole), **files.get("reading", {})}
+    newer = open_newer(files, run.config, kept) if files.keys() - {"reading", "columns"} else None
+    collection = _joined(kept, newer, added, run)
+    likelihood = _likelihood(run, hits)
+    collection = with_listed_documents(collection, kept, likelihood)
+    model = read_model(run.folder, 0, likelihood, collection)
+
+    differences = corpus_differences(kept.corpus, collection.corpus, model.data_readers)
+    if gone := most_are_gone(kept.corpus, collection.corpus):
+        differences.append(f"{gone}; to keep them, give it with --add")
+    labelled = collection.queries.with_ids(pl.concat([collection.qrels["query"], collection.clicks["query"]]))
+    if hits is not None and isinstance(likelihood, RunFile):
+        differences += score_differences(run.model.posterior, likelihood, labelled)
+    require_alike(differences, accept_changes)
+
+    has_new_labels = newer is not None and bool(len(newer.qrels) or len(newer.clicks))
+    record = run.record
+    if newer is not None and has_new_labels:
+        model = replace(model, partition=run.model.partition)  # whose own texts say what fitted it
+        if len(newer.qrels) or not len(kept.clicks):  # a run on a log keeps its own settings for a newer one
+            record = replace(record, labels={"type": "judgments" if len(newer.qrels) else "clicks"})
+    data = digest(collection.fingerprint, newer and newer.fingerprint, hits is not None and _hits_digest(likelihood))
+    return replace(run, record=record, collection=collection, model=model, newer=Newer(data[:8], has_new_labels))
+
+
+def unfitted_part(run: "Run", split: str) -> tuple[Part, int]:
+    """The newer labels' queries, and how many of them are left out."""
+    collection, model = run.collection, run.model
+    if not len(collection.qrels):  # a log, whose queries recur
+        part = run.labels.part_named(split, replace(model.partition, test=Part.empty(collection)), run.config)
+        if collection.log.held_out.come_after(Collection.open(run.folder / "collection").log.whole):
+            return part, 0
+    else:
+        is_only = split == "test" and len(collection.splits) == 1
+        part = replace(whole_split(collection, collection.splits[0] if is_only else split, {}), role="test")
+    is_seen = model.was_fitted_on(part.queries, collection.qrels) | is_repeat(model, part.queries)
+    if is_seen.all():
+        raise PriorlabError(f"all {len(part):,} of these queries fitted the run, so they cannot measure it")
+    unseen = part[np.flatnonzero(~is_seen)]
+    likelihood = model.posterior.likelihood
+    if isinstance(likelihood, RunFile) and not likelihood.count_answered(unseen.queries):
+        raise PriorlabError("the run file has no hits for these queries; give your ranker's with --likelihood FILE")
+    likelihood.check(unseen.queries)
+    return unseen, int(is_seen.sum())
+
+
+def _joined(kept: Collection, newer: Collection | None, added: Any, run: "Run") -> Collection:
+    collection = kept
+    if newer is not None and len(newer.corpus):
+        collection = replace(updated(kept, newer), qrels=kept.qrels, clicks=kept.clicks, log=kept.log)
+    elif newer is not None and newer.evidence.event_kinds:
+        collection = with_added(kept, newer)
+    for path in each_table(added) if added else ():
+        collection = with_added(collection, open_newer(path, run.config, kept))
+    if newer is None:
+        return collection
+    collection = replace(collection, queries=Queries(newer_first(kept.queries.table, newer.queries.table)))
+    if not len(newer.qrels) and not len(newer.clicks):
+        return collection
+    qrels, clicks = newer.qrels, newer.clicks
+    for labels in (qrels, clicks):
+        if len(labels) and len(collection.corpus):
+            require_overlap(collection.corpus.ids, labels["doc"], "the run's documents", "those of the new labels")
+    qrels = qrels.with_columns(respelled_as(qrels["doc"], collection.corpus.ids, "the judged documents' ids"))
+    clicks = clicks.with_columns(respelled_as(clicks["doc"], collection.corpus.ids, "the logged documents' ids"))
+    return replace(collection, qrels=qrels, clicks=clicks, log=newer.log)
+
+
+def _likelihood(run: "Run", hits: Any) -> Likelihood:
+    spec = run.config.likelihood
+    if hits is None:
+        return build(spec, Likelihood)
+    named = likelihood_spec(hits)
+    if len(run_files_in(spec)) != 1 or not run_files_in(named):
+        raise PriorlabError("--likelihood gives newer hits to a run that was fitted to one run file, and this was not")
+    return build(map_files(spec, ("run_file",), lambda own: own | named), Likelihood)
+
+
+def _hits_digest(likelihood: Likelihood) -> list[str]:
+    return [file_digest(Path(path)) for own in run_files_in(likelihood.spec()) for path in each_table(own)]
