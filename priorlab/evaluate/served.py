@@ -22,6 +22,8 @@ KEPT = 0.9  # of the gain
 _HITS = (10, 20, 50, 100, 200, 500)
 _INTERVALS = {"every hour": 3600.0, "every day": DAY, "every week": 7 * DAY, "every month": 30 * DAY, "once": np.inf}
 _MOST_EXPORTS = 2000
+_SHORTLIST = 10  # times the metric's cutoff
+_RANK = "rank with priors"
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,18 @@ class _Replay:
 
     @cached_property
     def hits(self) -> list[Candidates]:
-        """Of each assignment."""
-        return [model.posterior.candidates(model.request_for(own, self.labels)) for model, own in self.assignments]
+        """Of each assignment. Where the posterior only re-orders them, each notes its rank there."""
+        found = []
+        for model, own in self.assignments:
+            pipeline = model.posterior
+            hits = pipeline.candidates(model.request_for(own, self.labels))
+            if len(pipeline.additive) == len(pipeline.later) and not pipeline.retrieve.whole_corpus:
+                fused = self.rankings["posterior"].rows[self.part.queries.positions_of(own.queries.ids), : hits.depth]
+                ranks = np.empty(hits.rows.shape, np.int32)
+                np.put_along_axis(ranks, hits.rows.argsort(1), fused.argsort(1), 1)
+                hits = hits.noting(**{_RANK: ranks})
+            found.append(hits)
+        return found
 
     @cached_property
     def most_hits(self) -> int:
@@ -158,12 +170,21 @@ class _Replay:
             return self.rankings["posterior"]
         parts = []
         for (model, own), hits in zip(self.assignments, self.hits, strict=True):
+            hits = self._shortlist(hits.top(count))
             request = model.request_for(own, self.labels)
             if every:
                 request = replace(request, priors=AsExported(request.priors, float(self.times.min()), every))
-            ranking = model.posterior.rank_from(hits.top(count), request)
+            ranking = model.posterior.rank_from(hits, request)
             parts.append((self.part.queries.positions_of(own.queries.ids), ranking.top(self.measure.cutoff)))
         return gather_queries(len(self.part), parts)
+
+    def _shortlist(self, hits: Candidates) -> Candidates:
+        """The first hit, and those that fresh priors rank best. An older export seldom lifts any other to the top."""
+        size = _SHORTLIST * (self.measure.cutoff or hits.depth)
+        if _RANK not in hits.extras or hits.depth <= size:
+            return hits
+        ranks = np.where(np.arange(hits.depth) == 0, -1, hits.extras[_RANK])
+        return hits.take(np.sort(np.argpartition(ranks, size, 1)[:, :size], 1))
 
     def _means(self, rankings: list[Candidates]) -> list[float]:
         compared = [self.rankings["posterior"], *rankings]

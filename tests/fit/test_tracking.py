@@ -79,7 +79,7 @@ def test_seeds_share_a_group_and_steps_have_their_curves(train, small, tmp_path)
         train(small, priors=priors, seed=seed, wandb={"project": "tests"}, training={"batch_size": 4})
     logged = read_runs(tmp_path)
     assert len({own["id"] for own in logged}) == 3 and len({own["group"] for own in logged}) == 2
-    curves = {"train/step_loss", "train/gradient_norm", "train/queries_per_second", "val/likelihood"}
+    curves = {"train/step_loss", "train/gradient_norm", "train/queries_per_second", "val/likelihood/nDCG@10"}
     assert curves <= logged[0]["history"].keys()
 
 

@@ -55,7 +55,7 @@ class PretendedGpus(TorchFunctionMode):
         if name in ("numpy", "__array__") and number_of(args[0]) is not None:
             raise TypeError("can't convert a cuda tensor to numpy")
         if name != "_parse_to" and kwargs.get("device") is not None and str(kwargs["device"]) != "meta":
-            number = self.index(kwargs.pop("device"))
+            number, kwargs["device"] = self.index(kwargs["device"]), "cpu"
             return self.moved(function(*args, **kwargs), number)
         if name in MAY_MIX or name.startswith("_foreach"):
             return placed(function(*args, **kwargs), number_of(tensors[0]) if name.startswith("_foreach") else None)

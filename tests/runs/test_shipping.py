@@ -115,7 +115,7 @@ def films():
     """Each film has a better known part that shares its words, and most queries want that."""
     corpus, queries, qrels = [], [], []
     for number in range(150):
-        corpus.append({"id": f"hit{number}", "title": f"Word{number}", "text": f"Word{number}, of them", "fame": 1})
+        corpus.append({"id": f"hit{number}", "title": f"Word{number} saga", "text": "Its sequel is due", "fame": 1})
         corpus.append({"id": f"sequel{number}", "title": f"Word{number} sequel", "text": "Of them", "fame": 0})
         queries.append({"id": f"q{number}", "text": f"word{number} film"})
         qrels.append({"qid": f"q{number}", "doc": f"hit{number}", "grade": 1, "split": ["dev", "test"][number % 2]})

@@ -115,7 +115,8 @@ def test_a_failed_write_names_its_file_and_its_cause(small_run, tmp_path):
 
     small_run.evaluate()
     arguments = command("export", small_run.folder, "--to", "parquet", "--out", tmp_path / "a.parquet")
-    done = subprocess.run(arguments, capture_output=True, text=True, preexec_fn=limit, cwd=ROOT)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # or Python's own files would be cut short
+    done = subprocess.run(arguments, capture_output=True, text=True, preexec_fn=limit, cwd=ROOT, env=environment)
     assert done.returncode == 2 and f"cannot write {tmp_path / 'a.parquet'}: File too large" in done.stderr
 
 
