@@ -174,7 +174,10 @@ class _Replay:
             request = model.request_for(own, self.labels)
             if every:
                 request = replace(request, priors=AsExported(request.priors, float(self.times.min()), every))
-            ranking = model.posterior.rank_from(hits, request)
+            if every is None and _RANK in hits.extras:
+                ranking = hits.rescored(-hits.extras[_RANK], {})
+            else:
+                ranking = model.posterior.rank_from(hits, request)
             parts.append((self.part.queries.positions_of(own.queries.ids), ranking.top(self.measure.cutoff)))
         return gather_queries(len(self.part), parts)
 

@@ -27,6 +27,7 @@ from priorlab.priors.text.base import TextPrior
 from priorlab.settings.sections import Training
 
 LogGroup = Callable[[list[str], dict[str, float]], None]
+_MOST_WATCHED = 400_000  # dev candidates that are ranked for the log alone, since no solver stops by them
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,8 @@ def _fit(
         options = {"max_epochs": settings.epochs, "logger": list(additions.loggers) or False}
         if settings.steps:
             options |= {"max_epochs": -1, "max_steps": settings.steps}
-        is_watched = log_epoch or additions.callbacks or additions.options
+        is_small = len(data.partition.dev) * data.experiment.pipeline.retrieve.depth <= _MOST_WATCHED
+        is_watched = (log_epoch and is_small) or additions.loggers or additions.callbacks or additions.options
         if not len(data.partition.dev) or (module.can_be_solved_on(data) and not is_watched):
             options["limit_val_batches"] = 0
         options |= _hardware(settings, priors) | dict(additions.options)
