@@ -1,6 +1,4 @@
-"""`--config intent` on three collections, over three seeds."""
-
-import numpy as np
+"""`--config intent` on three collections."""
 
 import priorlab
 from benchmarks.support import collections, report, scratch
@@ -11,9 +9,6 @@ if __name__ == "__main__":
     rows = []
     for name, likelihood in JOBS.items():
         with scratch() as folder:
-            settings = {"config": "intent", "data": collections() / name, "likelihood": likelihood}
-            means = [priorlab.train(**settings, seed=n, out=folder / str(n)).evaluate().means for n in range(3)]
-        values = [own["posterior"]["nDCG@10"] for own in means]
-        figures = {"likelihood": means[0]["likelihood"]["nDCG@10"], "posterior": float(np.mean(values))}
-        rows.append({"collection": name, **figures, "by seed": " ".join(f"{value:.4f}" for value in values)})
+            run = priorlab.train(config="intent", data=collections() / name, likelihood=likelihood, out=folder / "run")
+            rows.append({"collection": name} | {system: own["nDCG@10"] for system, own in run.evaluate().means.items()})
     report("Test nDCG@10 with the intent prior", rows)

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from priorlab.core.arrays import slices
+
 Draw = Callable[[Tensor], Tensor]  # from random signs to noise on the logits, whose covariance is the loss's curvature
 _FEWEST_DRAWS, _MOST_DRAWS = 32, 128
 _LARGEST_DENSE = 24  # numbers in a parameter. A larger one is a table, whose entries are taken to be independent.
 _STRENGTHS = [4.0**power for power in range(-1, 5)]
+_AT_ONCE = 500_000  # numbers in one backward pass, whose own overhead is most of a small problem's time
 _DOUBT = 1.0  # nats, by which more freedom must raise the marginal likelihood
 
 
@@ -18,6 +21,29 @@ def flat_gradient(value: Tensor, parameters: Sequence[nn.Parameter], weights: Te
         return torch.cat([parameter.new_zeros(parameter.numel(), dtype=torch.float64) for parameter in parameters])
     parts = torch.autograd.grad(value, parameters, weights, retain_graph=weights is not None, materialize_grads=True)
     return torch.cat([part.flatten().double() for part in parts])
+
+
+def _gradients(value: Tensor, parameters: Sequence[nn.Parameter], weights: Tensor) -> Tensor:
+    """A flat one for each of the weights' first axis, in one backward pass."""
+    if len(weights) == 1 or not value.requires_grad:
+        return torch.stack([flat_gradient(value, parameters, own) for own in weights])
+    parts = torch.autograd.grad(value, parameters, weights, retain_graph=True, allow_unused=True, is_grads_batched=True)
+    rows = [
+        own.new_zeros(len(weights), own.numel()) if part is None else part.reshape(len(weights), -1).to(own.device)
+        for own, part in zip(parameters, parts, strict=True)
+    ]
+    return torch.cat([row.double() for row in rows], 1)
+
+
+def _of_penalty(penalty: Tensor, parameters: Sequence[nn.Parameter], is_dense: Tensor) -> tuple[Tensor, Tensor]:
+    """The block of the small parameters, and the tables' diagonal."""
+    slopes = torch.autograd.grad(penalty, parameters, create_graph=True, materialize_grads=True)
+    slope, places = torch.cat([own.flatten().double() for own in slopes]), is_dense.nonzero()
+    rows = [slope.new_zeros(0, len(places))]
+    for part in slices(len(places), max(1, _AT_ONCE // len(slope))):
+        units = torch.arange(len(slope), device=slope.device) == places[part]
+        rows.append(_gradients(slope, parameters, units.double())[:, is_dense])
+    return torch.cat(rows), flat_gradient(slope, parameters, (~is_dense).double())
 
 
 @dataclass(frozen=True)
@@ -39,8 +65,9 @@ class Curvature:
         logits: Tensor,
         noise: Callable[[Tensor], Draw],
         penalty: Callable[[], Tensor],
+        earlier: "Curvature | None",
     ) -> "Curvature":
-        """The loss's is the covariance of the gradients of some noise on the logits."""
+        """The loss's is the covariance of the gradients of some noise on the logits. The penalty's never changes."""
         values = nn.utils.parameters_to_vector(parameters).detach().double()
         sizes = torch.tensor([parameter.numel() for parameter in parameters], device=values.device)
         owner = torch.repeat_interleave(sizes)
@@ -49,27 +76,15 @@ class Curvature:
         random, draw = torch.Generator().manual_seed(0), noise(logits.detach())
         diagonal, dense = torch.zeros_like(values), []
         draws = min(max(_FEWEST_DRAWS, int(is_dense.sum())), _MOST_DRAWS)
-        for _ in range(draws):
-            signs = torch.randint(2, logits.shape, generator=random, dtype=torch.int8).to(logits) * 2 - 1
-            gradient = flat_gradient(logits, parameters, draw(signs))
-            diagonal += gradient.square() / draws
-            dense.append(gradient[is_dense])
-        block = torch.stack(dense).T @ torch.stack(dense) / draws
-
-        slopes = torch.autograd.grad(penalty(), parameters, create_graph=True, materialize_grads=True)
-        slope = torch.cat([own.flatten().double() for own in slopes])
-        units = (torch.arange(len(values), device=values.device) == place for place in is_dense.nonzero()[:, 0])
-        rows = [flat_gradient(slope, parameters, unit.double())[is_dense] for unit in units]
-        penalty_block = torch.stack(rows) if rows else block
-        return cls(
-            values,
-            owner,
-            is_dense,
-            block,
-            diagonal,
-            penalty_block,
-            flat_gradient(slope, parameters, (~is_dense).double()),
-        )
+        for part in slices(draws, max(1, _AT_ONCE // max(logits.numel(), len(values)))):
+            signs = torch.randint(2, (part.stop - part.start, *logits.shape), generator=random, dtype=torch.int8)
+            gradients = _gradients(logits, parameters, draw(signs.to(logits) * 2 - 1))
+            diagonal += gradients.square().sum(0) / draws
+            dense.append(gradients[:, is_dense])
+        block = torch.cat(dense).T @ torch.cat(dense) / draws
+        if earlier:
+            return cls(values, owner, is_dense, block, diagonal, earlier.penalty_block, earlier.penalty_diagonal)
+        return cls(values, owner, is_dense, block, diagonal, *_of_penalty(penalty(), parameters, is_dense))
 
     def whitening(self, strengths: Sequence[float]) -> Callable[[Tensor], Tensor]:
         """A symmetric map whose square is about the inverse of the whole curvature."""

@@ -246,7 +246,7 @@ class PriorModule(RankingModule):
                 sharpened = sharpened - batch.weights.log() / (1 - self.focus)
             chances = sharpened.masked_fill(~batch.valid, -torch.inf).softmax(1)
             roots = (chances * observations[:, None] / (1 - self.focus)).sqrt()
-            return lambda signs: roots * signs - chances * (roots * signs).sum(1, keepdim=True)
+            return lambda signs: roots * signs - chances * (roots * signs).sum(-1, keepdim=True)
 
         return Problem(partial(self.forward, batch), loss, noise, penalty)
 

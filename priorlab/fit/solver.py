@@ -33,6 +33,7 @@ class Solver(torch.optim.Optimizer):
         self.sized = [parameter for parameter in parameters if parameter.numel()]
         self.free = [place for place, own in enumerate(self.sized) if any(own is other for other in free)]
         self.problem: Problem | None = None
+        self._curvature: Curvature | None = None
         # In the group, so that a checkpoint holds them.
         super().__init__(parameters, {"lr": 1.0, "strengths": [1.0] * len(self.sized), "steps": 0, "is_settled": False})
 
@@ -47,7 +48,8 @@ class Solver(torch.optim.Optimizer):
         if problem is None or self.is_settled:
             return loss
         with torch.enable_grad():
-            curvature = Curvature.at(self.sized, problem.logits(), problem.noise, problem.penalty)
+            curvature = Curvature.at(self.sized, problem.logits(), problem.noise, problem.penalty, self._curvature)
+            self._curvature = curvature
             before = group["strengths"]
             if group["steps"]:
                 group["strengths"] = curvature.best_strengths(before, self.free)

@@ -39,12 +39,34 @@ def read_parquet(path: Path) -> Iterator[pl.DataFrame]:
 
 def frame_records(frame: Any, origin: str) -> Iterator[pl.DataFrame]:
     """From a Polars or pandas DataFrame, or any iterable of dicts."""
+    if isinstance(frame, pl.DataFrame) and _is_plain(frame):
+        return _plain_batches(frame)
     if isinstance(frame, pl.DataFrame):
         frame = frame.iter_rows(named=True)
     elif hasattr(frame, "itertuples"):
         cells = frame.astype(object).where(frame.notna(), None)
         frame = (dict(zip(cells.columns, row, strict=True)) for row in cells.itertuples(index=False))
     return from_records(enumerate(frame, 1), origin)
+
+
+def _is_plain(frame: pl.DataFrame) -> bool:
+    is_a_framework = "page_content" in frame.columns
+    return not is_a_framework and all(own == pl.String or own.is_integer() or own.is_float() for own in frame.dtypes)
+
+
+def _plain_batches(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Text and numbers need no loop."""
+    for number, batch in enumerate(frame.iter_slices(BATCH_ROWS)):
+        lines = pl.int_range(len(batch), eager=True) + 1 + number * BATCH_ROWS
+        yield pl.DataFrame({LINE: lines, **{own.name: _plain_cells(own) for own in batch if own.name != LINE}})
+
+
+def _plain_cells(values: pl.Series) -> pl.Series:
+    if not values.dtype.is_float():
+        return values.cast(pl.String)
+    values = values.cast(pl.Float64).fill_nan(None)
+    whole = values.cast(pl.Int128, strict=False).set((values != values.floor()).fill_null(False), None)
+    return whole.cast(pl.String).fill_null(values.cast(pl.String))
 
 
 def from_records(records: Iterable[tuple[int, Any]], origin: str) -> Iterator[pl.DataFrame]:
@@ -126,9 +148,7 @@ def _cells(column: Any) -> pl.Series:
     if any(is_kind(column.type) for is_kind in (kinds.is_string, kinds.is_large_string, kinds.is_integer)):
         return pl.Series(column).cast(pl.String)
     if kinds.is_floating(column.type):
-        values = pl.Series(column.cast("float64")).fill_nan(None)
-        whole = values.cast(pl.Int128, strict=False).set((values != values.floor()).fill_null(False), None)
-        return whole.cast(pl.String).fill_null(values.cast(pl.String))
+        return _plain_cells(pl.Series(column.cast("float64")))
     return pl.Series([as_cell(value) for value in column.to_pylist()], dtype=pl.String)
 
 
