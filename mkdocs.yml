@@ -15,6 +15,7 @@ nav:
   - likelihoods.md
   - priors.md
   - training.md
+  - ms-marco.md
   - lightning.md
   - extending.md
   - evaluation.md
@@ -25,6 +26,7 @@ nav:
   - results.md
   - alternatives.md
   - api.md
+  - reference.md
   - architecture.md
 validation:
   anchors: warn

@@ -68,7 +68,7 @@ class Shop:
         catalogue.filter(pl.col("date") < start + WEEK).write_csv(folder / "catalogue.csv")
 
     def clicks(self, week: int, live: Reranker | None = None, lift: np.ndarray | None = None) -> float:
-        """What a person's search truly gets in that week, through a reranker or with a lift for each product."""
+        """What a person's search truly gets in that week, through a reranker or with a lift by product or hit."""
         _, chances = self._pages(OPENING + WEEK * (week - 1), live, np.zeros(self.products) if lift is None else lift)
         stays = np.cumprod(1 - self.leaves_after_click * chances, 1) / (1 - self.leaves_after_click * chances)
         return float(self.traffic @ (chances * stays).sum(1))
@@ -78,7 +78,8 @@ class Shop:
         if live:
             lifted = dict(live.rerank([(product, 0.0) for product in range(self.products)], time=time))
             lift = lift + np.array([lifted[product] for product in range(self.products)])
-        order = np.where(self.added[self.listed] < time, self.scores + lift[self.listed], -np.inf)
+        by_hit = lift if lift.shape == self.listed.shape else lift[self.listed]
+        order = np.where(self.added[self.listed] < time, self.scores + by_hit, -np.inf)
         page = np.argsort(-order, 1)[:, :PAGE]
         products, scores = np.take_along_axis(self.listed, page, 1), np.take_along_axis(self.scores, page, 1)
         looks = np.arange(1.0, PAGE + 1) ** -self.falloff

@@ -2,12 +2,14 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import priorlab
-from benchmarks.shop import Shop
+from benchmarks.shop import PAGE, Shop
 from benchmarks.support import each, report, scratch
 from priorlab.core.console import log
 from priorlab.metrics.significance import Difference
@@ -62,15 +64,45 @@ def first_week(shop: Shop) -> tuple[Difference, float, float]:
         return gain, shop.clicks(1, reranker) - shop.clicks(1), shop.clicks(1)
 
 
-def gains(seeds: int) -> None:
+def boosted_share(shop: Shop) -> float:
+    """Of LightGBM's `lambdarank` with positions, on the first week. It sees the score, the fields and the id."""
+    import lightgbm
+
+    def inputs(products: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        fields = (shop.rating, shop.price, shop.added, shop.aisle, np.arange(shop.products))
+        return np.column_stack([scores, *(own[products] for own in fields)])
+
+    def dataset(rows: pl.DataFrame) -> lightgbm.Dataset:
+        table, groups = inputs(rows["doc"].to_numpy(), rows["score"].to_numpy()), [PAGE] * (len(rows) // PAGE)
+        labels, positions = rows["clicked"].to_numpy(), rows["position"].to_numpy()
+        return lightgbm.Dataset(table, labels, group=groups, position=positions, categorical_feature=[4, 5])
+
+    with scratch() as folder:
+        shop.write_week(1, folder)
+        log = pl.read_csv(folder / "log-1.csv").join(pl.read_csv(folder / "ranker-1.csv"), ["query", "doc"])
+    log, is_dev, tried = log.sort("search", "position"), pl.col("search") % 5 == 0, []
+    for leaves in (3, 7, 31):
+        settings = {"objective": "lambdarank", "eval_at": [10], "num_leaves": leaves, "verbose": -1}
+        stop, parts = lightgbm.early_stopping(20, verbose=False), (log.filter(~is_dev), log.filter(is_dev))
+        tried.append(lightgbm.train(settings, dataset(parts[0]), 500, [dataset(parts[1])], callbacks=[stop]))
+    trees = max(tried, key=lambda own: own.best_score["valid_0"]["ndcg@10"])
+    lift = trees.predict(inputs(shop.listed.ravel(), shop.scores.ravel())).reshape(shop.listed.shape) - shop.scores
+    return (shop.clicks(2, lift=lift) - shop.clicks(2)) / (shop.clicks(2, lift=shop.merit) - shop.clicks(2))
+
+
+def gains(seeds: int, weeks: int) -> None:
     rows = []
     for name, habits in USERS.items():
-        shares = np.mean(each(shares_of_the_ceiling, [Shop(seed, **habits) for seed in range(seeds)]), 0)
-        rows.append({"users": name} | {f"week {week}": float(shares[week - 1]) for week in (1, 3, 8)})
+        shops = [Shop(seed, **habits) for seed in range(seeds)]
+        shares = np.mean(each(partial(shares_of_the_ceiling, weeks=weeks), shops), 0)
+        row = {"users": name} | {f"week {week}": float(shares[week - 1]) for week in (1, 3, 8) if week <= weeks}
+        row["LightGBM, week 1"] = float(np.mean(each(boosted_share, shops)))
+        row["the ceiling's gain"] = float(np.mean([own.clicks(2, lift=own.merit) / own.clicks(2) - 1 for own in shops]))
+        rows.append(row)
     report("The share of a perfect prior's gain that is served", rows, f"Means of {seeds} shops.")
 
 
-def harm(seeds: int) -> None:
+def harm(seeds: int, _: int) -> None:
     rows = []
     for name, trap in NOTHING_TO_LEARN.items():
         found = each(first_week, [Shop(seed, appeal=0, **trap) for seed in range(seeds)])
@@ -80,7 +112,7 @@ def harm(seeds: int) -> None:
     report("With nothing to learn", rows, f"Of {seeds} shops each.")
 
 
-def intervals(_: int) -> None:
+def intervals(*_: int) -> None:
     found = each(first_week, [Shop(seed, products=300, queries=100, searches=3000) for seed in range(40)])
     row = {
         "interval holds the truth": sum(gain.low <= true <= gain.high for gain, true, _ in found),
@@ -95,6 +127,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs))
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--weeks", type=int, default=8)
     arguments = parser.parse_args()
     for chosen in arguments.only:
-        jobs[chosen](arguments.seeds)
+        jobs[chosen](arguments.seeds, arguments.weeks)

@@ -129,8 +129,9 @@ def test_the_readmes_commands_run(run_line, engine, small_run):
 
 def test_the_site_builds_and_its_reference_has_every_public_name(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path], cwd=ROOT, check=True)
-    documented = set(re.findall(r'id="priorlab\.(\w+)', (tmp_path / "api/index.html").read_text()))
+    documented = set(re.findall(r'id="priorlab\.(\w+)', (tmp_path / "reference/index.html").read_text()))
     assert documented == {*priorlab.__all__, "serve"}
+    assert set(priorlab.__all__) <= set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text()))
 
 
 def test_a_wrong_figure_or_word_of_output_is_found():

@@ -123,7 +123,7 @@ class Collection:
         except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         evidence = Evidence(corpus, tables["links"], tables["interactions"], manifest.get("trusts_every_date", False))
-        log = TypeAdapter(LogSpan).validate_python(manifest.get("log") or logged_span(tables))
+        log = TypeAdapter(LogSpan).validate_python(manifest["log"] or logged_span(tables))
         labelled = Queries(tables["queries"]), tables["qrels"], clicks, log, tables["listed"]
         return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"])
 

@@ -20,12 +20,13 @@ class KnownItems:
     searches: int
     first_without_priors: int
     first_with_priors: int
-    example: str  # of a search that the priors spoil
+    lost: int  # of those that were first; others may have risen
+    example: str  # of one of them
 
     @property
     def loss(self) -> float:
         """As a share of the searches."""
-        return (self.first_without_priors - self.first_with_priors) / self.searches
+        return self.lost / self.searches
 
 
 def known_items(model: Model) -> list[KnownItems]:
@@ -33,7 +34,7 @@ def known_items(model: Model) -> list[KnownItems]:
     corpus, random = model.priors.evidence.corpus, np.random.default_rng(0)
     if model.posterior.likelihood.only_known_queries or not corpus.words.any():
         return []
-    has_names = bool(corpus.name_sizes.any())
+    has_names = _has_names(corpus)
     rows = np.flatnonzero(corpus.name_sizes if has_names else corpus.words)
     rows = random.permutation(rows)[: _WITH_A_RERANKER if model.posterior.rerankers else _SEARCHES]
     names = _names(corpus, rows)
@@ -54,6 +55,7 @@ def known_items_table(found: list[KnownItems]) -> Table:
             "searches": own.searches,
             "first without priors": own.first_without_priors,
             "first with priors": own.first_with_priors,
+            "lost": own.lost,
             "one that is lost": own.example,
         }
         for own in found
@@ -62,8 +64,12 @@ def known_items_table(found: list[KnownItems]) -> Table:
     return Table("Known-item searches", rows, [note], private=["one that is lost"])
 
 
+def _has_names(corpus: Corpus) -> bool:
+    return bool(2 * np.count_nonzero(corpus.name_sizes) > np.count_nonzero(corpus.words))
+
+
 def _names(corpus: Corpus, rows: np.ndarray) -> list[str]:
-    if corpus.name_sizes.any():
+    if _has_names(corpus):
         return corpus.names(rows)
     return [" ".join(text.split()[:_OPENING_WORDS]) for text in corpus.texts(rows)]
 
@@ -77,4 +83,4 @@ def _searched(model: Model, asked_by: str, rows: np.ndarray, texts: list[str]) -
         is_first.append((firsts >= 0) & (np.array(keys, np.uint64) == np.array(wanted, np.uint64)))
     lost = np.flatnonzero(is_first[0] & ~is_first[1])
     example = texts[lost[0]] if len(lost) else ""
-    return KnownItems(asked_by, len(texts), int(is_first[0].sum()), int(is_first[1].sum()), example)
+    return KnownItems(asked_by, len(texts), int(is_first[0].sum()), int(is_first[1].sum()), len(lost), example)

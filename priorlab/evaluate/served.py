@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from priorlab.core.candidates import Candidates, gather_queries
-from priorlab.core.context import DAY
+from priorlab.core.context import DAY, duration
 from priorlab.core.table import Table
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
@@ -42,7 +42,7 @@ class Needs:
 @dataclass(frozen=True)
 class Served:
     assumption: str = ""  # for the verdict
-    needs: Needs | None = None  # None if there is no gain to keep
+    needs: Needs | None = None  # None if there is no gain, or none that re-ranking keeps
     tables: list[Table] = field(default_factory=list)
 
 
@@ -70,24 +70,33 @@ def served(
     return Served(assumption, _needs(replay, by_hits, by_interval) if replay.gain > 0 else None, tables)
 
 
-def _needs(replay: "_Replay", by_hits: dict[int, float], by_interval: dict[str, float]) -> Needs:
+def _needs(replay: "_Replay", by_hits: dict[int, float], by_interval: dict[str, float]) -> Needs | None:
     """The fewest hits that do, and then the longest interval that does with those hits."""
-    hits = replay.last_that_keeps(dict(reversed(by_hits.items()))) or replay.most_hits
+    hits = replay.last_that_keeps(dict(reversed(by_hits.items())))
+    if hits is None:  # the gain comes from searching the whole corpus
+        return None
     if not by_interval:
         return Needs(hits)
     if hits < replay.most_hits:
         with_fewer = replay.values({name: (hits, every) for name, every in replay.intervals.items()})
         if replay.last_that_keeps(with_fewer) or not replay.last_that_keeps(by_interval):
             by_interval = with_fewer
-        else:
+        else:  # those few would need priors that are always fresh
             hits = replay.most_hits
     name = replay.last_that_keeps(by_interval)
     if name is None:
-        return Needs(hits, f"more often than {next(iter(by_interval))}")
+        return Needs(hits, "whenever the data changes")
     if name == "once":
-        days = float(np.ceil(replay.span / DAY))
-        return Needs(hits, f"within {days:,.0f} days, which is as long as was measured", days)
+        days = replay.span / DAY
+        return Needs(hits, f"within {duration(replay.span)}, which is as long as was measured", days)
     return Needs(hits, name, _INTERVALS[name] / DAY)
+
+
+def _ranks_in(fused: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """Each hit's place in the same rows, re-ordered. Sorting both by row pairs them up."""
+    ranks = np.empty(hits.shape, np.int32)
+    np.put_along_axis(ranks, hits.argsort(1), fused.argsort(1), 1)
+    return ranks
 
 
 @dataclass(frozen=True)
@@ -107,9 +116,7 @@ class _Replay:
             hits = pipeline.candidates(model.request_for(own, self.labels))
             if len(pipeline.additive) == len(pipeline.later) and not pipeline.retrieve.whole_corpus:
                 fused = self.rankings["posterior"].rows[self.part.queries.positions_of(own.queries.ids), : hits.depth]
-                ranks = np.empty(hits.rows.shape, np.int32)
-                np.put_along_axis(ranks, hits.rows.argsort(1), fused.argsort(1), 1)
-                hits = hits.noting(**{_RANK: ranks})
+                hits = hits.noting(**{_RANK: _ranks_in(fused, hits.rows)})
             found.append(hits)
         return found
 
@@ -141,13 +148,12 @@ class _Replay:
         return tried | {"once": np.inf}
 
     @cached_property
-    def ends(self) -> list[float]:
-        """The likelihood's value, and the posterior's."""
-        return self._means(list(self.rankings.values()))
+    def without_priors(self) -> float:
+        return self._means([self.rankings["likelihood"]])[0]
 
-    @property
+    @cached_property
     def gain(self) -> float:
-        return self.ends[1] - self.ends[0]
+        return self._means([self.rankings["posterior"]])[0] - self.without_priors
 
     def values(self, settings: dict[Key, tuple[int, float | None]]) -> dict[Key, float]:
         """For each number of hits and interval between exports."""
@@ -156,13 +162,17 @@ class _Replay:
 
     def last_that_keeps(self, values: dict[Key, float]) -> Key | None:
         """Before the first that does not."""
-        return next(reversed([*takewhile(lambda key: values[key] >= self.ends[0] + KEPT * self.gain, values)]), None)
+        return next(
+            reversed([*takewhile(lambda key: values[key] >= self.without_priors + KEPT * self.gain, values)]), None
+        )
 
     def table(self, title: str, column: str, values: dict[Key, float], notes: Sequence[str] = ()) -> Table:
         rows = []
         for key, value in values.items():
-            share = f"{(value - self.ends[0]) / self.gain:.0%}" if self.gain > 0 else ""
-            rows.append({column: key, self.measure.name: value, "gain": value - self.ends[0], "share of it": share})
+            share = f"{(value - self.without_priors) / self.gain:.0%}" if self.gain > 0 else ""
+            rows.append(
+                {column: key, self.measure.name: value, "gain": value - self.without_priors, "share of it": share}
+            )
         return Table(f"The gain {title}", rows, list(notes))
 
     def _ranked(self, count: int, every: float | None) -> Candidates:

@@ -39,7 +39,7 @@ def export(
         **settings: The exporter's own, such as `url` and `index`.
     """
     exporter = open_exporter(to, settings)
-    path = Path(out) if out else None
+    path = Path(out).expanduser() if out else None
     if not path and exporter.needs_out:
         raise PriorlabError("give --out; or, for a server, --url")
     with ExitStack() as stack:
@@ -66,8 +66,8 @@ def _needs(run: Run) -> Needs | None:
         return None
     for split in ("test", "dev"):
         folder = saved.results_folder(split)
-        if folder and has_manifest(folder, "results") and "needs" in (results := read_manifest(folder, "results")):
-            return results["needs"] and Needs(**results["needs"])
+        if folder and has_manifest(folder, "results") and (needs := read_manifest(folder, "results").get("needs")):
+            return Needs(**needs)
         if saved.can_measure(split) and not saved.model.posterior.rerankers:
             try:
                 return saved.measure(split, saved.config.evaluation)[0].served.needs

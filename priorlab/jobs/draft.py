@@ -45,7 +45,7 @@ class Draft:
         code = [_source_digest(named) for named in [*own_code, additions.loss]]
         weights = [prior.fingerprint for prior in new if prior.is_prepared or not built_in_name(prior)]
         queries = [partition.state() for partition in experiment.partitions]
-        retrieve = experiment.pipeline.retrieve.spec()
+        retrieve = [experiment.pipeline.retrieve.spec(), experiment.pipeline.curve_name()]
         return cls(
             out, digest(with_files, code, weights, additions.record(), retrieve, experiment.source.fingerprint, queries)
         )

@@ -1,43 +1,17 @@
-"""Serving a run otherwise than it was saved: on newer data, or with other settings."""
+"""Serving a run otherwise than it was saved: with other weights, or at another moment."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from priorlab.core.component import suggestion
-from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import Collection
 from priorlab.labels.base import Labels
-from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.harm import Dev
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
-
-
-def updated(kept: Collection, newer: Collection) -> Collection:
-    """Links or interactions that the newer data lacks altogether are taken from the run, not counted as 0.
-
-    So are queries.
-    """
-    tables = {}
-    for name in ("link_table", "interaction_table"):
-        if len(getattr(kept.evidence, name)) and not len(getattr(newer.evidence, name)):
-            notice(f"the new data has no {name.removesuffix('_table')}s, so the run's own are used")
-            tables[name] = getattr(kept.evidence, name)
-    queries = newer.queries if len(newer.queries) else kept.queries
-    return replace(newer, queries=queries, evidence=replace(newer.evidence, **tables))
-
-
-def with_listed_documents(collection: Collection, saved: Collection, likelihood: Likelihood) -> Collection:
-    """And those that only a run file knows. One that the saved corpus had, and this lacks, has been deleted."""
-    listed = likelihood.documents()
-    if collection is not saved:
-        listed = listed.filter(saved.corpus.rows_of(listed) < 0)
-    return collection.including(listed, quietly=True)
 
 
 def adjust(pipeline: Pipeline, weights: Mapping[str, float], whole_corpus: bool | None, as_of: Any) -> Pipeline:

@@ -17,10 +17,8 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_newer
 from priorlab.data.keywords import DataKeywords
-from priorlab.data.merge import with_added
 from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
-from priorlab.data.read.tables import each_table
 from priorlab.evaluate.assumptions import unserved
 from priorlab.evaluate.decision import Decision, decide
 from priorlab.evaluate.evaluation import evaluate_parts, joined_part
@@ -39,10 +37,11 @@ from priorlab.metrics.significance import Correction, Test
 from priorlab.posterior.model import Assignment, Model
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
-from priorlab.runs.adjust import adjust, updated, warn_if_harmful, with_listed_documents
+from priorlab.runs.adjust import adjust, warn_if_harmful
 from priorlab.runs.against_earlier import against
 from priorlab.runs.folder import Record, read_model, read_record
-from priorlab.runs.likeness import added_differences, corpus_differences, require_alike
+from priorlab.runs.likeness import require_alike
+from priorlab.runs.newer_data import NewerData
 from priorlab.runs.rerank import known_queries, rerank
 from priorlab.runs.search import hits, recommender, searched
 from priorlab.runs.tracking import Tracker, tracking
@@ -92,18 +91,10 @@ class Run:
         check_code(folder, trust_code)
         likelihood = build(record.config.likelihood, Likelihood)
         saved = Collection.open(folder / "collection")
-        newer = updated(saved, open_newer(data, record.config, saved)) if data else saved
-        additions = []
-        for own in each_table(add) if add else ():
-            additions.append(open_newer(own, record.config, saved))
-            newer = with_added(newer, additions[-1])
-        collection = with_listed_documents(newer, saved, likelihood)
+        newer = NewerData.of(saved, open_newer(data, record.config, saved) if data else None, add, record.config)
+        collection = newer.for_likelihood(likelihood)
         model = read_model(folder, 0, likelihood, collection)
-        if newer is not saved:
-            differences = corpus_differences(saved.corpus, newer.corpus, model.data_readers)
-            for added in additions:
-                differences += added_differences(saved.corpus, added.corpus, model.data_readers)
-            require_alike(differences, accept_changes)
+        require_alike(newer.differences(model.data_readers), accept_changes)
         return cls(folder, record, collection, model, accepts_changes=accept_changes, only_adds=bool(add and not data))
 
     def on(
@@ -381,6 +372,11 @@ class Run:
         return Evaluation.parse(asked)
 
     @property
+    def _has_held_out_model(self) -> bool:
+        """Its one fold is then a model that never saw the log's latest searches."""
+        return self.fold_count == 1 and not self._has_newer_labels
+
+    @property
     def _has_newer_labels(self) -> bool:
         return self.newer is not None and self.newer.has_labels
 
@@ -392,7 +388,7 @@ class Run:
     @cached_property
     def _on_the_log(self) -> Model:
         """The model that held-out searches can measure. The served one has learned from them too."""
-        if self.fold_count != 1 or self._has_newer_labels:
+        if not self._has_held_out_model:
             return self.model
         model = self._folds[0]
         for adjustment in self.adjustments:

@@ -13,23 +13,27 @@ from priorlab.data.changes import most_are_gone
 from priorlab.data.collection import Collection
 from priorlab.data.ids import respelled_as
 from priorlab.data.ingest.load import open_newer
-from priorlab.data.merge import newer_first, with_added
+from priorlab.data.merge import merged_queries, with_added
 from priorlab.data.queries import Queries
 from priorlab.data.read.tables import each_table
+from priorlab.data.source import Source
 from priorlab.data.trec.files import require_overlap
 from priorlab.evaluate.repeats import is_repeat
 from priorlab.labels.splits import Part, whole_split
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
-from priorlab.runs.adjust import updated, with_listed_documents
 from priorlab.runs.folder import read_model
-from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
+from priorlab.runs.likeness import require_alike, score_differences
+from priorlab.runs.newer_data import NewerData
+from priorlab.settings.config_files import merged
 from priorlab.settings.file_paths import map_files, run_files_in
 from priorlab.settings.resolve import likelihood_spec
 from priorlab.storage.digest import digest, file_digest
 
 if TYPE_CHECKING:
     from priorlab.runs.run import Run
+
+_HOW_TO_READ = {"reading", "columns"}
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,15 @@ def on_newer(run: "Run", files: dict[str, Any], hits: Any, accept_changes: bool)
     kept, added = Collection.open(run.collection.folder), files.pop("add", None)
     if len(kept.clicks):
         files["reading"] = {"seen": asdict(kept.log.whole), **files.get("reading", {})}
-    newer = open_newer(files, run.config, kept) if files.keys() - {"reading", "columns"} else None
-    collection = _joined(kept, newer, added, run)
+    newer = open_newer(files, run.config, kept) if files.keys() - _HOW_TO_READ else None
+    read_as = Source.parse(merged(run.config.read_as, {key: files[key] for key in files.keys() & _HOW_TO_READ}))
+    documents = NewerData.of(kept, _documents(kept, newer), added, read_as)
+    documents = replace(documents, joined=_with_labels(documents.joined, kept, newer))
     likelihood = _likelihood(run, hits)
-    collection = with_listed_documents(collection, kept, likelihood)
+    collection = documents.for_likelihood(likelihood)
     model = read_model(run.folder, 0, likelihood, collection)
 
-    differences = corpus_differences(kept.corpus, collection.corpus, model.data_readers)
+    differences = documents.differences(model.data_readers)
     if gone := most_are_gone(kept.corpus, collection.corpus):
         differences.append(f"{gone}; to keep them, give it with --add")
     labelled = collection.queries.with_ids(pl.concat([collection.qrels["query"], collection.clicks["query"]]))
@@ -88,17 +94,18 @@ def unfitted_part(run: "Run", split: str) -> tuple[Part, int]:
     return unseen, int(is_seen.sum())
 
 
-def _joined(kept: Collection, newer: Collection | None, added: Any, run: "Run") -> Collection:
-    collection = kept
-    if newer is not None and len(newer.corpus):
-        collection = replace(updated(kept, newer), qrels=kept.qrels, clicks=kept.clicks, log=kept.log)
-    elif newer is not None and newer.evidence.event_kinds:
-        collection = with_added(kept, newer)
-    for path in each_table(added) if added else ():
-        collection = with_added(collection, open_newer(path, run.config, kept))
+def _documents(kept: Collection, newer: Collection | None) -> Collection | None:
+    """What takes the place of the run's own, if anything does. Links or interactions alone join those that it has."""
+    if newer is None or len(newer.corpus):
+        return newer
+    return with_added(kept, newer) if newer.evidence.event_kinds else None
+
+
+def _with_labels(collection: Collection, kept: Collection, newer: Collection | None) -> Collection:
     if newer is None:
         return collection
-    collection = replace(collection, queries=Queries(newer_first(kept.queries.table, newer.queries.table)))
+    queries = Queries(merged_queries(kept.queries.table, newer.queries.table))
+    collection = replace(collection, queries=queries, qrels=kept.qrels, clicks=kept.clicks, log=kept.log)
     if not len(newer.qrels) and not len(newer.clicks):
         return collection
     qrels, clicks = newer.qrels, newer.clicks

@@ -190,5 +190,5 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("prior", 2): lambda manifest: _with_any_share(manifest) | {"held_out": 0},
     ("store", 1): _store_1,
     ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},
-    ("collection", 2): lambda manifest: manifest | {"lists": {}},
+    ("collection", 2): lambda manifest: manifest | {"lists": {}, "log": None},
 }

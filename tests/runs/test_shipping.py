@@ -13,7 +13,7 @@ from priorlab import PriorlabError
 from priorlab.evaluate.known_items import known_items
 from priorlab.exporters import bundle as bundle_module
 from priorlab.serve import Reranker
-from tests.support import demo_frames, planted, raw_fields
+from tests.support import demo_frames, planted, raw_fields, write_folder
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +81,26 @@ def test_an_update_keeps_the_columns_that_it_lacks(tmp_path):
     corpus = priorlab.load_collection(corpus=tmp_path / "a.csv", add=tmp_path / "b.csv").corpus
     assert corpus.texts(np.arange(2)) == ["pot", "jar"]
     assert (corpus.numbers("price").tolist(), corpus.numbers("size").tolist()) == ([5, 2], [3, 4])
+    pl.DataFrame({"id": ["b", "c"], "title": ["Glass", "Tin"]}).write_csv(tmp_path / "c.csv")
+    corpus = priorlab.load_collection(corpus=tmp_path / "a.csv", add=tmp_path / "c.csv").corpus
+    assert corpus.texts(np.arange(3)) == ["pot", "Glass jar", "Tin"] and corpus.words.tolist() == [1, 2, 1]
+
+
+def test_newer_files_that_say_nothing_new_change_no_figure(train, cli, tmp_path):
+    frames = demo_frames()
+    frames["links"] = frames["links"].drop("time")
+    run = train(priorlab.collection_from_frames(**frames), priors=["trust"])
+    judged = frames["qrels"].filter(split="test").join(frames["queries"].select(qid="id", query="text"), "qid")
+    folder = write_folder(tmp_path, frames | {"judged": judged, "one": frames["corpus"].head(1).rename({"id": "key"})})
+    expected = pytest.approx(run.evaluate().means["posterior"])
+    assert run.on(links=folder / "links.csv").evaluate().means["posterior"] == expected
+    assert run.on(add=folder / "one.csv", columns={"corpus": {"id": "key"}}).evaluate().means["posterior"] == expected
+    newer = run.on(qrels=folder / "judged.csv")
+    assert newer.collection.queries.table.equals(run.collection.queries.table)
+
+    frames["corpus"].head(1).write_csv(folder / "one.csv")
+    files = ["--corpus", folder / "corpus.csv", "--add", folder / "one.csv"]
+    assert cli("export", run.folder, "--to", "csv", *files)[0] == cli("evaluate", run.folder, *files)[0] == 0
 
 
 def test_a_worse_candidate_fails_and_the_report_opens_with_that(demo, timed_run, train, cli):

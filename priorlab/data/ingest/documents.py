@@ -68,7 +68,7 @@ def _read_one(table: TableReader, file: BinaryIO) -> pl.DataFrame:
             has_markup = True
         if has_markup:
             batch = batch.with_columns(without_markup(batch[name]) for name in ("title", "text"))
-        batches.append(_with_text_in(file, batch))
+        batches.append(write_texts(file, batch))
     frame = table.join(batches)
     del batches
     frame = with_variants_joined(_moved(frame, pl.Series.rechunk))
@@ -77,8 +77,8 @@ def _read_one(table: TableReader, file: BinaryIO) -> pl.DataFrame:
     return frame.with_columns(period_lengths(frame["date"], dates).alias("#period"), date=dates)
 
 
-def _with_text_in(file: BinaryIO, batch: pl.DataFrame) -> pl.DataFrame:
-    """Our own columns open with #, which none of the user's can."""
+def write_texts(file: BinaryIO, batch: pl.DataFrame) -> pl.DataFrame:
+    """The batch without its title and text. Our own columns open with #, which none of the user's can."""
     batch = batch.with_columns(pl.col("title", "text").str.replace_all("\r\n", "\n", literal=True))
     text = batch.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series()
     file.write(text.str.join("").item().encode())
