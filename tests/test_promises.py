@@ -87,3 +87,33 @@ def test_a_released_store_of_offsets_opens_but_needs_vouching_for(train):
     with pytest.raises(priorlab.PriorlabError, match="does not record which queries trained them"):
         train(folder / "all", priors={"stored": {"path": folder / "offsets"}})
     assert train(folder / "all", priors={"stored": {"path": folder / "offsets", "trained_elsewhere": True}}).priors
+
+
+VERSION_3 = ROOT / "tests/fixtures/v3"
+
+
+@pytest.mark.parametrize("name", ["judged", "clicked"])
+def test_a_run_of_version_3_opens_whole(name, tmp_path):
+    expected = json.loads((VERSION_3 / "expected.json").read_text(encoding="utf-8"))[name]
+    run = priorlab.load(shutil.copytree(VERSION_3 / name, tmp_path / "run"))
+    assert run.weights == expected["weights"] and any(run.weights.values())
+    assert run.saved_decision("test").verdict == expected["verdict"]
+    assert run.evaluate().means["posterior"] == pytest.approx(expected["means"], abs=1e-4)
+    assert priorlab.train(from_run=run, out=tmp_path / "again").priors.keys() == run.priors.keys()
+
+
+def test_a_bundle_and_a_store_of_version_2_give_their_scores():
+    expected = json.loads((VERSION_3 / "expected.json").read_text(encoding="utf-8"))
+    ranked = Reranker.load(VERSION_3 / "bundle").rerank(expected["hits"], **expected["request"])
+    assert list(dict(ranked)) == list(expected["ranked"]) and dict(ranked) == pytest.approx(expected["ranked"])
+    store = priorlab.ScoreStore.open(VERSION_3 / "store")
+    assert dict(zip(store.ids, store.scores.tolist(), strict=True)) == expected["stored"]
+
+
+def test_checkpoints_of_version_3_give_their_figures():
+    expected = json.loads((VERSION_3 / "expected.json").read_text(encoding="utf-8"))
+    data = priorlab.CandidateDataModule(ROOT / "tests/fixtures/v2/all")
+    for name, kind in (("priors", priorlab.PriorModule), ("weights", priorlab.WeightModule)):
+        module = kind.load_from_checkpoint(VERSION_3 / f"{name}.ckpt", weights_only=True)
+        with quiet_trainer(accelerator="cpu") as trainer:
+            assert trainer.test(module, data, verbose=False) == [pytest.approx(expected[name])]

@@ -14,9 +14,9 @@ def import_torchmetrics() -> None:
             return not str(self.requirement or self.module).startswith(_UNUSED) and super().__bool__()
 
     is_available = imports.package_available
-    lean = {
-        "RequirementCache": Requirement,
-        "package_available": lambda name: name not in _UNUSED and is_available(name),
-    }
-    with mock.patch.multiple(imports, **lean):
+
+    def package_available(name: str) -> bool:
+        return name not in _UNUSED and is_available(name)
+
+    with mock.patch.multiple(imports, RequirementCache=Requirement, package_available=package_available):
         import torchmetrics  # noqa: F401

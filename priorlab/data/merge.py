@@ -23,7 +23,7 @@ def with_added(kept: Collection, newer: Collection) -> Collection:
     fingerprint = digest("added", kept.fingerprint, newer.fingerprint, *contents)
 
     def write(folder: Path) -> None:
-        documents = _write_documents(*(Collection.open(own.folder).corpus for own in (kept, newer)), folder)
+        documents = _write_documents(Collection.open(kept.folder).corpus, Collection.open(newer.folder).corpus, folder)
         tables = {
             "queries": merged_queries(kept.queries.table, newer.queries.table),
             "qrels": kept.qrels,

@@ -77,7 +77,7 @@ def decide(comparison: Comparison, criteria: Criteria, queries: Queries, model: 
 
     failures = [check.failure for check in checks if check.failure]
     standing = "it is better" if gain.low > 0 else f"it is no worse, to within {criteria.margin:g}"
-    figures = f"{metric} changes by {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
+    figures = f"The change in {metric} is {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
     reason = " ".join([f"{'; '.join(failures) or standing}. {figures}.", *comparison.caveats])
     rows = [
         {"criterion": own.criterion, "found": own.found, "needed": own.needed, "met": "no" if own.failure else "yes"}

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -162,9 +161,12 @@ class _Replay:
 
     def last_that_keeps(self, values: dict[Key, float]) -> Key | None:
         """Before the first that does not."""
-        return next(
-            reversed([*takewhile(lambda key: values[key] >= self.without_priors + KEPT * self.gain, values)]), None
-        )
+        last = None
+        for key, value in values.items():
+            if value < self.without_priors + KEPT * self.gain:
+                break
+            last = key
+        return last
 
     def table(self, title: str, column: str, values: dict[Key, float], notes: Sequence[str] = ()) -> Table:
         rows = []

@@ -27,6 +27,10 @@ def weights_table(model: Model, labels: Labels) -> Table:
             notes.append(
                 f"{stage}: the incoming score goes through a {fuse.served_curve.name} curve, in whose units γ is."
             )
+        if not fuse.composer.is_sum:
+            notes.append(
+                f"{stage}: λ and γ are the coefficients of your composer, whose `forward` decides what they add."
+            )
         if fuse.fitted.note:
             notes.append(f"{stage}: {fuse.fitted.note}")
     if any(prior.held_out for prior in model.priors.priors.values()) and not model.partition.has_own_dev:

@@ -103,7 +103,7 @@ class Shuffled:
         return ready if ready < len(self.steps) else 0
 
     def _batch(self, step: int) -> Batch:
-        epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch
+        epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch  # type: ignore[attr-defined]
         queries, own = self._queries_of(epoch)[self.steps[step]], _own_queries(self.trainer)
         if self.sample:
             random = np.random.default_rng([self.seed, epoch, step, 2])

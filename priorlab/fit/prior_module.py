@@ -304,7 +304,8 @@ def _takes_weights(loss: losses.Loss) -> bool:
 
 def _asks_for_steps(trainer: Trainer) -> bool:
     """Whether it has a setting that only Adam's many steps can heed."""
-    is_limited = trainer.overfit_batches or isinstance(trainer.limit_train_batches, int) or trainer.max_steps > 0
+    overfits = trainer.overfit_batches  # type: ignore[attr-defined]
+    is_limited = overfits or isinstance(trainer.limit_train_batches, int) or trainer.max_steps > 0
     finds_rate = any(isinstance(own, LearningRateFinder) for own in trainer.callbacks)  # type: ignore[attr-defined]
     return bool(is_limited or trainer.limit_train_batches < 1 or finds_rate or trainer.gradient_clip_val)
 

@@ -14,7 +14,7 @@ class StepFigures:
         self._queries += queries
         if _is_logged(module):
             now = time.perf_counter()
-            figures = {
+            figures: dict[str, torch.Tensor | float] = {
                 "train/step_loss": loss.detach(),
                 "train/queries_per_second": self._queries / (now - self._since),
             }
@@ -30,4 +30,5 @@ class StepFigures:
 def _is_logged(module: LightningModule) -> bool:
     """Logging costs more than a tabular step does, so it is done only where Lightning would write it."""
     trainer = module.trainer
-    return bool(trainer.loggers) and (trainer.global_step + 1) % max(1, trainer.log_every_n_steps) == 0
+    every = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
+    return bool(trainer.loggers) and (trainer.global_step + 1) % every == 0

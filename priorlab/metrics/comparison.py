@@ -110,12 +110,14 @@ class Comparison:
         from matplotlib.figure import Figure
 
         metrics, places = list(next(iter(self.values.values()))), np.arange(len(self.differences))
-        figure = Figure((2 + 2.5 * len(metrics), 1 + 0.35 * len(places)), layout="constrained")
+        labels = [f"{name}\nover {self.against[name]}" if name in self.against else name for name in self.differences]
+        figure = Figure((3 + 2.5 * len(metrics), 1 + 0.45 * len(places)), layout="constrained")
         for metric, axes in zip(metrics, figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], strict=True):
             gains = [own[metric] for own in self.differences.values()]
             axes.errorbar([own.mean for own in gains], -places, xerr=[own.high - own.mean for own in gains], fmt="o")
             axes.axvline(0, color="grey", linewidth=0.8)
-            axes.set_yticks(-places, list(self.differences), parse_math=False)
+            axes.set_yticks(-places, labels, parse_math=False)
+            axes.set_ylim(0.5 - len(places), 0.5)
             axes.set_xlabel(f"gain in {metric}")
         figure.savefig(path)
 

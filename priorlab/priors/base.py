@@ -67,7 +67,10 @@ class Prior(nn.Module, Component):
         """Before `prepare`: the settings of the likelihood's sentence encoder, which are empty if it has none."""
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
-        """Once, before training: size tables, make layers, choose knots. Each training document comes once."""
+        """Before training: size tables, make layers, choose knots. Each training document comes once.
+
+        If it makes layers, a loaded prior is shown a small sample to make them again, and then takes its saved state.
+        """
 
     def check_requests(self, context: Context) -> None:
         """Raise now if it could not rank for these requests without seeing their future."""
@@ -171,10 +174,12 @@ class Prior(nn.Module, Component):
             write_manifest(draft, "prior", {"spec": self.spec(), "held_out": len(self.held_out)})
 
     def write_state(self, folder: Path) -> None:
+        """Save the parameters and buffers. To save more, call this through `super()`, and write your own files."""
         state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in weights_of(self).items()}
         save_file(state, folder / WEIGHTS)
 
     def read_state(self, folder: Path) -> None:
+        """Its inverse; call this too. Yours may run several times, and before the layers of `prepare` exist."""
         restore(self, load_file(folder / WEIGHTS))
 
 

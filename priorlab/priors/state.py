@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import torch
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
@@ -126,6 +126,11 @@ def _load(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
     for name, tensor in prior.state_dict(keep_vars=True).items():
         if name in weights and (tensor.shape, tensor.dtype) != (weights[name].shape, weights[name].dtype):
             tensor.data = torch.empty_like(weights[name], device=tensor.device)
+    for layer in prior.modules():
+        if type(layer) is nn.Linear:
+            layer.out_features, layer.in_features = layer.weight.shape
+        elif isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+            layer.num_embeddings, layer.embedding_dim = layer.weight.shape
     own = prior.state_dict()
     unsaved = [*prior.pretrained_keys(), *(key for key in own if key.endswith(ADDED_BUFFERS))]
     prior.load_state_dict({key: own[key] for key in unsaved} | dict(weights))

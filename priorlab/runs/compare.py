@@ -20,7 +20,7 @@ from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure, fit_for
 from priorlab.metrics.run_files import DEFAULT_METRICS, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
-from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_systems, queries_of, ranker_of
+from priorlab.runs.systems import LIKELIHOOD, Ranked, has_repeats, is_run, name_rankers, name_systems, queries_of
 
 Values = dict[str, np.ndarray]  # by metric, one value a query
 
@@ -74,6 +74,7 @@ def compare(
 
     seeds: dict[str, list[Values]] = {}
     against: dict[str, str] = {}
+    baselines = {LIKELIHOOD: first}  # each with a run that has it
     for name, entries in systems.items():
         if name == LIKELIHOOD and name in seeds:
             raise PriorlabError(f"'{LIKELIHOOD}' is the first run's ranker alone; give that system another name")
@@ -81,16 +82,21 @@ def compare(
             raise PriorlabError(f"one seed of '{name}' is given twice")
         if not seeds and is_run(first):
             seeds[LIKELIHOOD] = [judge.of_likelihood(first)]
-        found = [judge.of(entry, name) for entry in entries]
+        found = judge.of_seeds(entries, name)
         if baseline is None and is_run(first) and is_run(entries[0]):
-            against[name] = _baseline_of(
-                judge.alone[name], ranker_of(entries[0]), seeds, [LIKELIHOOD, *against.values()]
-            )
+            own = next((own for own in baselines if _are_equal(seeds[own][0], judge.alone[name])), None)
+            against[name] = own or f"{LIKELIHOOD} of {name}"
+            if own is None:
+                seeds[against[name]], baselines[against[name]] = [judge.alone[name]], entries[0]
         seeds[name] = found
     if baseline is not None:
         seeds = {baseline: seeds[baseline]} | seeds
-    if set(against.values()) == {LIKELIHOOD}:
+    if len(baselines) == 1:
         against = {}
+    else:
+        renamed = name_rankers(baselines)
+        seeds = {renamed.get(name, name): own for name, own in seeds.items()}
+        against = {name: renamed[own] for name, own in against.items()}
     measures, withheld = fit_for(judge.measures, judge.judged["grade"].to_numpy())
     for sentence in withheld:
         notice(sentence)
@@ -113,16 +119,8 @@ def compare(
     )
 
 
-def _baseline_of(alone: Values, ranker: str, seeds: dict[str, list[Values]], known: list[str]) -> str:
-    """The name of the row that has these values, which is added to `seeds` if there is none."""
-    for name in known:
-        if all(np.array_equal(values, seeds[name][0][metric]) for metric, values in alone.items()):
-            return name
-    name = f"{LIKELIHOOD} ({ranker})"
-    while name in seeds:
-        name += "'"
-    seeds[name] = [alone]
-    return name
+def _are_equal(one: Values, other: Values) -> bool:
+    return all(np.array_equal(values, other[metric]) for metric, values in one.items())
 
 
 class _Judge:
@@ -159,28 +157,33 @@ class _Judge:
             self.measures, _ = self.first.yardstick.measures([measure.name for measure in self.measures])
         return evaluate_lines(self.first.likelihood, self.judged, self.measures, LIKELIHOOD)
 
-    def of(self, entry: Any, name: str) -> Values:
+    def of_seeds(self, entries: list[Any], name: str) -> list[Values]:
+        """Seeds share their queries, and so their caveats. Those of the seed that has the most are kept."""
+        measured = [self._of_run(own, name) if is_run(own) else self._of_run_file(own, name) for own in entries]
+        whose = name if len(entries) == 1 else f"{name}, for one seed"
+        self.caveats += [f"{whose}: {caveat}" for caveat in max((own for _, own in measured), key=len)]
+        return [values for values, _ in measured]
+
+    def _of_run(self, entry: Any, name: str) -> tuple[Values, list[str]]:
         judged = self.judged
-        if not is_run(entry):
-            return self._of_run_file(entry, name)
         ranked = self.first if self.first and self.first.entry is entry else Ranked.of(entry, self.split, self.given)
         if self.given is None and not _same_queries(ranked, judged):
             raise PriorlabError(f"{ranked.folder} has other {self.split} queries or judgments than the first run")
-        self.caveats += [f"{name}: {caveat}" for caveat in ranked.caveats]
         if name not in self.alone:
             self.alone[name] = evaluate_lines(ranked.likelihood, judged, self.measures, name)
-        return evaluate_lines(ranked.posterior, judged, self.measures, name)
+        return evaluate_lines(ranked.posterior, judged, self.measures, name), ranked.caveats
 
-    def _of_run_file(self, run_file: Any, name: str) -> Values:
+    def _of_run_file(self, run_file: Any, name: str) -> tuple[Values, list[str]]:
+        judged = self.judged
         lines, tagged = read_tagged_run_file(run_file, self.source)
         if len(self.queries):
             lines = lines.with_columns(self.queries.ids_for(lines["query"]))
-        values = evaluate_lines(lines, self.judged, self.measures, name)
+        values, caveats = evaluate_lines(lines, judged, self.measures, name), []
         if scores_rise_with_rank(run_file, self.source):
-            self.caveats.append(f"{name}: its scores rise with its rank column; as in trec_eval, the highest is first.")
+            caveats.append("its scores rise with its rank column; as in trec_eval, the highest is first.")
         if fitted := tagged.intersection(self.query_ids):
-            self.caveats.append(f"{name}: {fitted_caveat(len(fitted), len(self.query_ids))}")
-        return values
+            caveats.append(fitted_caveat(len(fitted), len(self.query_ids)))
+        return values, caveats
 
 
 def _same_queries(ranked: Ranked, judged: pl.DataFrame) -> bool:

@@ -25,7 +25,7 @@ def require_alike(differences: list[str], accept_changes: bool) -> None:
     if differences and not accept_changes:
         raise PriorlabError(
             f"the new data is not like the run's: {'; '.join(differences)}. Nothing was written. If that is as it "
-            "should be, pass --accept-changes"
+            "should be, pass --accept-changes (in Python, accept_changes=True)"
         )
     for message in differences:
         notice(f"the new data is not like the run's: {message}")
@@ -44,7 +44,11 @@ def added_differences(old: Corpus, added: Corpus, priors: list[Prior]) -> list[s
     are_updates = (old.rows_of(added.ids) >= 0).all()
     given = {*added.field_names, "id"}
     found = [change for change in changes(old, added) if change.field in given or not are_updates]
-    return [change.message for change in found if any(prior.reads(change.field) for prior in priors)]
+    return [
+        f"among the added documents, {change.message}"
+        for change in found
+        if any(prior.reads(change.field) for prior in priors)
+    ]
 
 
 def score_differences(pipeline: Pipeline, newer: RunFile, queries: Queries) -> list[str]:

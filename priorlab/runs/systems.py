@@ -134,7 +134,22 @@ def queries_of(entry: Any) -> Queries:
     return Queries(pl.read_ipc(Path(_path(entry)).expanduser() / "collection" / "queries.arrow"))
 
 
-def ranker_of(entry: Any) -> str:
-    spec = _config(entry)["likelihood"]
-    path = spec.get("path") or spec["type"]
+def name_rankers(runs: Mapping[str, Any]) -> dict[str, str]:
+    """For each of these runs, a name for its likelihood alone, with the settings in which it differs from its kind."""
+    specs = {key: _config(run)["likelihood"] for key, run in runs.items()}
+    names: dict[str, str] = {}
+    for key, spec in specs.items():
+        alike = [other for other in specs.values() if other["type"] == spec["type"]]
+        words = [_file_name(spec["path"]) if spec.get("path") else spec["type"]]
+        for setting, value in spec.items():
+            if setting != "path" and any(other.get(setting) != value for other in alike):
+                words.append(f"{setting}={value}")
+        name = f"{LIKELIHOOD} ({', '.join(words)})"
+        while name in names.values():
+            name += "'"
+        names[key] = name
+    return names
+
+
+def _file_name(path: str | list[str]) -> str:
     return Path(path if isinstance(path, str) else path[-1]).name

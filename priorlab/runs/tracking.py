@@ -95,7 +95,8 @@ def tracker_of(
     from lightning.pytorch.loggers import WandbLogger
     from lightning.pytorch.utilities import rank_zero_only
 
-    rank_zero_only.rank = 0  # only the process that writes the run tracks it, whichever SLURM task that is
+    # Only the process that writes the run tracks it, whichever SLURM task that is.
+    rank_zero_only.rank = 0  # type: ignore[attr-defined]
     with ExitStack() as stack:
         for logger in loggers:
             logger.log_hyperparams(dict(config))

@@ -19,7 +19,7 @@ from priorlab.data.read.tables import each_table
 from priorlab.data.source import Source
 from priorlab.data.trec.files import require_overlap
 from priorlab.evaluate.repeats import is_repeat
-from priorlab.labels.splits import Part, whole_split
+from priorlab.labels.splits import Part, Partition, whole_split
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.runs.folder import read_model
@@ -77,7 +77,8 @@ def unfitted_part(run: "Run", split: str) -> tuple[Part, int]:
     """The newer labels' queries, and how many of them are left out."""
     collection, model = run.collection, run.model
     if not len(collection.qrels):  # a log, whose queries recur
-        part = run.labels.part_named(split, replace(model.partition, test=Part.empty(collection)), run.config)
+        fitted = Partition(model.partition.train, model.partition.dev, Part.empty(collection))
+        part = run.labels.part_named(split, fitted, run.config)
         if collection.log.held_out.come_after(Collection.open(run.folder / "collection").log.whole):
             return part, 0
     else:

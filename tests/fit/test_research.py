@@ -70,7 +70,10 @@ def test_gamma_is_on_the_run_files_own_scores(train):
 def test_compare_tests_each_run_against_its_own_likelihood(small, small_run, train, tmp_path):
     other = train(small, likelihood={"type": "bm25", "k1": 9, "b": 0})
     table = priorlab.compare({"first": small_run, "second": other}, metrics=["nDCG@10"])
-    assert table.blocks == {"likelihood": ["first"], "likelihood (bm25)": ["second"]}
+    assert table.blocks == {
+        "likelihood (bm25, k1=1.2, b=0.75)": ["first"],
+        "likelihood (bm25, k1=9.0, b=0.0)": ["second"],
+    }
     own = other.evaluate().comparison.differences["posterior"]["nDCG@10"]
     assert table.differences["second"]["nDCG@10"].mean == pytest.approx(own.mean)
     assert table.to_latex().count(r"\textbf") == table.to_latex().count(r"\midrule") == 2

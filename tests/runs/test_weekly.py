@@ -78,3 +78,12 @@ def test_a_group_moved_by_hand_leaves_the_other_weights_alone(shop, tmp_path):
     priors = {"offset": {}, "gone": {"type": "group", "column": "stock", "values": ["0"]}}
     ruled = priorlab.train(**files, priors=priors, stages={"fuse": {"weights": {"gone": -2}}}, out=tmp_path / "ruled")
     assert ruled.weights["offset"] == pytest.approx(plain.weights["offset"], rel=0.05) and plain.weights["offset"]
+
+
+def test_a_live_run_is_watched_on_the_next_weeks_log(shop, tmp_path):
+    run = priorlab.load(shutil.copytree(shop / "live", tmp_path / "live"))
+    results = run.on(clicks=shop / "log-2.csv", likelihood=shop / "ranker-2.csv").evaluate()
+    priorlab.export(run, "bundle", tmp_path / "bundle")
+    true_gain = SHOP.clicks(2, Reranker.load(tmp_path / "bundle")) - SHOP.clicks(2)
+    gain = results.comparison.differences["posterior"]["expected clicks"]
+    assert 0 < gain.low < true_gain < gain.high

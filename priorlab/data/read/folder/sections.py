@@ -78,7 +78,8 @@ def _rst_headings(lines: list[str]) -> list[Heading]:
     docutils would give up on a page with one very long line, and would need every directive of Sphinx's.
     """
     padded = ["", "", *(line.rstrip() for line in lines)]
-    headings, styles = [], list[tuple[str, bool]]()
+    headings: list[Heading] = []
+    styles: list[tuple[str, bool]] = []
     for place in range(len(lines) - 1):
         over, words, under = padded[place + 1 : place + 4]
         is_underlined = _ADORNMENT.fullmatch(under) and len(under) >= min(len(words), 4)
