@@ -65,11 +65,11 @@ def test_nothing_is_overwritten_unasked(cli, small, tmp_path):
 
 def test_a_csv_export_with_its_own_names_from_inspect_to_search(cli, small_run, tmp_path):
     frames = demo_frames()
-    frames["corpus"] = frames["corpus"].rename({"id": "SKU", "text": "Long Description"})
+    frames["corpus"] = frames["corpus"].rename({"id": "Artikel", "text": "Long Description"})
     folder = write_folder(tmp_path / "export", frames)
     files = [word for name in frames for word in (f"--{name}", folder / f"{name}.csv")]
     assert "--columns.corpus.id" in cli("inspect", *files)[2]
-    files += ["--columns.corpus.id", "SKU", "--columns.corpus.text", "Long Description"]
+    files += ["--columns.corpus.id", "Artikel", "--columns.corpus.text", "Long Description"]
     shown = " ".join(cli("inspect", *files)[1].split())
     assert "documents 400 400 2020-01" in shown and "test 41 123" in shown and "trust yes" in shown
     assert cli("train", *files, "--training.epochs", 3, "--out", tmp_path / "run")[0] == 0

@@ -139,14 +139,14 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, text, opti
     [
         ("corpus", "c.csv", "id,text\n1,a\n2,b\n1,c\n", "c.csv, line 4: document id '1' is already on line 2"),
         ("corpus", "c.csv", "id,text\n1,a\n2,b,c\n", "c.csv, line 3: expected 2 columns"),
-        ("corpus", "c.csv", "sku,text\n1,a\n", "--columns.corpus.id"),
+        ("corpus", "c.csv", "artikel,text\n1,a\n", "--columns.corpus.id"),
         ("corpus", "c.jsonl", '{"id": 1}\n{"id": 2\n', "c.jsonl, line 2"),
         ("corpus", "c.jsonl", '{"id": 1, "a": ' + '{"a": ' * 30 + "1" + "}" * 31, "limit of 16"),
         ("corpus", "c.jsonl", "[" * 100_000, "limit of 16"),
         ("corpus", "c.csv", "id," + ",".join(f"c{n}" for n in range(3000)) + "\n", "limit of 2,000"),
         ("corpus", "c.csv.gz", "not gzip", "not a whole gzip"),
         ("corpus", "c.csv", "id,doc_id,text\n1,7,a\n", "could be 'id' or 'doc_id'"),
-        ("corpus", "c.csv", "id,date\n1,9999-12-31\n", "line 2: '9999-12-31' is after 2500"),
+        ("corpus", "c.csv", "id,date\n1,3021-05-03\n", "line 2: '3021-05-03' is after 2500"),
         ("corpus", "c.csv", "id,date\n1,202405311230\n", "--reading.date_format"),
         ("corpus", "c.xlsx", "", "not a readable workbook"),
         ("qrels", "q.qrels", "1 0 a 1\n1 0 b 0.7.1\n", "q.qrels, line 2: the grade '0.7.1'"),
@@ -217,8 +217,8 @@ def test_a_plain_decimal_point_is_not_questioned(tmp_path, others):
 
 
 def test_a_message_quotes_the_header_and_not_the_title_above_it(tmp_path):
-    with pytest.raises(PriorlabError, match=r"line 3: no column for the id .* found 'sku', 'text'"):
-        load(tmp_path, "Export, 3 May, by team, final\n\nsku;text\n1;a\n")
+    with pytest.raises(PriorlabError, match=r"line 3: no column for the id .* found 'artikel', 'text'"):
+        load(tmp_path, "Export, 3 May, by team, final\n\nartikel;text\n1;a\n")
 
 
 def test_dates_written_both_ways_name_a_line_of_each(tmp_path):

@@ -105,7 +105,7 @@ def test_every_trec_dl_run_file_equals_ir_measures(real_data, year):
         assert_equal_to_oracle(priorlab.compare(qrels, [run_file], TREC_EVAL), judged, lines, TREC_EVAL)
 
 
-@pytest.mark.parametrize("name", ["nDCG@-1", "nDCG@0", "ndcg", "P", "AP(rel=0)", "Bpref", "nDCG@1.5", ""])
+@pytest.mark.parametrize("name", ["nDCG@-1", "nDCG@0", "dcg", "P", "AP(rel=0)", "Bpref", "nDCG@1.5", ""])
 def test_a_bad_metric_is_refused(name):
     with pytest.raises(PriorlabError, match="not a metric"):
         Measure.parse(name)

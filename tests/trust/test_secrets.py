@@ -100,4 +100,4 @@ def test_links_out_of_a_folder_are_not_followed(tmp_path, caplog):
     (tmp_path / "docs/more").symlink_to(tmp_path / "private")
     (tmp_path / "docs/keys.md").symlink_to(tmp_path / "private/keys.md")
     corpus = priorlab.load_collection(corpus=tmp_path / "docs").corpus
-    assert corpus.field("file").to_list() == ["guide.md"] and "'keys.md', 'more'" in caplog.text
+    assert corpus.field("file").to_list() == ["guide.md"] and "'more', 'keys.md'" in caplog.text
