@@ -90,7 +90,7 @@ class FuseInputs:
             composer, fixed = self.stage.composer_class(own), {name: 0.0 for name in own if name not in names}
         columns = {name: self.columns[name] * (name in names) for name in composer.names}
         signed, measure = [*self.stage.signed, *signed], Measure.parse(config.training.metric)
-        return fit_weights(composer, self.labelled, columns, fixed, signed, measure, config.seed).composer
+        return fit_weights(composer, self.labelled, columns, fixed, signed, measure).composer
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,6 @@ class WeightModule(RankingModule):
         self.is_fitted = False
         self.note = ""  # on the fitted λ, such as why they are all 0
         self.incoming, self.keeps_titles = ScoreProfile(), False
-        self.seed = 0
         self.notices: list[str] = []
         self._data: CandidateDataModule | None = None
 
@@ -90,7 +89,7 @@ class WeightModule(RankingModule):
                     raise PriorlabError(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
         super().setup(stage)
         if data is not None:
-            self._data, self.seed = data, data.experiment.config.seed
+            self._data = data
             request = data.labelled("dev", self.priors).request
             self._unfitted_fuse().check(request, [])
             check_priors_times(request)
@@ -118,7 +117,7 @@ class WeightModule(RankingModule):
             columns = self._unfitted_fuse().columns(dev.ranking, dev.request)
             if list(columns) != self.composer.names:
                 raise PriorlabError(f"the composer's names must be {list(columns)}, not {self.composer.names}")
-            fitted = fit_weights(self.composer, dev, columns, self.fixed, self.signed, self.metric.measure, self.seed)
+            fitted = fit_weights(self.composer, dev, columns, self.fixed, self.signed, self.metric.measure)
         self.composer.set_extra_state(fitted.composer.state())
         self.is_fitted, self.note, self.incoming = True, fitted.note, fitted.incoming
         self.keeps_titles = fitted.keeps_titles

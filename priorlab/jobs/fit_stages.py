@@ -32,7 +32,6 @@ from priorlab.priors.base import Prior
 class StageFit:
     """How fusions are fitted."""
 
-    seed: int = 0
     metric: str = "nDCG@10"  # which may veto
     curve: ScoreCurve | None = None  # of the first likelihood, from the training queries; by default dev's
     folds: Sequence[Pipeline] = ()  # already fitted; given, each λ is the mean of theirs
@@ -45,7 +44,7 @@ def fit_model(
     config, pipeline = experiment.config, experiment.pipeline
     data = CandidateDataModule.of(experiment, partition)
     model = Model(data.prepared(priors), pipeline.unfitted(), pipeline.without_priors(), partition)
-    how = StageFit(config.seed, config.training.metric, data.curve)
+    how = StageFit(config.training.metric, data.curve)
     request, targets = model.request_for(partition.dev, experiment.labels), data.labelled("dev").targets
     del data  # each pipeline finds its own candidates
 
@@ -100,7 +99,6 @@ def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedW
         return _mean_fusion(stage, [fold.fusions[name].fitted for fold in how.folds], dev)
     own_priors = {name: priors[name] for name in names if name != EARLIER}
     module = WeightModule(own_priors, stage.fixed, stage.signed, stage.carry, how.metric, stage.composer_class)
-    module.seed = how.seed
     with quiet_trainer(accelerator="cpu", devices=1, max_epochs=1, limit_val_batches=0) as trainer:
         trainer.fit(module, one_batch(dev))
     return module.fuse.fitted

@@ -66,7 +66,8 @@ def fit_all_priors(experiment: Experiment, draft: Draft, additions: Additions, t
             if not number and not partition.has_own_dev:
                 log.info(partition.how_dev_is_scored)
         if tracker is None:
-            fit_priors(untrained, fitted, partition, own, draft.work / str(number))
+            # It logs nothing, yet must validate wherever the leader does, or each would wait for the other.
+            fit_priors(untrained, fitted, partition, own, draft.work / str(number), log_epoch=lambda *_: None)
             continue
         (folder / CURVES).unlink(missing_ok=True)  # a checkpoint tells its epochs again
         priors = fit_priors(untrained, fitted, partition, own, draft.work / str(number), partial(tracker.epoch, number))

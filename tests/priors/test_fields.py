@@ -64,7 +64,7 @@ def test_fields_are_left_out_and_kept_by_name(frames, tmp_path):
 
 def test_dev_is_scored_out_of_fold_and_the_seed_does_not_matter(frames, tmp_path):
     first, second = (trained(frames, tmp_path / str(seed), seed=seed) for seed in (0, 1))
-    assert first.weights == pytest.approx(second.weights, abs=0.01) and "5 folds" in str(first.weights_table())
+    assert first.weights == second.weights and "5 folds" in str(first.weights_table())
     offset = first.priors["offset"]
     assert [len(own.trained_on.ids) / len(offset.trained_on.ids) for own in offset.held_out] == [0.8] * 5
     # Each relevant document is so for one query, so offsets can only remember.

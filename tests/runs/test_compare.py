@@ -40,7 +40,7 @@ def test_seeds_of_a_config_are_one_system_in_the_terminal_latex_and_wandb(runs, 
     assert found["trust"]["differences"]["nDCG@10"]["p"] == pytest.approx(stats.ttest_rel(trust.mean(0), alone).pvalue)
     mean, deviation = trust.mean(), trust.mean(1).std(ddof=1)
     assert deviation > 0
-    assert rf"trust & {mean:.4f} $\pm$ {deviation:.4f}$^\dagger$" in (tmp_path / "table.tex").read_text()
+    assert rf"trust & \textbf{{{mean:.4f} $\pm$ {deviation:.4f}$^\dagger$}}" in (tmp_path / "table.tex").read_text()
     assert read_runs(home)[0]["tables"]["comparison"]["data"][2][1:5] == pytest.approx(["trust", mean, 3, deviation])
     assert f"trust {mean:.4f} 3 {deviation:.4f}" in " ".join(cli("compare", *folders)[1].split())
 

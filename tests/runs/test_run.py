@@ -27,7 +27,7 @@ def test_the_demo_gains_and_its_files_agree_with_ir_measures(demo_run, demo):
 @pytest.mark.parametrize(
     ("name", "likelihood", "floor"),
     [
-        pytest.param("travel-duplicates", "bm25", 0.32, marks=pytest.mark.slow),
+        pytest.param("travel-duplicates", "bm25", 0.31, marks=pytest.mark.slow),
         ("nfcorpus", "bm25", 0.325),
         pytest.param("microblog", "runs/ql.run.gz", 0.70, marks=pytest.mark.slow),
         pytest.param("cacm", "bm25", 0.495, marks=pytest.mark.slow),

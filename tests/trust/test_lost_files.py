@@ -48,7 +48,7 @@ def test_overwriting_a_run_keeps_the_users_files_and_nothing_stale(released, sma
     shutil.copytree(ROOT / "tests/fixtures/v1/store", out / "my-store")
     data = write_folder(out / "data", demo_frames())
     (out / "link").symlink_to(data)
-    assert cli("train", "--data", data, *BRIEF, "--out", out, "--overwrite")[0] == 0
+    assert cli("train", "--data", data, *BRIEF, "--out", out, "--overwrite", "--old-exports", "delete")[0] == 0
     assert are_whole(out, notes) and (out / "link/corpus.csv").is_file() and priorlab.ScoreStore.open(out / "my-store")
     assert not [*out.glob("eval/test/*.json"), *out.glob("export"), *out.glob("priors/trust/*.json")]
     assert list(priorlab.load(out).priors) == ["length"]

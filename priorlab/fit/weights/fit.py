@@ -27,7 +27,6 @@ def fit_weights(
     fixed: Mapping[str, float],
     signed: Sequence[str],
     measure: Measure,
-    seed: int,
 ) -> FittedWeights:
     """A fitted copy of the composer. `columns` has the raw value of each of its terms, beside dev's candidates."""
     whole = Labelled(dev.request, dev.ranking.noting(**columns), dev.targets, dev.curve)
@@ -40,7 +39,7 @@ def fit_weights(
         if name in fixed and name in dev.request.priors.names and dev.request.priors[name].scale == "membership":
             terms[place] = np.zeros(terms[place].shape)
     lists = Lists.of(terms, counted.ranking.rows, counted.targets, spreads)
-    fitted = learn_weights(lists, composer, fixed, signed, seed)
+    fitted = learn_weights(lists, composer, fixed, signed)
     fitted.composer.curve = dev.curve
 
     learned = [name for name in composer.names if name not in fixed]

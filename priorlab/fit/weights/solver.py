@@ -31,9 +31,7 @@ class _Choice:
     is_undecided: bool = False  # whether a gain that matters is still plausible, though none was shown
 
 
-def learn_weights(
-    lists: Lists, composer: Composer, fixed: Mapping[str, float], signed: Sequence[str], seed: int = 0
-) -> FittedWeights:
+def learn_weights(lists: Lists, composer: Composer, fixed: Mapping[str, float], signed: Sequence[str]) -> FittedWeights:
     """`lists` has the incoming score's column, then one for each of the composer's names."""
     solver = _Solver(lists, composer, fixed, signed)
     queries = lists.informative()
@@ -44,11 +42,11 @@ def learn_weights(
             note = f"Only {len(queries)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
         return FittedWeights(solver.composer, note=note)
 
-    choice = _cross_validated(_Solver(_search_sample(lists, seed), composer, fixed, signed)) if free else _Choice()
+    choice = _cross_validated(_Solver(_search_sample(lists), composer, fixed, signed)) if free else _Choice()
     if choice.is_undecided and lists.focus and len(queries) <= _FEW:
         # Plain cross-entropy also counts what rises far down a list, so it can tell from fewer queries.
         plain = replace(lists, focus=0.0)
-        second = _cross_validated(_Solver(_search_sample(plain, seed), composer, fixed, signed))
+        second = _cross_validated(_Solver(_search_sample(plain), composer, fixed, signed))
         if second.penalty:
             solver, choice = _Solver(plain, composer, fixed, signed), second
     solver.solve(solver.objective(queries), choice.penalty)
@@ -107,11 +105,11 @@ class _Solver:
         return 0, _LARGEST
 
 
-def _search_sample(lists: Lists, seed: int) -> Lists:
-    """Informative queries, shuffled."""
+def _search_sample(lists: Lists) -> Lists:
+    """Informative queries, always shuffled alike, so that a run's seed cannot decide whether λ is kept."""
     count = max(_SEARCH_QUERIES, _SEARCH_CELLS // lists.targets.shape[1])
-    queries = np.random.default_rng(seed).permutation(lists.informative())[:count]
-    return lists.pooled(queries, max(_LEAST_POOL, _POOL_CELLS // len(queries)), seed)
+    queries = np.random.default_rng(0).permutation(lists.informative())[:count]
+    return lists.pooled(queries, max(_LEAST_POOL, _POOL_CELLS // len(queries)), seed=0)
 
 
 def _cross_validated(solver: _Solver) -> _Choice:
