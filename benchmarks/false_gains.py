@@ -7,6 +7,7 @@ import argparse
 import os
 import re
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -104,7 +105,8 @@ def fitted_queries(seed: int, folder: Path) -> tuple[bool, str]:
     world = World.draw(seed)
     run = world.train(folder / "run", stages={"fuse": {"weights": {"offset": 0.5}}})
     world.lines.write_csv(folder / "old.csv")
-    main(["rerank", str(run.folder), "--run", str(folder / "old.csv"), "--out", str(folder / "new.run")])
+    with redirect_stdout(None):
+        main(["rerank", str(run.folder), "--run", str(folder / "old.csv"), "--out", str(folder / "new.run")])
     comparison = priorlab.compare(world.qrels.filter(split="train"), [folder / "old.csv", folder / "new.run"])
     return gains(comparison), " ".join(comparison.caveats)
 

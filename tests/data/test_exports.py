@@ -47,6 +47,12 @@ def test_woocommerce(saved):
     assert corpus.numbers("stock").tolist() == [-2, 3] and values(corpus, "tags") == [["home", "garden"], ["home"]]
 
 
+@pytest.mark.parametrize("time", ["1583020800.0", "1583020800000.0", "1583020800000000.0", "1583020800000000000.0"])
+def test_whole_numbers_that_a_frame_saved_with_a_point(tmp_path, time):
+    (tmp_path / "c.csv").write_text(f"id,text,published,date\na,x,1.0,{time}\nb,y,0.0,\n")
+    assert priorlab.load_collection(corpus=tmp_path / "c.csv").corpus.dates[0] == 1583020800
+
+
 def test_shopify(saved):
     markup = ["<p><b>H</b>olds a</p><p>caf&eacute; plant</p><style>p {}</style>", None, "<ul><li>Keeps<li>jam</ul>"]
     columns = {"Handle": ["a", "a", "b"], "Title": [NAMES[0], None, NAMES[1]], "Body (HTML)": markup}

@@ -35,7 +35,7 @@ def summed():
 def metarank():
     events = []
     for own in SEARCHES:
-        search, fields = own["search"][0], [{"name": "query", "value": own["query"][0]}]
+        search, fields = own["search"][0], [{"name": "query", "value": own["query"][0], "type": "string"}]
         events.append({"event": "ranking", "id": search, "fields": fields, "items": [{"id": d} for d in own["doc"]]})
         for doc in own.filter(clicked=1)["doc"]:
             events.append({"event": "interaction", "id": search + doc, "ranking": search, "type": "click", "item": doc})

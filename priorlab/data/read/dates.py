@@ -22,7 +22,7 @@ _ORIGINS = ((1601, 1, 1), (1753, 1, 1), (1899, 12, 31), (1904, 1, 1), (1970, 1, 
 _APART = 5 * 365 * DAY  # from every other date, or an origin may be a real date too
 _EXCEL_EPOCH = 25_569  # 1970-01-01 as a spreadsheet's day number
 _YEAR_1, _YEAR_2500 = -62_135_596_800, 16_725_225_600
-_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])([0-5]\d)?$"  # or is it an epoch?
+_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])([0-5]\d)?(\.\d+)?$"  # or is it an epoch?
 
 
 def parse_dates(frame: pl.DataFrame, column: str, origin: str, reading: Reading) -> pl.Series:
@@ -111,11 +111,11 @@ def _usual(cells: pl.Series, reading: Reading) -> pl.Series:
         .then(None)
         .when(cell.str.contains(r"^-?\d{9,10}(\.\d+)?$"))
         .then(number)
-        .when(cell.str.contains(r"^-?\d{12,13}$"))
+        .when(cell.str.contains(r"^-?\d{12,13}(\.\d+)?$"))
         .then(number / 1000)
-        .when(cell.str.contains(r"^-?\d{15,16}$"))
+        .when(cell.str.contains(r"^-?\d{15,16}(\.\d+)?$"))
         .then(number / 1e6)
-        .when(cell.str.contains(r"^-?\d{18,19}$"))
+        .when(cell.str.contains(r"^-?\d{18,19}(\.\d+)?$"))
         .then(number / 1e9)
         .otherwise(parsed)
     ).to_series()

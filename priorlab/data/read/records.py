@@ -114,8 +114,8 @@ def _is_list_of_objects(value: Any) -> bool:
 
 
 def _by_key(objects: list[dict[str, Any]]) -> dict[str, Any]:
-    """A list of values for each key; or, of objects that are each a name and a value, those."""
-    if all(own.keys() == {"name", "value"} for own in objects):
+    """A list of values for each key; or, of objects that each have a name and a value and no id, those."""
+    if all({"name", "value"} <= own.keys() and "id" not in own for own in objects):
         return {own["name"]: own["value"] for own in objects}
     keys = dict.fromkeys(key for own in objects for key in own)
     return {key: [own.get(key) for own in objects] for key in keys}

@@ -112,7 +112,7 @@ class TableReader:
     def _is_a_flag(self, cells: pl.Series) -> bool:
         """In a shop's export, `Published` is no date."""
         is_in_doubt = cells.name == "published" and "date" not in self.layout.named
-        return is_in_doubt and bool(cells.str.to_lowercase().is_in(_FLAGS).all())
+        return is_in_doubt and bool(cells.str.to_lowercase().str.strip_suffix(".0").is_in(_FLAGS).all())
 
     def _with_decimal_points(self, batch: pl.DataFrame) -> pl.DataFrame:
         if self.format is None or self.format.has_types:
