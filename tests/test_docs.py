@@ -9,6 +9,7 @@ import uuid
 from contextlib import nullcontext
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import priorlab
@@ -89,6 +90,17 @@ def test_the_examples_run(page, engine, run_line, request, capsys):
             wrong += unprinted(text, printed)
     Path("printed.txt").write_text(printed)
     assert not wrong
+
+
+def test_the_qdrant_recipe_brings_no_pruned_document_back(small, train, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = train(small, priors=["length"], stages={"prune": {"prior": "length", "share": 0.5}, "retrieve": {}})
+    priorlab.export(run, "csv", "prior.csv")
+    blocks, recipe = BLOCK.findall((ROOT / "docs/recipes.md").read_text()), {}
+    exec(next(text for _, _, text in blocks if "qdrant_client" in text), recipe)
+    pruned = pl.read_csv("prior.csv").filter("pruned")["id"]
+    assert len(pruned) and not {hit.payload["id"] for hit in recipe["hits"]} & set(pruned)
+    assert not {point.payload["id"] for point in recipe["points"]} & set(pruned)
 
 
 def readme_commands():
