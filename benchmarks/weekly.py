@@ -64,8 +64,8 @@ def first_week(shop: Shop) -> tuple[Difference, float, float]:
         return gain, shop.clicks(1, reranker) - shop.clicks(1), shop.clicks(1)
 
 
-def boosted_share(shop: Shop) -> float:
-    """Of LightGBM's `lambdarank` with positions, on the first week. It sees the score, the fields and the id."""
+def boosted_share(shop: Shop, has_positions: bool, start: float) -> float:
+    """Of LightGBM's `lambdarank` on week 1, from `start` times the score. It sees that, the fields and the id."""
     import lightgbm
 
     def inputs(products: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -74,8 +74,10 @@ def boosted_share(shop: Shop) -> float:
 
     def dataset(rows: pl.DataFrame) -> lightgbm.Dataset:
         table, groups = inputs(rows["doc"].to_numpy(), rows["score"].to_numpy()), [PAGE] * (len(rows) // PAGE)
-        labels, positions = rows["clicked"].to_numpy(), rows["position"].to_numpy()
-        return lightgbm.Dataset(table, labels, group=groups, position=positions, categorical_feature=[4, 5])
+        labels, positions = rows["clicked"].to_numpy(), rows["position"].to_numpy() if has_positions else None
+        return lightgbm.Dataset(
+            table, labels, group=groups, position=positions, init_score=start * table[:, 0], categorical_feature=[4, 5]
+        )
 
     with scratch() as folder:
         shop.write_week(1, folder)
@@ -86,8 +88,15 @@ def boosted_share(shop: Shop) -> float:
         stop, parts = lightgbm.early_stopping(20, verbose=False), (log.filter(~is_dev), log.filter(is_dev))
         tried.append(lightgbm.train(settings, dataset(parts[0]), 500, [dataset(parts[1])], callbacks=[stop]))
     trees = max(tried, key=lambda own: own.best_score["valid_0"]["ndcg@10"])
-    lift = trees.predict(inputs(shop.listed.ravel(), shop.scores.ravel())).reshape(shop.listed.shape) - shop.scores
+    lift = trees.predict(inputs(shop.listed.ravel(), shop.scores.ravel())).reshape(shop.listed.shape)
+    lift += (start - 1) * shop.scores
     return (shop.clicks(2, lift=lift) - shop.clicks(2)) / (shop.clicks(2, lift=shop.merit) - shop.clicks(2))
+
+
+def best_boosted_share(shops: list[Shop]) -> float:
+    """The truth picks LightGBM's set-up, which favours it."""
+    setups = [partial(boosted_share, has_positions=own, start=start) for own in (True, False) for start in (0, 1)]
+    return float(max(np.mean(each(setup, shops)) for setup in setups))
 
 
 def gains(seeds: int, weeks: int) -> None:
@@ -96,7 +105,7 @@ def gains(seeds: int, weeks: int) -> None:
         shops = [Shop(seed, **habits) for seed in range(seeds)]
         shares = np.mean(each(partial(shares_of_the_ceiling, weeks=weeks), shops), 0)
         row = {"users": name} | {f"week {week}": float(shares[week - 1]) for week in (1, 3, 8) if week <= weeks}
-        row["LightGBM, week 1"] = float(np.mean(each(boosted_share, shops)))
+        row["LightGBM, week 1"] = best_boosted_share(shops)
         row["the ceiling's gain"] = float(np.mean([own.clicks(2, lift=own.merit) / own.clicks(2) - 1 for own in shops]))
         rows.append(row)
     report("The share of a perfect prior's gain that is served", rows, f"Means of {seeds} shops.")

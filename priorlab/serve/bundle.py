@@ -36,7 +36,7 @@ class Bundle:
             except PermissionError as error:
                 raise PriorlabError(f"this account may not read {error.filename}") from None
             except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
-                problem = str(error)
+                problem = str(error) if home == folder else "there is no such folder"
         raise not_whole(folder, problem)
 
 

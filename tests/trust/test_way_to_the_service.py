@@ -64,6 +64,11 @@ def test_a_damaged_bundle_does_not_load(bundle, small_run, damage, tmp_path):
         Reranker.load(bundle)
 
 
+def test_a_bundle_that_is_not_there_is_called_so(tmp_path):
+    with pytest.raises(PriorlabError, match="no such folder"):
+        Reranker.load(tmp_path / "absent")
+
+
 def test_a_runs_run_file_that_is_cut_short_does_not_load(train, tmp_path):
     frames, lines = planted({"stars": 1}, queries=80)
     lines.write_csv(tmp_path / "hits.csv")
