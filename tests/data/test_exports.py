@@ -53,6 +53,11 @@ def test_whole_numbers_that_a_frame_saved_with_a_point(tmp_path, time):
     assert priorlab.load_collection(corpus=tmp_path / "c.csv").corpus.dates[0] == 1583020800
 
 
+def test_a_flag_that_a_frame_saved_with_a_point_is_no_date(tmp_path):
+    (tmp_path / "c.csv").write_text("id,text,published\na,x,1.0\nb,y,0.0\n")
+    assert np.isnan(priorlab.load_collection(corpus=tmp_path / "c.csv").corpus.dates).all()
+
+
 def test_shopify(saved):
     markup = ["<p><b>H</b>olds a</p><p>caf&eacute; plant</p><style>p {}</style>", None, "<ul><li>Keeps<li>jam</ul>"]
     columns = {"Handle": ["a", "a", "b"], "Title": [NAMES[0], None, NAMES[1]], "Body (HTML)": markup}
