@@ -9,7 +9,6 @@ import polars as pl
 
 import priorlab
 from benchmarks.support import collections, report, scratch, whole_process
-from priorlab.fit.held_out import held_out_partitions
 from priorlab.metrics.measures import Measure
 
 SEEDS = range(3)
@@ -60,7 +59,7 @@ def boosted(run: priorlab.Run, log: pl.DataFrame, seed: int) -> float:
             categorical_feature=[2],
         )
 
-    partition = held_out_partitions(model.partition, run.labels)[-1]
+    partition = model.partition.holding_out(model.partition.folds[-1])
     train = dataset(partition.train.queries)
     dev = dataset(partition.dev.queries, train)
     settings = {"objective": "lambdarank", "eval_at": [10], "seed": seed, "verbose": -1, "min_data_per_group": 10}

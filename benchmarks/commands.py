@@ -1,4 +1,4 @@
-"""Whole commands against the first release, in the same run and each from an empty cache. It needs the git history."""
+"""Whole commands against the last release, in the same run and each from an empty cache. It needs the git history."""
 
 import argparse
 import contextlib
@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.support import collections, report, scratch, whole_process
 
-RELEASE = "51a2806"
+RELEASE = "ed866b8"
 CHECKOUT = Path(__file__).parents[1]
 
 
@@ -31,6 +31,7 @@ class Cost:
 
 JOBS = {
     "travel": Job("travel-duplicates", [], "evaluate"),
+    "cacm": Job("cacm", [], "evaluate"),
     "personal": Job("movielens-tags", ["--config", "personal"], "evaluate"),
     "movies": Job("movies", ["--likelihood", "runs/shown.run.gz"], "ablate"),
 }

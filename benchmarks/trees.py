@@ -7,8 +7,7 @@ import numpy as np
 
 import priorlab
 from priorlab.core.candidates import Candidates
-from priorlab.fit.examples import candidate_features
-from priorlab.fit.held_out import held_out_partitions
+from priorlab.core.context import Context
 from priorlab.labels.splits import Part
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -16,6 +15,15 @@ from priorlab.posterior.model import Model
 
 NDCG = Measure.parse("nDCG@10")
 GRID = [{"num_leaves": 31}, {"num_leaves": 7}, {"num_leaves": 3, "min_data_in_leaf": 100}]
+
+
+def candidate_features(prior: priorlab.Prior, rows: np.ndarray, context: Context) -> list[np.ndarray]:
+    """Each as [queries, depth, ...], with 0 at padding."""
+    present, features = rows >= 0, []
+    for array in prior.arrays(rows[present], context[np.nonzero(present)[0]]):
+        features.append(np.zeros((*rows.shape, *array.shape[1:]), array.dtype))
+        features[-1][present] = array
+    return features
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,9 @@ def boosted(run: priorlab.Run, seed: int = 0) -> float:
     """Test nDCG@10. Dev chooses the trees' size and number, and whether they start from the scaled score."""
     values = []
     for model, test in run.assignments("test"):
-        partition = (held_out_partitions(model.partition, run.labels) or [model.partition])[-1]
+        partition = model.partition
+        if partition.folds:
+            partition = partition.holding_out(partition.folds[-1])
         train, dev = Rows.of(run, model, partition.train), Rows.of(run, model, partition.dev)
         composer, tried = model.posterior.fusions["fuse"].composer, []
         for scale in (0, composer.scale / composer.spreads[0]):

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from priorlab.evaluate.results import Results
     from priorlab.exporters.base import Export, Exporter
     from priorlab.exporters.dispatch import export
+    from priorlab.fit.batch import Batch
     from priorlab.fit.datamodule import CandidateDataModule
-    from priorlab.fit.examples import Batch
     from priorlab.fit.metric import RankingMetric
-    from priorlab.fit.prior_module import PriorModule
+    from priorlab.fit.priors import PriorModule
     from priorlab.fit.weight_module import WeightModule
     from priorlab.jobs.refresh import Refresh, refresh
     from priorlab.jobs.train import train
@@ -50,7 +50,7 @@ else:
         "data.ingest.load:load_collection",
         "evaluate.decision:Decision",
         "evaluate.results:Results",
-        "fit.examples:Batch",
+        "fit.batch:Batch",
         "jobs.refresh:Refresh",
         "metrics.comparison:Comparison",
         "exporters",
@@ -59,7 +59,7 @@ else:
         "exporters.dispatch:export",
         "fit.datamodule:CandidateDataModule",
         "fit.metric:RankingMetric",
-        "fit.prior_module:PriorModule",
+        "fit.priors:PriorModule",
         "jobs.refresh:refresh",
         "jobs.train:train",
         "fit.weight_module:WeightModule",

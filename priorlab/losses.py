@@ -7,7 +7,6 @@ the keyword `weights`.
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -59,8 +58,6 @@ def pointwise(logits: Tensor, targets: Tensor, valid: Tensor, *, weights: Tensor
 BUILT_IN: dict[str, Loss] = {"listwise": listwise, "pairwise": pairwise, "pointwise": pointwise}
 
 
-def loss_named(name: str, focus: float = FOCUS) -> Loss:
-    """A built-in loss, or your own as `module:function`. `focus` is the listwise loss's."""
-    if name == "listwise":
-        return partial(listwise, focus=focus)
+def loss_named(name: str) -> Loss:
+    """A built-in loss, or your own as `module:function`."""
     return BUILT_IN.get(name) or import_named(name)

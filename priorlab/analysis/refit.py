@@ -6,9 +6,11 @@ from pathlib import Path
 
 from priorlab import losses
 from priorlab.core.component import built_in_name
+from priorlab.fit.crossfit import CrossFit
+from priorlab.fit.data import FitData
 from priorlab.fit.experiment import Experiment, open_priors
-from priorlab.jobs.fit_priors import fit_priors
-from priorlab.jobs.trainer import Additions
+from priorlab.fit.overrides import Overrides
+from priorlab.fit.plan import Plan
 from priorlab.posterior.model import Model
 from priorlab.priors.base import is_saved
 from priorlab.priors.prior_set import PriorSet
@@ -37,7 +39,8 @@ def refitted(run: Run, model: Model, names: Sequence[str]) -> PriorSet:
     priors = {name: model.priors[name] for name in names}
     if again:
         priors |= open_priors(again, {}, config.seed)
-        experiment = Experiment(config, collection, collection, model.posterior, run.labels, priors, [model.partition])
+        plan = Plan("splits", model.partition, [])
+        experiment = Experiment(config, collection, collection, model.posterior, run.labels, priors, plan)
         with tempfile.TemporaryDirectory() as scratch:
-            priors = fit_priors(priors, experiment, model.partition, Additions(), Path(scratch))
+            priors = CrossFit(FitData(experiment, model.partition), Overrides(), Path(scratch)).run(priors)
     return PriorSet.bound(priors, collection.evidence)

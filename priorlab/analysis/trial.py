@@ -12,7 +12,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.weights.fit import fit_weights
+from priorlab.fit.weights import fit_weights
 from priorlab.labels.splits import Part
 from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.judgments import Judgments

@@ -33,7 +33,6 @@ COMMANDS = (
     "table",
     "cache",
 )
-_TRAINING = ("train", "refresh", "ablate")
 
 
 class _ToStandardError(logging.Handler):
@@ -56,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.path.append(str(Path.cwd()))  # for a config's `type: my_module:MyPrior`
     try:
         with collect_notices():
-            return _dispatch(sys.argv[1:] if arguments is None else arguments, owns_process=arguments is None)
+            return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
     except Exception as error:
@@ -80,7 +79,7 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def _dispatch(arguments: Sequence[str], owns_process: bool) -> int:
+def _dispatch(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("priorlab", description="Learn document priors, and add them to any ranker.")
     parser.add_argument("--version", action="version", version=version("priorlab"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -101,9 +100,5 @@ def _dispatch(arguments: Sequence[str], owns_process: bool) -> int:
         rest, settings = overrides(rest, set(chosen._option_string_actions))
     options = chosen.parse_intermixed_args(rest)
     options.settings = settings
-    if owns_process and arguments[0] in _TRAINING:
-        from priorlab.cli.lean_imports import import_torchmetrics
-
-        import_torchmetrics()
     with trusting_all(getattr(options, "trust_code", False)):
         return options.execute(options) or 0

@@ -16,9 +16,7 @@ from priorlab.priors.state import freeze
 _SPANS, _SPAN_WORDS = 100, 6
 
 
-def prepare(
-    partition: Partition, priors: Mapping[str, Prior], pipeline: Pipeline, collection: Collection
-) -> list[Partition]:
+def prepare(partition: Partition, priors: Mapping[str, Prior], pipeline: Pipeline, collection: Collection) -> Partition:
     """A raw γ needs no queries. A λ is in units of the spreads, which any queries can measure."""
     _require_nothing_to_learn(pipeline, priors)
     _assume_shapes(priors)
@@ -30,7 +28,7 @@ def prepare(
         notice("λ is in units of the scores' spread, which spans of the corpus measure; real --queries do it better")
         collection.corpus.require_text("a λ without --queries")
         asked = Part(None, Queries.typed(collection.corpus.spans(_SPANS, _SPAN_WORDS)[1]))
-    return [Partition(asked, asked, partition.test)]
+    return Partition(asked, asked, partition.test)
 
 
 def _require_nothing_to_learn(pipeline: Pipeline, priors: Mapping[str, Prior]) -> None:

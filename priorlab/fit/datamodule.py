@@ -2,9 +2,6 @@
 
 import inspect
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Unpack
 
@@ -15,34 +12,26 @@ from torch.utils.data import DataLoader
 from priorlab.core.component import require_known_keywords
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
-from priorlab.core.score_curve import CurveName, ScoreCurve
+from priorlab.core.score_curve import CurveName
 from priorlab.data.corpus import TEXT
-from priorlab.fit.examples import Examples
+from priorlab.fit.batch import Batch
+from priorlab.fit.data import FitData
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.loaders import Shuffled, Tokenising, in_order, loader, one_batch
-from priorlab.fit.module import Features, RankingModule
-from priorlab.fit.preparing import prepare_priors
-from priorlab.fit.weights.score_curves import learn_curve, require_right_way_round
-from priorlab.labels.splits import Part, Partition, Role
-from priorlab.labels.yardstick import Yardstick
-from priorlab.priors.base import Prior
-from priorlab.priors.out_of_fold import OutOfFold
-from priorlab.priors.prior_set import PriorSet
+from priorlab.fit.module import RankingModule
+from priorlab.fit.objective import Objective
+from priorlab.fit.plan import latest, without_trained
+from priorlab.labels.splits import Partition, Role
+from priorlab.priors.out_of_fold import trained_throughout
 from priorlab.priors.text.base import TextPrior, Tokeniser
 from priorlab.settings.config_files import Layer
 from priorlab.settings.keywords import SplitKeywords
 from priorlab.settings.resolve import resolve
+from priorlab.settings.sections import Training
 
-# One batch of all the queries takes a pool of each list, so as to have about this many candidates.
-_POOLED_CELLS, _LEAST_POOL = 200_000, 100
-_LARGEST_BATCH = 4_000_000
 _GPU_WORKERS = 2
 _VALIDATED_QUERIES, _VALIDATED_DEPTH = 200, 50  # where each candidate costs a pass of a language model
-
-
-class NothingToLearnError(PriorlabError):
-    """No training query has a relevant candidate."""
 
 
 class CandidateDataModule(LightningDataModule):
@@ -113,105 +102,70 @@ class CandidateDataModule(LightningDataModule):
         fixed = {"priors": [], "stages": {"retrieve": retrieve, "fuse": {"curve": curve}}, "training": batching}
         self._asked = resolve([Layer(named | fixed)])
         self._fold = fold
-        self._start()
+        self.settings = self._asked.training
+        self._weighing: FitData | None = None
 
         plain = self._asked.model_dump(mode="json", include=set(named))
         likelihood = plain["likelihood"]  # Lightning applies == to each argument, which a DataFrame cannot bear
         self.save_hyperparameters(plain | retrieve | batching | {"fold": fold, "curve": curve})
 
     @classmethod
-    def of(cls, experiment: Experiment, partition: Partition) -> "CandidateDataModule":
-        """Over an experiment that is already prepared."""
-        data = cls.__new__(cls)
-        LightningDataModule.__init__(data)
-        data._start()
-        data.experiment, data.partition = experiment, partition
+    def of(cls, data: FitData, settings: Training) -> "CandidateDataModule":
+        """Over data that is already prepared."""
+        module = cls.__new__(cls)
+        LightningDataModule.__init__(module)
+        module.data, module.settings = data, settings
+        return module
+
+    @cached_property
+    def data(self) -> FitData:
+        """A `PriorModule` is fitted only once, so without a dev split the latest training queries are held out."""
+        with collect_notices() as notices:
+            experiment = Experiment.prepare(self._asked, trains_priors=True)
+        partition = self._planned(experiment)
+        if not partition.has_own_dev:
+            partition = partition.holding_out(latest(partition.train, experiment.labels))
+        data = FitData(experiment, partition)
+        data.notices += notices
         return data
 
-    def _start(self) -> None:
-        self.notices: list[str] = []  # which a saved run keeps
-        self._labelled: dict[Role, Labelled] = {}
-        self._examples: dict[Role, Examples] = {}
-
-    @cached_property
-    def experiment(self) -> Experiment:
-        with self._keeping_notices():
-            return Experiment.prepare(self._asked, trains_priors=True)
-
-    @cached_property
+    @property
     def partition(self) -> Partition:
         """The queries of each role, as `train`, `dev` and `test`."""
-        whole, *folds = self.experiment.partitions
-        if self._fold is None:
-            return whole
-        if not 1 <= self._fold <= len(folds):
-            raise PriorlabError(f"there is no fold {self._fold}: only a single split has folds, here {len(folds)}")
-        return folds[self._fold - 1]
+        return self.data.partition
 
-    def setup(self, stage: str) -> None:
-        self._examples = {}  # which were of another module's priors
-
-    def prepared(self, priors: Mapping[str, Prior]) -> PriorSet:
-        """The priors, bound to the collection, and prepared on these queries if they are new."""
-        with self._keeping_notices():
-            return prepare_priors(priors, self.experiment.collection.evidence, self.labelled)
-
-    def labelled(self, role: Role, priors: Mapping[str, Prior] | None = None) -> Labelled:
-        """A role's queries, with their candidates and labels."""
-        if role not in self._labelled:
-            with self._keeping_notices():
-                self._labelled[role] = self.experiment.labelled(self._part(role))
-        bound = PriorSet(priors or {}, self.experiment.collection.evidence)
-        if role == "dev" and any(prior.held_out for prior in bound.priors.values()):
-            bound = OutOfFold(bound, self.partition.dev.queries, self.experiment.labels.known())
-        return self._labelled[role].with_priors(bound)
-
-    def yardstick(self, role: Role) -> Yardstick:
-        """How `evaluate` measures a role's queries."""
-        return self.experiment.labels.yardstick(self._part(role), self.labelled(role).ranking)
-
-    @property
-    def fits_in_one_batch(self) -> bool:
-        """Whether all the training queries do, and no setting asks for smaller batches."""
-        queries, depth = self.labelled("train").ranking.rows.shape
-        return self.experiment.config.training.may_be_solved and queries * min(depth, _LEAST_POOL) <= _LARGEST_BATCH
-
-    @cached_property
-    def curve(self) -> ScoreCurve:
-        """The way from the likelihood's score to log-odds, learned on the training queries."""
-        name = self.experiment.pipeline.curve_name()
-        if name is None:
-            return ScoreCurve()
-        with self._keeping_notices():
-            if self.experiment.pipeline.likelihood.lower_is_better is None and name == "auto":
-                require_right_way_round(self.labelled("train"))
-            return learn_curve(self.labelled("train"), name)
+    def data_for(self, module: RankingModule) -> FitData:
+        """A `WeightModule` takes every dev query of the plan that did not train its priors."""
+        if module.fits_on == "train":
+            return self.data
+        experiment, labels = self.data.experiment, self.data.experiment.labels
+        priors = list(module.priors.values())
+        if self._weighing is None or self._weighed != priors:
+            partition, held_in = self._planned(experiment), self.partition.train.queries
+            if any(trained_throughout(prior, held_in, labels.known()).all() for prior in priors):
+                partition = self.partition
+            data = FitData(experiment, partition)
+            data.notices += self.data.notices
+            if module.learns_from_labels:
+                with data.keeping_notices():
+                    data.partition = without_trained(partition, priors, labels)
+            self._weighing, self._weighed = data, priors
+        return self._weighing
 
     def train_dataloader(self) -> DataLoader:
-        role, features = self._module.fits_on, self._module.features
-        if features is None:
-            return one_batch(self._curved(role))
-        examples, config = self._examples_of(role, features), self.experiment.config
-        queries = examples.lists.informative()
-        if features.with_negative_queries:
-            queries = np.flatnonzero(examples.lists.valid.any(1))
-        if not len(queries):
-            names = ", ".join(features.trained)
-            raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
-        if features.at_once:
-            return one_batch(examples.whole_batch(queries, features.trained))
-        tokenisers = self._tokenisers(features)
-        examples, workers = replace(examples, reads_texts=bool(tokenisers)), config.training.workers
+        module, data, objective = self._module, self.data_for(self._module), self._module.objective
+        if objective is None:
+            return one_batch(data.curved(module.fits_on, module.priors))
+        batch = data.training_batch(objective, self.settings)
+        if module.takes_one_batch:
+            return one_batch(batch)
+        tokenisers, workers = self._tokenisers(objective), self.settings.workers
         if workers is None:
             workers = _GPU_WORKERS if self._trainer.strategy.root_device.type == "cuda" else 0
-        shuffled = Shuffled(examples, queries, features.trained, config.training, config.seed, self._trainer)
-        work = Tokenising(self.experiment.collection.corpus.folder / TEXT, tokenisers)
+        request, seed = data.labelled("train", module.priors).request, data.experiment.config.seed
+        shuffled = Shuffled(batch, request, objective.trained, self.settings, seed, self._trainer, bool(tokenisers))
+        work = Tokenising(data.experiment.collection.corpus.folder / TEXT, tokenisers)
         return loader(shuffled.batches(), work, workers if tokenisers else 0)
-
-    @property
-    def training_examples(self) -> Examples:
-        """Those of the module that is being fitted."""
-        return self._examples["train"]
 
     def val_dataloader(self) -> DataLoader:
         return self._in_order("dev")
@@ -221,6 +175,16 @@ class CandidateDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         return self._in_order("test")
+
+    def _planned(self, experiment: Experiment) -> Partition:
+        """That of the model which is to be measured."""
+        plan = experiment.plan
+        folds = plan.measured if plan.kind == "cross-fitting" else []
+        if self._fold is None:
+            return plan.measured[0] if plan.kind == "held-out searches" else plan.served
+        if not 1 <= self._fold <= len(folds):
+            raise PriorlabError(f"there is no fold {self._fold}: only a single split has folds, here {len(folds)}")
+        return folds[self._fold - 1]
 
     @property
     def _trainer(self) -> Trainer:
@@ -237,68 +201,34 @@ class CandidateDataModule(LightningDataModule):
             raise PriorlabError("a CandidateDataModule serves a PriorModule, a WeightModule or a subclass of one")
         return module
 
-    def _part(self, role: Role) -> Part:
-        part, experiment = self.partition.parts[role], self.experiment
-        if role != "test" or len(part):
-            return part
-        if len(experiment.partitions) > 1:
-            raise PriorlabError("no queries are held out for test: name a test_split, or for a single split a fold")
-        return experiment.labels.part_named(role, self.partition, experiment.config)
-
-    def _curved(self, role: Role) -> Labelled:
-        labelled = self.labelled(role, self._module.priors)
-        labelled.curve = self.curve
-        return labelled
-
     def _in_order(self, role: Role) -> DataLoader:
-        features = self._module.features
-        if features is None:
-            labelled = self.labelled(role, self._module.priors)
+        module, data, objective = self._module, self.data_for(self._module), self._module.objective
+        if objective is None:
+            labelled = data.labelled(role, module.priors)
             return in_order(labelled.__getitem__, labelled.ranking.rows.shape, self._trainer)
-        examples = self._examples_of(role, features)
-        return in_order(examples.labelled_batch, examples.labelled.ranking.rows.shape, self._trainer)
+        labelled = data.curved(role, module.priors)
+        if role == "dev":
+            labelled = self._validated(labelled, objective)
+        with data.keeping_notices():
+            whole = data.batch_of(labelled, objective).with_features(objective.trained, labelled.request)
 
-    def _tokenisers(self, features: Features) -> dict[str, Tokeniser]:
-        priors = {name: self._module.priors[name] for name in features.trained}
+        def batch_of(queries: np.ndarray) -> Batch:
+            batch = whole.select(queries)
+            batch.labelled = labelled[queries]
+            return batch
+
+        return in_order(batch_of, labelled.ranking.rows.shape, self._trainer)
+
+    def _tokenisers(self, objective: Objective) -> dict[str, Tokeniser]:
+        priors = {name: objective.priors[name] for name in objective.trained}
         found = {name: prior.tokeniser() for name, prior in priors.items() if isinstance(prior, TextPrior)}
         return {name: tokeniser for name, tokeniser in found.items() if tokeniser}
 
-    def _validated(self, features: Features) -> Labelled:
+    def _validated(self, dev: Labelled, objective: Objective) -> Labelled:
         """The part of dev on which priors are validated while they train."""
-        dev, settings = self._curved("dev"), self.experiment.config.training
-        queries, depth = settings.validation_queries, settings.validation_depth
-        if self._tokenisers(features):
+        queries, depth = self.settings.validation_queries, self.settings.validation_depth
+        if self._tokenisers(objective):
             queries, depth = queries or _VALIDATED_QUERIES, depth or _VALIDATED_DEPTH
         if queries and queries < len(dev):
             dev = dev[np.linspace(0, len(dev) - 1, queries).astype(int)]
         return Labelled(dev.request, dev.ranking.top(depth), dev.targets, dev.curve)
-
-    def _examples_of(self, role: Role, features: Features) -> Examples:
-        """Every role's scores are standardised by the spreads of the training queries'."""
-        if role not in self._examples:
-            with self._keeping_notices():
-                if role == "train":
-                    self._examples[role] = self._training_examples(features)
-                else:
-                    spreads = self._examples_of("train", features).lists.spreads
-                    labelled = self._validated(features) if role == "dev" else self._curved(role)
-                    self._examples[role] = Examples.of(labelled, features.trained, features.frozen, spreads)
-        return self._examples[role]
-
-    def _training_examples(self, features: Features) -> Examples:
-        labelled, config = self._curved("train").counted(), self.experiment.config
-        trained, size, seed = features.trained, config.training.pool, config.seed
-        if config.training.sample:
-            trained = []
-        if features.at_once:
-            trained, size, seed = [], size or max(_LEAST_POOL, _POOLED_CELLS // len(labelled)), 0
-        if not size or not features.may_be_pooled or size >= labelled.ranking.depth:
-            return Examples.of(labelled, trained, features.frozen)
-        del self._labelled["train"]  # its whole lists are the largest arrays by far
-        return Examples.pooled(labelled, trained, features.frozen, size, seed)
-
-    @contextmanager
-    def _keeping_notices(self) -> Iterator[None]:
-        with collect_notices() as found:
-            yield
-        self.notices += [message for message in found if message not in self.notices]

@@ -17,9 +17,9 @@ from priorlab.data.corpus import positions_in
 from priorlab.data.ingest.load import open_source
 from priorlab.data.trec.files import require_overlap, require_trec_ids
 from priorlab.fit import by_hand
-from priorlab.fit.held_out import with_dev_apart
 from priorlab.fit.labelled import Labelled, sample_of
 from priorlab.fit.leaks import check_for_leaks
+from priorlab.fit.plan import Plan, make_plan, of_fold, without_trained
 from priorlab.labels.base import WAYS_TO_LEARN, Labels
 from priorlab.labels.choice import open_labels
 from priorlab.labels.splits import Part, Partition
@@ -28,7 +28,7 @@ from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure, fit_for
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
-from priorlab.priors.base import Prior, is_saved, open_prior
+from priorlab.priors.base import Prior, is_saved, may_learn, open_prior
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.state import copy_of
 from priorlab.runs.folder import as_measured
@@ -45,7 +45,7 @@ class Experiment:
     pipeline: Pipeline
     labels: Labels
     priors: dict[str, Prior]  # not yet trained; each fit takes copies
-    partitions: list[Partition]  # the served model's, and then each fold's
+    plan: Plan
 
     @classmethod
     def prepare(
@@ -67,42 +67,37 @@ class Experiment:
         _bind(pipeline, priors, collection)
 
         labels.take_ranker(partial(pipeline.plain_candidates, collection.evidence))
-        partitions = labels.partitions(config, pipeline.likelihood)
+        plan = make_plan(labels, config, pipeline.likelihood)
         if labels.exist:
-            partitions = with_dev_apart(partitions, priors, pipeline, labels, config.training, trains_priors)
+            plan = _with_usable_dev(plan, priors, pipeline, labels)
         else:
-            partitions = by_hand.prepare(partitions[0], priors, pipeline, collection)
+            plan = replace(plan, served=by_hand.prepare(plan.served, priors, pipeline, collection))
 
-        _check(config, pipeline, priors, labels, partitions[0])
-        _orient(pipeline, labels, partitions[0].train)
-        return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, priors, partitions)
+        _check(config, pipeline, priors, labels, plan.served)
+        _orient(pipeline, labels, plan.served.train)
+        return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, priors, plan)
 
     @cached_property
     def fits(self) -> list[tuple["Experiment", Partition]]:
-        """What fits the served model, and then each model that is only measured.
-
-        Where labels are held out, the model that they measure is the one fold, and the served one learns from all.
-        """
-        labels = self.labels.with_held_out()
-        if labels is None:
-            return [(self, partition) for partition in self.partitions]
-        partitions = labels.partitions(self.config, self.pipeline.likelihood)
-        partitions = with_dev_apart(partitions, self.priors, self.pipeline, labels, self.config.training, False)
+        """What fits the served model, and then each model that is only measured."""
+        plan = self.plan
+        if plan.kind != "held-out searches":
+            return [(self, partition) for partition in plan.partitions]
+        served = replace(self, labels=self.labels.with_held_out() or self.labels)
         measured = replace(self, priors={name: as_measured(prior) for name, prior in self.priors.items()})
-        return [(replace(self, labels=labels, partitions=partitions), partitions[0]), (measured, self.partitions[0])]
+        return [(served, plan.served), (measured, plan.measured[0])]
 
     def labelled(self, part: Part) -> Labelled:
         """A part's queries, with the likelihood's candidates and their labels, but no priors yet."""
-        whole = self.partitions[0].train
-        places = whole.queries.positions_of(part.queries.ids)
-        if part.role != "train" or self.partitions[0].has_own_dev or (places < 0).any():
+        places = self.plan.served.train.queries.positions_of(part.queries.ids)
+        if part.role != "train" or self.plan.served.has_own_dev or (places < 0).any():
             return self._labelled(part)
         return self._all_training[places]
 
     @cached_property
     def _all_training(self) -> Labelled:
         """Every fold takes its queries from these."""
-        return self._labelled(self.partitions[0].train)
+        return self._labelled(self.plan.served.train)
 
     def _labelled(self, part: Part) -> Labelled:
         nobody, retrieve = PriorSet({}, self.collection.evidence), self.pipeline.retrieve
@@ -122,6 +117,23 @@ def open_priors(specs: Mapping[str, Any], instances: Mapping[str, Prior], seed: 
             priors[name] = copy_of(instances[name]) if name in instances else open_prior(spec)
         require_importable(priors[name])
     return priors
+
+
+def _with_usable_dev(plan: Plan, priors: Mapping[str, Prior], pipeline: Pipeline, labels: Labels) -> Plan:
+    """The stages are fitted on the dev queries that every prior can score without having been trained on them."""
+    learns = any(map(may_learn, priors.values()))
+    bound = PriorSet(priors, labels.collection.evidence)
+    fits_labels = any(stage.learns_from_labels(bound) for stage in pipeline.later.values())
+    usable = []
+    for number, partition in enumerate(plan.partitions):
+        if learns and len(partition.folds) == 1:
+            if len(partition.train) < 2:
+                raise PriorlabError("training needs at least two labelled queries")
+            partition = Partition(partition.train, partition.folds[0], partition.test, partition.folds)
+        fold = number if plan.kind == "cross-fitting" else 0
+        reused = of_fold(priors, fold, partition, labels.collection).values()
+        usable.append(without_trained(partition, reused, labels) if fits_labels else partition)
+    return Plan(plan.kind, usable[0], usable[1:])
 
 
 def _with_documents_of(likelihood: Likelihood, source: Collection) -> Collection:

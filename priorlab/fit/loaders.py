@@ -12,7 +12,8 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sequential
 
 from priorlab.core.arrays import slices
 from priorlab.data.corpus import read_texts
-from priorlab.fit.examples import Batch, Examples
+from priorlab.fit.batch import Batch
+from priorlab.posterior.stage import Request
 from priorlab.priors.text.base import Tokeniser
 from priorlab.settings.sections import Training
 
@@ -67,7 +68,9 @@ def one_batch(batch: Any) -> DataLoader:
 def in_order(make: Callable[[np.ndarray], Any], shape: tuple[int, ...], trainer: Trainer) -> DataLoader:
     """Every query once: a batch is never padded to divide it evenly. `make` gives the batch of some queries."""
     steps = slices(shape[0], max(1, _CELLS_IN_ORDER // shape[1]))
-    return loader(Batches(len(steps), lambda n: make(np.arange(steps[n].start, steps[n].stop)[_own_queries(trainer)])))
+    return loader(
+        Batches(len(steps), lambda n: make(np.arange(steps[n].start, steps[n].stop)[_share_of_process(trainer)]))
+    )
 
 
 class Shuffled:
@@ -75,18 +78,21 @@ class Shuffled:
 
     def __init__(
         self,
-        examples: Examples,
-        queries: np.ndarray,
+        whole: Batch,
+        request: Request,
         trained: Sequence[str],
         settings: Training,
         seed: int,
         trainer: Trainer,
+        reads_texts: bool,
     ) -> None:
-        self.examples, self.queries, self.trained = examples, queries, trained
+        queries = np.arange(len(whole))
+        self.whole, self.request, self.queries, self.trained = whole, request, queries, trained
+        self.reads_texts = reads_texts
         self.sample, self.seed, self.trainer = settings.sample, seed, trainer
         self.per_epoch = min(settings.queries_per_epoch or len(queries), len(queries))
         usual = int(np.clip(len(queries) // 25, 4, 32))
-        if examples.lists.valid.shape[1] <= _SHALLOW and not settings.sample:
+        if whole.rows.shape[1] <= _SHALLOW and not settings.sample:
             usual = int(np.clip(self.per_epoch // 100, usual, 128))
         batch_size = settings.batch_size or max(usual, self.per_epoch // _MOST_STEPS)
         if settings.steps_per_epoch:
@@ -104,14 +110,16 @@ class Shuffled:
 
     def _batch(self, step: int) -> Batch:
         epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch  # type: ignore[attr-defined]
-        queries, own = self._queries_of(epoch)[self.steps[step]], _own_queries(self.trainer)
+        queries, share = self._queries_of(epoch)[self.steps[step]], _share_of_process(self.trainer)
         if self.sample:
             random = np.random.default_rng([self.seed, epoch, step, 2])
             columns = self._sampled_columns(queries, self.sample, random)
-            batch = self.examples.sampled_batch(queries[own], columns[own], self.trained)
+            batch = self.whole.select(queries[share], columns[share]).with_features(self.trained, self.request)
         else:
-            batch = self.examples.batch(queries[own])
-        batch.size, batch.training_queries = len(queries), len(self.queries)
+            batch = self.whole.select(queries[share])
+        batch.size = len(queries)
+        if self.reads_texts:
+            batch.spans = self.request.priors.evidence.corpus.text_spans(np.unique(batch.rows[batch.present]))
         return batch
 
     def _queries_of(self, epoch: int) -> np.ndarray:
@@ -125,14 +133,13 @@ class Shuffled:
 
     def _sampled_columns(self, queries: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
         """At random: relevant ones for up to half of the places, then the others."""
-        lists = self.examples.lists
-        is_relevant = lists.targets[queries] >= 0.5
+        is_relevant = self.whole.targets.numpy()[queries] >= 0.5
         draws = random.random(is_relevant.shape)
         turn = np.where(is_relevant, draws, 2).argsort(1).argsort(1)
         priority = np.zeros(draws.shape)
         priority[is_relevant] = 1
         priority[is_relevant & (turn < size // 2)] = -1
-        priority[~lists.valid[queries]] += 2
+        priority[~self.whole.valid.numpy()[queries]] += 2
         return np.argsort(priority + draws, 1)[:, :size]
 
 
@@ -140,5 +147,5 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
-def _own_queries(trainer: Trainer) -> slice:
+def _share_of_process(trainer: Trainer) -> slice:
     return slice(trainer.global_rank, None, trainer.world_size)

@@ -1,8 +1,7 @@
 """What the two LightningModules have in common: priors, a metric, and checkpoints that hold no pickled object."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,10 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import ranking_frame
+from priorlab.fit.data import FitData
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.metric import RankingMetric
+from priorlab.fit.objective import Objective
 from priorlab.labels.splits import Role
 from priorlab.labels.targets import Targets
 from priorlab.labels.yardstick import Yardstick
@@ -25,27 +26,16 @@ from priorlab.priors.state import freeze, own_files, restore, restore_with_files
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.settings.resolve import by_name
 
-if TYPE_CHECKING:
-    from priorlab.fit.datamodule import CandidateDataModule
-
 Priors = Mapping[str, Any] | Sequence[Prior | str]
 
 
-@dataclass(frozen=True)
-class Features:
-    """What the batches of a module that trains priors must hold."""
-
-    trained: list[str]  # the priors whose features it needs
-    frozen: list[str]  # those whose scores it needs
-    with_negative_queries: bool  # whether it also learns from a query that has no relevant candidate
-    may_be_pooled: bool = False  # whether its loss heeds `Batch.counts`
-    at_once: bool = False  # whether each epoch is one batch of all the queries
-
-
 class RankingModule(LightningModule):
-    """A `CandidateDataModule` asks it for `priors`, `fits_on` and `features`."""
+    """A `CandidateDataModule` asks it for `priors`, and for the attributes below."""
 
     fits_on: Role
+    objective: Objective | None = None  # None if its batches are the labelled candidates themselves
+    takes_one_batch = True  # of all the queries that it fits on
+    learns_from_labels = True
 
     def __init__(self, priors: Priors, metric: str) -> None:
         super().__init__()
@@ -55,14 +45,10 @@ class RankingModule(LightningModule):
         self.metric, self.own_metric = RankingMetric(metric), MeanMetric()
 
     @property
-    def features(self) -> Features | None:
-        """None if its batches are the labelled candidates themselves."""
-        return None
-
-    @property
-    def data(self) -> "CandidateDataModule | None":
-        """The Trainer's, unless it was given batches."""
-        return getattr(self.trainer, "datamodule", None)
+    def data(self) -> FitData | None:
+        """That of the Trainer's DataModule, unless it was given batches."""
+        datamodule = getattr(self.trainer, "datamodule", None)
+        return datamodule.data_for(self) if datamodule else None
 
     def rank(self, batch: Any) -> tuple[Labelled, Candidates]:
         """A batch's queries, and their candidates in this module's order."""
@@ -162,7 +148,7 @@ class RankingModule(LightningModule):
         metric.update(*map(torch.tensor, arrays))
         self.log(f"{prefix}/{metric.measure.name}", metric, prog_bar=metric is self.metric, batch_size=len(labelled))
 
-    def _log_as_evaluate_does(self, data: "CandidateDataModule", queries: Queries, ranking: Candidates) -> None:
+    def _log_as_evaluate_does(self, data: FitData, queries: Queries, ranking: Candidates) -> None:
         """Where the labels have a measure of their own, such as expected clicks."""
         self._yardstick = self._yardstick or data.yardstick("test")
         (measure,), _ = self._yardstick.measures([self.metric.measure.name])

@@ -14,12 +14,13 @@ from priorlab.core.component import import_path
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_profile import ScoreProfile
+from priorlab.fit.data import FitData
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.leaks import check_priors_times
 from priorlab.fit.module import Priors, RankingModule
 from priorlab.fit.saving import save_fitted
-from priorlab.fit.weights.fit import fit_weights
+from priorlab.fit.weights import fit_weights
 from priorlab.posterior.composer import Composer, composer_class
 from priorlab.posterior.fuse import FittedWeights, Fuse
 from priorlab.posterior.rerank import EARLIER
@@ -31,8 +32,7 @@ from priorlab.storage.migrations import migrated_weight_module
 class WeightModule(RankingModule):
     """Learns λ on the dev queries, and logs `lambda/NAME`. One epoch is enough, and it changes no prior.
 
-    λ is shrunk as far as cross-validation says, and is 0 unless the priors beat the likelihood there. It is also 0
-    if they lower the metric on dev.
+    λ is 0 unless the priors beat the likelihood in cross-validation. It is also 0 if they lower the metric on dev.
 
     Args:
         priors: By name, already trained: `PriorModule.priors`, `Run.priors`, or from `load_prior`.
@@ -64,7 +64,9 @@ class WeightModule(RankingModule):
         self.note = ""  # on the fitted λ, such as why they are all 0
         self.incoming, self.keeps_titles = ScoreProfile(), False
         self.notices: list[str] = []
-        self._data: CandidateDataModule | None = None
+        self.learns_from_labels = any(name not in self.fixed for name in names)
+        self._data: FitData | None = None  # that fitted it
+        self._fitted_on = ""  # a fingerprint of that data, which a checkpoint keeps
 
     @property
     def weights(self) -> dict[str, float]:
@@ -89,7 +91,10 @@ class WeightModule(RankingModule):
                     raise PriorlabError(f"the prior '{name}' has not been trained; fit it with a PriorModule first")
         super().setup(stage)
         if data is not None:
-            self._data = data
+            if stage == "fit":
+                self._fitted_on = data.fingerprint
+            if self._may_have_fitted(data):
+                self._data = data
             request = data.labelled("dev", self.priors).request
             self._unfitted_fuse().check(request, [])
             check_priors_times(request)
@@ -140,18 +145,23 @@ class WeightModule(RankingModule):
     def save_run(
         self, out: str | Path, data: CandidateDataModule | None = None, *, overwrite: bool = False
     ) -> Run | None:
-        """Write the priors and λ as a run, which every command takes. `data` is by default the one last used.
+        """Write the priors and λ as a run, which every command takes. `data` is the one that λ was fitted on.
 
         Under DDP the first process writes it, and the others get None.
         """
-        fuse, data = self.fuse, data or self._data
-        if data is None:
-            raise PriorlabError("this module has met no data in this process; call save_run(out, data)")
+        fuse, fitted_on = self.fuse, data.data_for(self) if data else self._data
+        if fitted_on is None:
+            raise PriorlabError("this module has not met its training data in this process; call save_run(out, data)")
+        if not self._may_have_fitted(fitted_on):
+            raise PriorlabError("λ was fitted on other data or other queries; give save_run that DataModule")
         if self._trainer and not self.trainer.is_global_zero:
             return None
-        priors = data.prepared(self.priors)
-        notices = [*data.notices, *self.notices]
-        return save_fitted(data.experiment, data.partition, priors, fuse, notices, Path(out), overwrite)
+        priors = fitted_on.prepared(self.priors)
+        notices = [*fitted_on.notices, *self.notices]
+        return save_fitted(fitted_on.experiment, fitted_on.partition, priors, fuse, notices, Path(out), overwrite)
+
+    def _may_have_fitted(self, data: FitData) -> bool:
+        return self._fitted_on in ("", data.fingerprint)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -166,11 +176,18 @@ class WeightModule(RankingModule):
         return Fuse(list(self.priors), self.fixed, self.signed, self.carry, composer=own)
 
     def get_extra_state(self) -> dict[str, Any]:
-        own = {"is_fitted": self.is_fitted, "note": self.note, "notices": self.notices}
-        return super().get_extra_state() | own | {"incoming": asdict(self.incoming), "keeps_titles": self.keeps_titles}
+        return super().get_extra_state() | {
+            "is_fitted": self.is_fitted,
+            "fitted_on": self._fitted_on,
+            "note": self.note,
+            "notices": self.notices,
+            "incoming": asdict(self.incoming),
+            "keeps_titles": self.keeps_titles,
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         state = migrated_weight_module(state)
         super().set_extra_state(state)
         self.is_fitted, self.note, self.notices = state["is_fitted"], state["note"], state["notices"]
+        self._fitted_on = state["fitted_on"]
         self.incoming, self.keeps_titles = ScoreProfile(**state["incoming"]), state["keeps_titles"]

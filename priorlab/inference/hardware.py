@@ -1,5 +1,6 @@
 """Where a model runs, and in what precision."""
 
+import os
 import re
 from typing import Any, Literal
 
@@ -53,3 +54,8 @@ def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 def tokens_per_batch(device: torch.device) -> int:
     """A CPU is fastest while a batch's activations stay in its cache."""
     return 2048 if device.type == "cpu" else 32_768
+
+
+def is_one_of_several_tasks() -> bool:
+    """Under `srun`. A batch script has the job's task count too, but is one process."""
+    return "SLURM_STEP_ID" in os.environ and int(os.environ.get("SLURM_NTASKS", 1)) > 1

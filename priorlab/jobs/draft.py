@@ -13,7 +13,7 @@ from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
 from priorlab.data.read.tables import each_table
 from priorlab.fit.experiment import Experiment
-from priorlab.jobs.trainer import Additions
+from priorlab.fit.overrides import Overrides
 from priorlab.priors.base import is_saved
 from priorlab.runs.tracking import CURVES
 from priorlab.settings.config import Config
@@ -36,18 +36,18 @@ class Draft:
     key: str  # of all that the priors' training depends on
 
     @classmethod
-    def of(cls, experiment: Experiment, additions: Additions, out: Path) -> "Draft":
+    def of(cls, experiment: Experiment, overrides: Overrides, out: Path) -> "Draft":
         config = experiment.config
         settings = config.model_dump(mode="json", include={"likelihood", "priors", "labels", "training", "seed"})
         with_files = map_files(settings, ("run_file", "stored", "saved"), _with_content)
         new = [experiment.priors[name] for name, spec in config.priors.items() if not is_saved(spec)]
         own_code = [type(prior) for prior in new if not built_in_name(prior)]
-        code = [_source_digest(named) for named in [*own_code, additions.loss]]
+        code = [_source_digest(named) for named in [*own_code, overrides.loss]]
         weights = [prior.fingerprint for prior in new if prior.is_prepared or not built_in_name(prior)]
-        queries = [partition.state() for partition in experiment.partitions]
+        queries = [partition.state() for partition in experiment.plan.partitions]
         retrieve = [experiment.pipeline.retrieve.spec(), experiment.pipeline.curve_name()]
         return cls(
-            out, digest(with_files, code, weights, additions.record(), retrieve, experiment.source.fingerprint, queries)
+            out, digest(with_files, code, weights, overrides.record(), retrieve, experiment.source.fingerprint, queries)
         )
 
     @property

@@ -8,14 +8,12 @@ import numpy as np
 from priorlab.core.errors import under_key
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
-from priorlab.fit.datamodule import CandidateDataModule
+from priorlab.fit.data import FitData
 from priorlab.fit.experiment import Experiment
+from priorlab.fit.guard import trial_of
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.loaders import one_batch
-from priorlab.fit.weight_module import WeightModule
-from priorlab.fit.weights.fit import spreads_of, trial_of
-from priorlab.fit.weights.score_curves import learn_curve
-from priorlab.jobs.trainer import quiet_trainer
+from priorlab.fit.score_curves import learn_curve
+from priorlab.fit.weights import deviations_of, fit_weights
 from priorlab.labels.splits import Partition
 from priorlab.labels.targets import Targets
 from priorlab.metrics.measures import Measure
@@ -23,7 +21,6 @@ from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedWeights, Fuse
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
-from priorlab.posterior.rerank import EARLIER
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior
 
@@ -42,7 +39,7 @@ def fit_model(
 ) -> Model:
     """Both pipelines, fitted on dev. Given the folds' models, each λ is the mean of theirs."""
     config, pipeline = experiment.config, experiment.pipeline
-    data = CandidateDataModule.of(experiment, partition)
+    data = FitData(experiment, partition)
     model = Model(data.prepared(priors), pipeline.unfitted(), pipeline.without_priors(), partition)
     how = StageFit(config.training.metric, data.curve)
     request, targets = model.request_for(partition.dev, experiment.labels), data.labelled("dev").targets
@@ -91,17 +88,13 @@ def _curve(pipeline: Pipeline, fusion: str, dev: Labelled, how: StageFit) -> Sco
 
 
 def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedWeights:
-    priors = dev.request.priors
-    names = stage.names(priors)
     if stage.gamma is not None:
         return _raw_fusion(stage, stage.gamma, dev, how.metric)
     if how.folds and stage.only_adds:
         return _mean_fusion(stage, [fold.fusions[name].fitted for fold in how.folds], dev)
-    own_priors = {name: priors[name] for name in names if name != EARLIER}
-    module = WeightModule(own_priors, stage.fixed, stage.signed, stage.carry, how.metric, stage.composer_class)
-    with quiet_trainer(accelerator="cpu", devices=1, max_epochs=1, limit_val_batches=0) as trainer:
-        trainer.fit(module, one_batch(dev))
-    return module.fuse.fitted
+    columns = stage.columns(dev.ranking, dev.request)
+    composer = stage.composer_class(list(columns))
+    return fit_weights(composer, dev, columns, stage.fixed, stage.signed, Measure.parse(how.metric))
 
 
 def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedWeights:
@@ -117,7 +110,7 @@ def _mean_fusion(stage: Fuse, folds: list[FittedWeights], dev: Labelled) -> Fitt
     """The folds' figures are what is reported, so their λ are what is served: 0 if, and only if, all of theirs are."""
     counted = dev.counted()
     columns = stage.columns(counted.ranking, dev.request)
-    spreads = spreads_of([counted.fitting_scores(), *columns.values()], list(columns), counted)
+    spreads = deviations_of([counted.fitting_scores(), *columns.values()], list(columns), counted)
     states = [fold.composer.state() for fold in folds]
     coefficients = np.mean([state["coefficients"] for state in states], 0)
     composer = Composer.restore(states[0] | {"spreads": spreads, "coefficients": coefficients})

@@ -3,27 +3,12 @@
 import os
 from pathlib import Path
 
-from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, TorchElasticEnvironment
-
+from priorlab.inference.hardware import is_one_of_several_tasks
 from priorlab.settings.config import Config
 from priorlab.storage.atomic import write_own_files
 from priorlab.storage.digest import digest
 
 _MARK = Path(".slurm-step")
-
-
-def is_one_of_several_tasks() -> bool:
-    """Under `srun`. A batch script has the job's task count too, but is one process."""
-    return "SLURM_STEP_ID" in os.environ and int(os.environ.get("SLURM_NTASKS", 1)) > 1
-
-
-def environment_for(has_several_processes: bool) -> list[ClusterEnvironment]:
-    """Trainer plugins. Left alone, Lightning would take the job's task count for its own, and its signals too."""
-    if "SLURM_NTASKS" not in os.environ or TorchElasticEnvironment.detect():
-        return []
-    if has_several_processes and is_one_of_several_tasks():
-        return []
-    return [LightningEnvironment()]
 
 
 def written_by_sibling(out: Path, config: Config) -> bool:

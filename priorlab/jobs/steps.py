@@ -9,12 +9,13 @@ from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.weights_table import weights_table
+from priorlab.fit.crossfit import CrossFit
+from priorlab.fit.data import FitData
 from priorlab.fit.experiment import Experiment
-from priorlab.fit.held_out import of_fold
+from priorlab.fit.overrides import Overrides
+from priorlab.fit.plan import of_fold
 from priorlab.jobs.draft import Draft, input_files
-from priorlab.jobs.fit_priors import fit_priors
 from priorlab.jobs.fit_stages import fit_model
-from priorlab.jobs.trainer import Additions
 from priorlab.posterior.model import Assignment, Model
 from priorlab.priors.base import may_learn
 from priorlab.priors.conformance import check_own_priors
@@ -29,21 +30,24 @@ from priorlab.storage.failed_writes import writing
 _MANY_CANDIDATES = 5_000_000
 
 
-def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices: list[str]) -> None:
+def fit_run(experiment: Experiment, draft: Draft, overrides: Overrides, notices: list[str]) -> None:
     """`notices` goes on filling while this works."""
     config, out = experiment.config, draft.out
     wandb, settings = _own_row(config, out.name), config.model_dump(mode="json")
     try:
         with (
             writing(draft.folder),
-            tracking(draft.folder, wandb, "train", settings, out.parent, additions.loggers) as tracker,
+            tracking(draft.folder, wandb, "train", settings, out.parent, overrides.loggers) as tracker,
         ):
             for message in notices:
                 log.debug(message)
-            fit_all_priors(experiment, draft, replace(additions, loggers=tracker.loggers), tracker)
+            fit_all_priors(experiment, draft, replace(overrides, loggers=tracker.loggers), tracker)
             models = _fit_all_stages(experiment, draft)
             _report(models[0], experiment.fits[0][0], tracker)
-            record = Record(config, experiment.labels.spec(), notices, additions.record(), len(models) - 1)
+            plan = experiment.plan
+            record = Record(
+                config, experiment.labels.spec(), notices, overrides.record(), plan.kind, len(plan.measured)
+            )
             write_run(draft.folder, wandb, record, experiment.source, models)
             tracker.artifact("priors", draft.folder / "priors")
     except PriorlabError:
@@ -52,25 +56,25 @@ def fit_run(experiment: Experiment, draft: Draft, additions: Additions, notices:
     draft.publish(input_files(config) | exported_files(out))
 
 
-def fit_all_priors(experiment: Experiment, draft: Draft, additions: Additions, tracker: Tracker | None) -> None:
+def fit_all_priors(experiment: Experiment, draft: Draft, overrides: Overrides, tracker: Tracker | None) -> None:
     """Each partition's, into the draft. Without a tracker, this process only does its part of each batch."""
-    for_folds = [replace(additions.for_another_fit(), loggers=()) for _ in experiment.fits[1:]]
-    for number, ((fitted, partition), own) in enumerate(zip(experiment.fits, [additions, *for_folds], strict=True)):
+    for_each = [overrides, *(overrides.unlogged() for _ in experiment.plan.measured)]
+    for number, (fitted, partition) in enumerate(experiment.fits):
         folder, done = model_folder(draft.folder, number), draft.work / f"{number}.done"
         if done.exists():
             continue
         untrained = of_fold(fitted.priors, number, partition, experiment.collection)
-        if any(map(may_learn, untrained.values())):
-            whose = f" of fold {number}" if len(experiment.partitions) > 1 else " again, without the held-out searches"
-            log.info(f"Fitting the priors{whose if number else ''}.")
-            if not number and not partition.has_own_dev:
-                log.info(partition.how_dev_is_scored)
+        if number and any(map(may_learn, untrained.values())):
+            is_fold = experiment.plan.kind == "cross-fitting"
+            log.info(
+                f"Fitting the priors {f'of fold {number}' if is_fold else 'again, without the held-out searches'}."
+            )
+        job = CrossFit(FitData(fitted, partition), for_each[number], draft.work / str(number), is_served=number == 0)
         if tracker is None:
-            # It logs nothing, yet must validate wherever the leader does, or each would wait for the other.
-            fit_priors(untrained, fitted, partition, own, draft.work / str(number), log_epoch=lambda *_: None)
+            job.run(untrained)
             continue
         (folder / CURVES).unlink(missing_ok=True)  # a checkpoint tells its epochs again
-        priors = fit_priors(untrained, fitted, partition, own, draft.work / str(number), partial(tracker.epoch, number))
+        priors = replace(job, log_epoch=partial(tracker.epoch, number)).run(untrained)
         if number == 0:  # before they are saved, since what saving loses cannot be seen afterwards
             check_own_priors(priors, experiment.collection)
         write_priors(folder, priors)
@@ -89,7 +93,7 @@ def _fit_all_stages(experiment: Experiment, draft: Draft) -> list[Model]:
         return fit_model(priors, *experiment.fits[number], folds)
 
     folds = [model_of(number, []) for number in range(1, len(experiment.fits))]
-    is_measured_itself = len(experiment.partitions) == 1 and experiment.partitions[0].test.split
+    is_measured_itself = experiment.plan.kind != "cross-fitting" and experiment.plan.served.test.split
     return [model_of(0, [] if is_measured_itself else folds), *folds]
 
 

@@ -5,22 +5,19 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
-
-from lightning import Callback
-from lightning.pytorch.loggers import Logger
+from typing import TYPE_CHECKING, Any, Unpack
 
 from priorlab.core.component import require_instance, require_known_keywords
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import SettingError, under_key
 from priorlab.fit.experiment import Experiment
-from priorlab.fit.prior_module import loss_name
+from priorlab.fit.overrides import Overrides, loss_name
 from priorlab.inference.consent import check_code, enclosing_run, trusting_all
+from priorlab.inference.hardware import is_one_of_several_tasks
 from priorlab.jobs.draft import Draft
 from priorlab.jobs.reuse import inherited
-from priorlab.jobs.slurm import is_one_of_several_tasks, mark_written, written_by_sibling
+from priorlab.jobs.slurm import mark_written, written_by_sibling
 from priorlab.jobs.steps import fit_all_priors, fit_run
-from priorlab.jobs.trainer import Additions
 from priorlab.losses import Loss, loss_named
 from priorlab.priors.base import Prior
 from priorlab.runs.old_exports import Fate, delete_exports, require_fate
@@ -32,6 +29,10 @@ from priorlab.settings.resolve import by_name, resolve
 from priorlab.settings.sections import Training
 from priorlab.storage.atomic import check_replaceable, sole_writer
 from priorlab.storage.digest import digest
+
+if TYPE_CHECKING:  # Lightning takes seconds to import, and L-BFGS needs none of it
+    from lightning import Callback
+    from lightning.pytorch.loggers import Logger
 
 # Trainer options that `training` has a key for. The run records them there.
 _TRAINING_KEYS = {"max_epochs": "epochs", "devices": "devices", "num_nodes": "nodes"}
@@ -45,8 +46,8 @@ def train(
     overwrite: bool = False,
     old_exports: Fate = None,
     loss: str | Loss | None = None,
-    callbacks: Callback | Sequence[Callback] = (),
-    logger: Logger | Sequence[Logger] = (),
+    callbacks: "Callback | Sequence[Callback]" = (),
+    logger: "Logger | Sequence[Logger]" = (),
     trainer: Mapping[str, Any] | None = None,
     trust_code: bool = False,
     **settings: Unpack[TrainKeywords],
@@ -85,9 +86,9 @@ def train(
     layers = [Layer(dict(settings))]
     if training:
         layers.append(Layer({"training": training}))
-    additions = Additions(loss if callable(loss) else None, callbacks, loggers, options)
+    overrides = Overrides(loss if callable(loss) else None, callbacks, loggers, options)
     with trusting_all(trust_code or isinstance(from_run, Run)):
-        return train_with(layers, out, config, from_run, overwrite, additions, old_exports)
+        return train_with(layers, out, config, from_run, overwrite, overrides, old_exports)
 
 
 def train_with(
@@ -96,11 +97,11 @@ def train_with(
     config: Configs = (),
     from_run: Run | str | Path | None = None,
     overwrite: bool = False,
-    additions: Additions | None = None,
+    overrides: Overrides | None = None,
     old_exports: Fate = None,
 ) -> Run:
     """`given` wins over `config`, which wins over what `from_run` hands down."""
-    additions = additions or Additions()
+    overrides = overrides or Overrides()
     layers = [*map(read_layer, _as_list(config)), *given]
     for layer in layers:
         if layer.origin and (home := enclosing_run(Path(layer.origin))):
@@ -111,23 +112,23 @@ def train_with(
     with located(layers), collect_notices() as notices:
         resolved = resolve(layers)
         out = Path(str(out).replace("{hash}", digest(resolved.model_dump(mode="json"))[:8])).expanduser()
-        is_follower = _is_follower(resolved, additions)
+        is_follower = _is_follower(resolved, overrides)
         if not is_follower and not written_by_sibling(out, resolved):
             check_replaceable(out, overwrite, "run.json")
             require_fate(out, old_exports)
-        if additions.loss is None and not from_run:
+        if overrides.loss is None and not from_run:
             with under_key("training", "loss"):
                 loss_named(resolved.training.loss)
         experiment = Experiment.prepare(resolved, _instances(given))
-        draft = Draft.of(experiment, additions, out)
+        draft = Draft.of(experiment, overrides, out)
         if is_follower:
-            fit_all_priors(experiment, draft, additions, tracker=None)
+            fit_all_priors(experiment, draft, overrides, tracker=None)
             sys.exit(0)
         with sole_writer(out, waits=is_one_of_several_tasks()):
             if not written_by_sibling(out, resolved):
                 check_replaceable(out, overwrite, "run.json")
                 draft.open(overwrite)
-                fit_run(experiment, draft, additions, notices)
+                fit_run(experiment, draft, overrides, notices)
                 if old_exports == "delete":
                     delete_exports(out)
                 mark_written(out, resolved)
@@ -150,8 +151,8 @@ def _instances(layers: list[Layer]) -> dict[str, Prior]:
     return instances
 
 
-def _is_follower(config: Config, additions: Additions) -> bool:
+def _is_follower(config: Config, overrides: Overrides) -> bool:
     """Under DDP every process runs the same command, and only the first writes the run."""
-    has_several = config.training.devices * config.training.nodes > 1 or "devices" in additions.options
+    has_several = config.training.devices * config.training.nodes > 1 or "devices" in overrides.options
     ranks = (os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
     return has_several and any(rank != "0" for rank in ranks)

@@ -1,7 +1,8 @@
 """Which queries fit the priors, which fit λ, and which are held out. No grade is read here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,8 @@ from priorlab.metrics.judgments import Judgments
 from priorlab.storage.digest import text_keys
 
 Role = Literal["train", "dev", "test"]
-DEV_FOLDS = 5
+# How a run is measured: on named splits, by a model for each fold of one split, or on a log's held-out searches.
+PlanKind = Literal["splits", "cross-fitting", "held-out searches"]
 _USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
 
 
@@ -57,14 +59,16 @@ class Part:
 
 
 class Partition:
-    """The queries of each role. Where no dev split was named, dev is drawn from train."""
+    """The queries of each role. Where no dev split was named, dev is drawn from train.
 
-    def __init__(self, train: Part, dev: Part, test: Part) -> None:
-        self.train, self.dev, self.test = (
-            replace(train, role="train"),
-            replace(dev, role="dev"),
-            replace(test, role="test"),
-        )
+    Each of the `folds` of such a dev is scored by priors that were fitted without it. The last has the latest queries.
+    """
+
+    def __init__(self, train: Part, dev: Part, test: Part, folds: Sequence[Part] = ()) -> None:
+        self.train = replace(train, role="train")
+        self.dev = replace(dev, role="dev")
+        self.test = replace(test, role="test")
+        self.folds = list(folds)
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -76,25 +80,26 @@ class Partition:
         return len(self.dev.without(self.train)) == len(self.dev)
 
     @property
-    def is_folded(self) -> bool:
-        """Of a dev that is drawn from train: whether it is scored a fold at a time, and not as one held-out part."""
-        return len(self.dev) > len(self.train) / 2
-
-    @property
     def how_dev_is_scored(self) -> str:
-        how = f"{min(DEV_FOLDS, len(self.dev))} folds" if self.is_folded else f"{len(self.dev):,} held out"
+        how = f"{len(self.folds)} folds" if len(self.folds) > 1 else f"{len(self.dev):,} held out"
         return f"λ is chosen on {how} of the {len(self.train):,} training queries. The served priors saw them all."
 
-    def state(self) -> dict[str, dict]:
-        return {role: {"split": part.split, "queries": part.queries.ids.to_list()} for role, part in self.parts.items()}
+    def holding_out(self, dev: Part) -> "Partition":
+        return Partition(self.train.without(dev), dev, self.test)
+
+    def state(self) -> dict[str, Any]:
+        parts = {
+            role: {"split": part.split, "queries": part.queries.ids.to_list()} for role, part in self.parts.items()
+        }
+        return parts | {"folds": [fold.queries.ids.to_list() for fold in self.folds]}
 
     @classmethod
-    def restore(cls, state: dict[str, dict], queries: Queries) -> "Partition":
-        parts = {
-            role: Part(saved["split"], queries.with_ids(pl.Series(saved["queries"], dtype=pl.String)))
-            for role, saved in state.items()
-        }
-        return cls(**parts)
+    def restore(cls, state: dict[str, Any], queries: Queries) -> "Partition":
+        def part(role: str, ids: list[str]) -> Part:
+            return Part(state[role]["split"], queries.with_ids(pl.Series(ids, dtype=pl.String)))
+
+        train, dev, test = (part(role, state[role]["queries"]) for role in ("train", "dev", "test"))
+        return cls(train, dev, test, [part("train", ids) for ids in state["folds"]])
 
 
 def whole_split(collection: Collection, split: str | None, where: dict[str, list[str]]) -> Part:

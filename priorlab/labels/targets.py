@@ -20,7 +20,7 @@ class Targets:
     skips_unlabelled: bool = False  # if not, a candidate without a label has target 0
     # As clicks are: only what was shown has a label, and its weight is the inverse of the looks that it had.
     is_partial: bool = False
-    evidence: np.ndarray | None = None  # of partial labels, how many observations each query is worth
+    query_weights: np.ndarray | None = None  # of partial labels, how many observations each query is worth
     # For partial labels: what measures rankings of these queries, given the likelihood's and those to be measured.
     estimate: Callable[[Candidates, Sequence[Candidates]], Yardstick] | None = None
 
@@ -48,8 +48,8 @@ class Targets:
         query = np.searchsorted(positions, values.query[own])
         weights = None if self.weights is None else self.weights[own]
         kept = Judgments(len(positions), query, values.rows[own], values.grades[own])
-        evidence = None if self.evidence is None else self.evidence[positions]
-        return replace(self, values=kept, weights=weights, evidence=evidence, estimate=None)
+        query_weights = None if self.query_weights is None else self.query_weights[positions]
+        return replace(self, values=kept, weights=weights, query_weights=query_weights, estimate=None)
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         """For [queries, depth] rows; 1 where there is no label."""

@@ -15,6 +15,8 @@ from priorlab.core.component import import_named, import_path
 from priorlab.core.errors import SettingError
 from priorlab.core.score_curve import ScoreCurve
 
+LEAST_SCALE = 0.01  # of the likelihood, so that no fit reverses its order
+
 
 class Composer(nn.Module):
     """Fitted as log-odds, `scale·s/σ + Σ λ·u/σ`, where each σ is a spread within queries.

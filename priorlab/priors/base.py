@@ -167,11 +167,15 @@ class Prior(nn.Module, Component):
         require_importable(self)
         check_replaceable(Path(folder), True, "prior.json")
         with atomic_folder(Path(folder)) as draft:
-            self.write_state(draft)
-            self.trained_on.write(draft)
-            for number, version in enumerate(self.held_out):
-                version.save(draft / _HELD_OUT / str(number))
-            write_manifest(draft, "prior", {"spec": self.spec(), "held_out": len(self.held_out)})
+            self._write(draft)
+
+    def _write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.write_state(folder)
+        self.trained_on.write(folder)
+        for number, version in enumerate(self.held_out):
+            version._write(folder / _HELD_OUT / str(number))
+        write_manifest(folder, "prior", {"spec": self.spec(), "held_out": len(self.held_out)})
 
     def write_state(self, folder: Path) -> None:
         """Save the parameters and buffers. To save more, call this through `super()`, and write your own files."""

@@ -15,6 +15,7 @@ from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
 from priorlab.priors.field import Field
 from priorlab.priors.giveaway import gives_away
+from priorlab.priors.parts import Selection
 
 _DESCRIBED = 3
 
@@ -41,6 +42,7 @@ class Fields(Prior):
         self.without = [plain_name(name) for name in without or []]
         self.keep = [plain_name(name) for name in keep or []]
         self.parts: list[Field] = []
+        self.selection = Selection()
         self.has_kinds = kinds is not None
         self._make_parts(kinds or {})
 
@@ -79,7 +81,8 @@ class Fields(Prior):
         return sum((part(feature) for part, feature in zip(self.used, own, strict=True)), zeros)
 
     def penalty(self) -> Tensor | float:
-        return sum(part.penalty() for part in self.parts)
+        mean_squares = torch.stack([part.head.mean_square() for part in self.parts if part.head is not None])
+        return sum((part.penalty() for part in self.parts), self.selection.penalty(mean_squares))
 
     def by_effect(self) -> list[tuple[Field, float]]:
         """Each field with the standard deviation of its term over the corpus, the largest first."""

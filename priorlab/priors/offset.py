@@ -17,7 +17,7 @@ class Offset(Prior):
 
     def __init__(self, deviation: PositiveFloat = 1.0) -> None:
         super().__init__()
-        self.offsets = Offsets(deviation)
+        self.offsets = Offsets("documents", deviation)
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.offsets.span(self.corpus.keys[rows])

@@ -1,4 +1,7 @@
-"""The two learned shapes that tabular priors are made of."""
+"""The learned shapes that tabular priors are made of."""
+
+import math
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -10,23 +13,33 @@ from priorlab.data.corpus import Corpus
 from priorlab.priors.base import look_up
 from priorlab.storage.digest import text_keys
 
+Kind = Literal["fields", "curves", "categories", "documents"]
+KINDS: tuple[Kind, ...] = get_args(Kind)  # from the coarsest to the finest
+_OBSERVATIONS_AN_ENTRY = 16  # at which a table's penalty is twice its least
+_STIFFNESS = 64  # of a curve's bends, against its slope
+_MISSING_SHARE = 0.25  # of the documents, as a guess
 _MOST_VALUES = 8  # of a list, such as authors
 
 
-class Shape(nn.Module):
-    """Has one parameter whose freedom the data sets, between none and what its penalty allows."""
+class Regularised(nn.Module):
+    """Its penalty is multiplied by a strength, which training chooses once for all the parts of its kind."""
+
+    kind: Kind
+    strength = 1.0  # which is cautious: held-out queries may show that less will do
+    observations = 1000.0  # that the training queries hold
 
     @property
-    def freedom(self) -> nn.Parameter:
-        raise NotImplementedError
+    def is_in_use(self) -> bool:
+        return True
 
 
-class Curve(Shape):
+class Curve(Regularised):
     """A piecewise-linear function, flat past its ends, that shrinks toward a straight line.
 
     A missing input has a learned value of its own.
     """
 
+    kind = "curves"
     knots: Tensor
 
     def __init__(self, segments: int) -> None:
@@ -66,32 +79,36 @@ class Curve(Shape):
         return inputs, self(torch.tensor(self.place(inputs), device=self.bends.device)).cpu().numpy().astype(float)
 
     def forward(self, places: Tensor) -> Tensor:
-        count = len(self.bends)
-        slopes = 4 * (self.rise + self.bends) / count
-        heights = torch.cat([slopes.new_zeros(1), slopes.cumsum(0)])
+        heights, slopes = self._shape()
         known = places.nan_to_num(0)
-        segment = known.floor().clamp(max=count - 1)
+        segment = known.floor().clamp(max=len(self.bends) - 1)
         slots = segment.long()
-        values = look_up(heights - heights.mean(), slots) + (known - segment) * look_up(slopes, slots)
+        values = look_up(heights, slots) + (known - segment) * look_up(slopes, slots)
         return torch.where(places.isnan(), self.if_missing, values)
 
     def penalty(self) -> Tensor:
         bending = self.bends.square().sum() + self.bends.diff().square().sum()
-        return (self.rise.square() + bending + self.if_missing.square()) / 2
+        return (self.rise.square() + _STIFFNESS * self.strength * bending + self.if_missing.square()) / 2
 
-    @property
-    def freedom(self) -> nn.Parameter:
-        return self.bends
+    def mean_square(self) -> Tensor:
+        """Roughly, of its values."""
+        return self._shape()[0].square().mean() + _MISSING_SHARE * self.if_missing.square()
+
+    def _shape(self) -> tuple[Tensor, Tensor]:
+        """The height at each knot, with a mean of 0, and the slope after it."""
+        slopes = 4 * (self.rise + self.bends) / len(self.bends)
+        heights = torch.cat([slopes.new_zeros(1), slopes.cumsum(0)])
+        return heights - heights.mean(), slopes
 
 
-class Offsets(Shape):
+class Offsets(Regularised):
     """A learned number for each key, under a Gaussian prior: little evidence leaves it near 0, and none at 0."""
 
     keys: Tensor
 
-    def __init__(self, deviation: float) -> None:
+    def __init__(self, kind: Kind, deviation: float) -> None:
         super().__init__()
-        self.deviation = deviation
+        self.kind, self.deviation = kind, deviation
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.values = nn.Parameter(torch.zeros(0))
 
@@ -107,11 +124,25 @@ class Offsets(Shape):
         return look_up(torch.cat([self.values.new_zeros(1), self.values]), slots)
 
     def penalty(self) -> Tensor:
-        return self.values.square().sum() / (2 * self.deviation**2)
+        """The fewer observations a table has for each entry, the more it would only memorise them."""
+        sparseness = 1 + _OBSERVATIONS_AN_ENTRY * len(self.values) / self.observations
+        return self.strength * sparseness * self.values.square().sum() / (2 * self.deviation**2)
 
     @property
-    def freedom(self) -> nn.Parameter:
-        return self.values
+    def is_in_use(self) -> bool:
+        return len(self.keys) > 0
+
+
+class Selection(Regularised):
+    """A group lasso, which holds at about 0 every term of a sum that is no larger than chance would make it."""
+
+    kind = "fields"
+
+    def penalty(self, mean_squares: Tensor) -> Tensor:
+        """√(2·ln m) · √n · Σ_j rms_j, for m terms and n observations: the universal threshold of the lasso."""
+        threshold = math.sqrt(2 * math.log(len(mean_squares)) * self.observations)
+        smoothing = 0.1**2 / self.observations  # a tenth of a standard error, so that L-BFGS meets no corner
+        return self.strength * threshold * (mean_squares + smoothing).sqrt().sum()
 
 
 class Categories(nn.Module):
@@ -119,7 +150,7 @@ class Categories(nn.Module):
 
     def __init__(self, field: str, deviation: float) -> None:
         super().__init__()
-        self.field, self.offsets = field, Offsets(deviation)
+        self.field, self.offsets = field, Offsets("categories", deviation)
         self.if_missing = nn.Parameter(torch.zeros(()))
 
     def bind(self, corpus: Corpus) -> None:
@@ -157,3 +188,8 @@ class Categories(nn.Module):
 
     def penalty(self) -> Tensor:
         return self.offsets.penalty() + self.if_missing.square() / 2
+
+    def mean_square(self) -> Tensor:
+        """Roughly, of its values."""
+        values = self.offsets.values
+        return values.square().sum() / max(1, len(values)) + _MISSING_SHARE * self.if_missing.square()

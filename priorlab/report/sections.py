@@ -63,7 +63,9 @@ def examples(run: Run, results: Results) -> list[Example]:
     grades = {
         system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()
     }
-    assignments = run.assignments(results.split) if run.fold_count else [(run.model, Part(None, results.queries))]
+    assignments = [(run.model, Part(None, results.queries))]
+    if run.record.measured_models:
+        assignments = [(model, part) for model, part in run.assignments(results.split)]
     found = []
     moved = most_moved(after - before, 6) + most_moved(before - after, 4)
     for query in moved or range(min(3, len(before))):

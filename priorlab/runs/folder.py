@@ -11,7 +11,7 @@ import yaml
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.inference.hardware import for_this_machine
-from priorlab.labels.splits import Partition
+from priorlab.labels.splits import Partition, PlanKind
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.model import Model
 from priorlab.posterior.pipeline import Pipeline
@@ -34,7 +34,8 @@ class Record:
     labels: dict[str, Any]  # the spec of those that it was trained on, which the config may leave to the data
     notices: list[str]
     fitted_with: dict[str, Any]  # the user's own Trainer, or what they added to ours
-    fold_count: int = 0
+    plan: PlanKind = "splits"
+    measured_models: int = 0  # which lie in folds/, beside the served one
     provenance: dict[str, str] = field(default_factory=dict)  # which is found when it is written
 
 
@@ -61,7 +62,8 @@ def write_run(folder: Path, wandb: Wandb, record: Record, source: Collection, mo
     (folder / "config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), encoding="utf-8")
     settings["wandb"] = wandb.model_dump()
     specs = keep_run_files({"config": settings, "labels": record.labels}, folder)
-    about = {"folds": record.fold_count, "notices": record.notices, "fitted_with": record.fitted_with}
+    about: dict[str, Any] = {"plan": record.plan, "folds": record.measured_models}
+    about |= {"notices": record.notices, "fitted_with": record.fitted_with}
     write_manifest(folder, "run", specs | about | {"provenance": provenance(source)})
 
 
@@ -75,7 +77,8 @@ def read_record(folder: Path) -> Record:
     map_run_files(saved["config"], _if_whole)
     stages = {name: spec for name, spec in saved["config"]["stages"].items() if spec}
     config = Config.parse(saved["config"] | {"stages": stages})
-    return Record(config, saved["labels"], saved["notices"], saved["fitted_with"], saved["folds"], saved["provenance"])
+    about = [saved[key] for key in ("labels", "notices", "fitted_with", "plan", "folds", "provenance")]
+    return Record(config, *about)
 
 
 def _if_whole(path: str) -> str:
@@ -123,6 +126,8 @@ def prior_of_fold(served: Path, number: int) -> Prior | None:
 
 def as_measured(prior: Prior) -> Prior:
     """A prior from a run on a log has a version that never saw the held-out searches: that of its only fold."""
-    if prior.loaded_from is None or prior_of_fold(prior.loaded_from, 2):
+    run = prior.loaded_from.parent.parent if prior.loaded_from else None
+    if not (run and has_manifest(run, "run") and read_manifest(run, "run")["plan"] == "held-out searches"):
         return prior
+    assert prior.loaded_from
     return prior_of_fold(prior.loaded_from, 1) or prior

@@ -134,10 +134,6 @@ class Run:
         return self.record.config
 
     @property
-    def fold_count(self) -> int:
-        return self.record.fold_count
-
-    @property
     def identity(self) -> str:
         """Its name, and a fingerprint of its data and its weights."""
         priors = [prior.fingerprint for prior in self.priors.values()]
@@ -145,7 +141,7 @@ class Run:
 
     @property
     def is_cross_fitted(self) -> bool:
-        return self.fold_count > 1
+        return self.record.plan == "cross-fitting"
 
     @property
     def is_adjusted(self) -> bool:
@@ -374,7 +370,7 @@ class Run:
     @property
     def _has_held_out_model(self) -> bool:
         """Its one fold is then a model that never saw the log's latest searches."""
-        return self.fold_count == 1 and not self._has_newer_labels
+        return self.record.plan == "held-out searches" and not self._has_newer_labels
 
     @property
     def _has_newer_labels(self) -> bool:
@@ -383,7 +379,8 @@ class Run:
     @cached_property
     def _folds(self) -> list[Model]:
         likelihood = self.model.posterior.likelihood
-        return [read_model(self.folder, n, likelihood, self.collection) for n in range(1, self.fold_count + 1)]
+        numbers = range(1, self.record.measured_models + 1)
+        return [read_model(self.folder, number, likelihood, self.collection) for number in numbers]
 
     @cached_property
     def _on_the_log(self) -> Model:

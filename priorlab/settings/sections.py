@@ -11,6 +11,7 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.source import Settings
 from priorlab.metrics.measures import Measure
+from priorlab.priors.parts import Kind
 from priorlab.storage.named_places import is_named
 
 
@@ -34,7 +35,23 @@ Spec = Annotated[
 LossName = Annotated[str, AfterValidator(_known_loss)]
 
 
+# The keys of `training` that only Adam's many small steps can heed.
+STEP_KEYS = (
+    "patience",
+    "batch_size",
+    "learning_rate",
+    "decay",
+    "sample",
+    "queries_per_epoch",
+    "steps_per_epoch",
+    "steps",
+    "warmup_steps",
+)
+
+
 class Training(Settings):
+    optimizer: Literal["auto", "lbfgs", "adam"] = "auto"
+    regularisation: dict[Kind, PositiveFloat] = {}  # each kind's strength; by default it is chosen on held-out queries
     loss: LossName = "listwise"
     focus: Annotated[float, Field(ge=0, le=0.9)] | None = None  # of the listwise loss; by default the labels' own
     residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
@@ -59,20 +76,9 @@ class Training(Settings):
     devices: PositiveInt = 1
     nodes: PositiveInt = 1
 
-    @property
-    def may_be_solved(self) -> bool:
-        """Whether nothing here asks for Adam's steps, so that tabular priors may be fitted in one batch."""
-        stepping: tuple[str, ...] = (
-            "loss",
-            "patience",
-            "batch_size",
-            "learning_rate",
-            "decay",
-            "sample",
-            "queries_per_epoch",
-        )
-        stepping += ("steps_per_epoch", "steps", "warmup_steps")
-        return all(getattr(self, key) == Training.model_fields[key].default for key in stepping)
+    def without_steps(self) -> "Training":
+        """With each key that is about Adam's steps at its default."""
+        return self.model_copy(update={key: Training.model_fields[key].default for key in (*STEP_KEYS, "epochs")})
 
 
 class Wandb(Settings):

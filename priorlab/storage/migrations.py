@@ -80,6 +80,7 @@ def logged_span(tables: Mapping[str, pl.DataFrame]) -> Manifest:
 
 def migrated_weight_module(state: dict[str, Any]) -> dict[str, Any]:
     """What a checkpoint holds beside its tensors. One sentence, or None, once said whether λ was fitted."""
+    state = {"fitted_on": ""} | state  # which stands for any data
     if "verdict" not in state:
         return state
     added = {"is_fitted": state["verdict"] is not None, "note": state["verdict"] or ""}
@@ -167,6 +168,21 @@ def _pipeline_2(manifest: Manifest) -> Manifest:
     return manifest
 
 
+def _with_plan(manifest: Manifest) -> Manifest:
+    """Its number of folds was all that told its kind."""
+    return manifest | {"plan": {0: "splits", 1: "held-out searches"}.get(manifest["folds"], "cross-fitting")}
+
+
+def _with_folds(manifest: Manifest) -> Manifest:
+    """It did not list the folds of a dev that was drawn from train. Any of the same number serve to train again."""
+    partition = manifest["partition"]
+    train, dev = set(partition["train"]["queries"]), partition["dev"]["queries"]
+    folds = []
+    if train.intersection(dev):
+        folds = [dev[start::5] for start in range(min(5, len(dev)))] if len(dev) > len(train) / 2 else [dev]
+    return manifest | {"partition": partition | {"folds": folds}}
+
+
 def _store_1(manifest: Manifest) -> Manifest:
     """It did not record which queries trained its prior. That matters where it holds offsets."""
     model = manifest["model"]
@@ -187,6 +203,8 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("pipeline", 1): _with_v1_tokenizer,
     ("run", 2): lambda manifest: _with_labels(_with_old_defaults(manifest)),
     ("pipeline", 2): _pipeline_2,
+    ("run", 3): _with_plan,
+    ("pipeline", 3): _with_folds,
     ("prior", 2): lambda manifest: _with_any_share(manifest) | {"held_out": 0},
     ("store", 1): _store_1,
     ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},

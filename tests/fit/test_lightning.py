@@ -50,7 +50,7 @@ def lightning_script(source):
     stock(max_epochs=12, logger=CSVLogger("logs"), callbacks=[best, stop]).fit(heads, data)
     heads = PriorModule.load_from_checkpoint(best.best_model_path, weights_only=True)
     logged = pl.read_csv("logs/lightning_logs/version_0/metrics.csv")["val/nDCG@10"].drop_nulls()
-    assert logged.n_unique() > 1
+    assert len(logged) > 2  # the figures may all be equal: L-BFGS converges in its first epoch
     assert stock().validate(heads, data)[0]["val/nDCG@10"] == pytest.approx(logged.max(), abs=1e-9)
 
     weights = WeightModule(heads.priors)
@@ -72,7 +72,7 @@ def test_the_script_gives_a_run_that_every_command_takes(small, cli):
 
 
 def test_the_script_on_a_real_collection(real_data):
-    assert lightning_script(real_data / "travel-duplicates") >= 0.30
+    assert lightning_script(real_data / "travel-duplicates") >= 0.32
 
 
 def test_train_is_the_same_pieces(small, train):

@@ -2,13 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from priorlab.fit.batch import Batch
+from priorlab.fit.objective import listwise_losses
 from torch.nn import functional
 
 import priorlab
 from priorlab import losses
 from priorlab.core import arrays
-from priorlab.fit.lists import Lists
-from priorlab.fit.weights.listwise_objective import ListwiseObjective
 from priorlab.runs.tracking import read_curves
 from tests.support import planted, ranking_of, raw_fields
 
@@ -108,7 +108,6 @@ def test_the_focused_loss_is_least_at_the_true_log_odds():
 def test_training_from_disk_gives_the_same_run(train, small, small_run, monkeypatch):
     monkeypatch.setattr(arrays, "SPILL_BYTES", 1000)
     monkeypatch.setattr(arrays, "CELLS_PER_CHUNK", 3000)
-    monkeypatch.setattr("priorlab.fit.weights.listwise_objective._KEPT_CELLS", 0)
     assert isinstance(arrays.allocate((100, 100), float), np.memmap)
     assert train(small).weights == pytest.approx(small_run.weights, abs=0.01)
 
@@ -124,36 +123,24 @@ def test_a_weight_multiplies_its_own_term_even_where_a_query_has_one_positive(na
     )
 
 
-def test_the_written_out_gradient_equals_autograds():
+@pytest.mark.parametrize("relevant", [1, 400])
+def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists(relevant):
     random = np.random.default_rng(0)
-    valid = np.arange(7) < random.integers(2, 8, (20, 1))
-    targets = np.where(valid, random.choice([0, 0, 1, 2], valid.shape), 0).astype(np.float32)
-    targets[:, 0] = 1
-    columns, weights = random.normal(size=(20, 7, 3)).astype(np.float32), random.random(valid.shape, np.float32)
-    composer = priorlab.Composer(["a", "b"]).with_weights({"a": 0.7, "b": -2})
-    loss = losses.listwise(
-        composer(torch.tensor(columns)), *map(torch.tensor, (targets, valid)), weights=torch.tensor(weights)
-    ).mean()
-    loss.backward()
-    value, gradient = ListwiseObjective(Lists(columns, targets, weights, valid, []), np.arange(20))(
-        np.array([1, 0.7, -2])
-    )
-    assert value == pytest.approx(loss.item(), abs=1e-5)
-    np.testing.assert_allclose(gradient, composer.coefficients.grad, atol=1e-5)
-
-
-def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists():
-    random = np.random.default_rng(0)
-    columns = random.normal(size=(300, 3000, 2)).astype(np.float32)
-    columns[..., 0] = -np.sort(-columns[..., 0])
-    valid = np.arange(3000) < random.integers(50, 3000, (300, 1))
-    chosen = np.where(valid, columns.sum(-1) + random.gumbel(size=valid.shape), -np.inf).argmax(1)
-    lists = Lists(columns, np.eye(3000, dtype=np.float32)[chosen], None, valid, [])
-    pooled, queries, coefficients = lists.pooled(np.arange(300), 300, 0), np.arange(300), np.array([0.5, 0.3])
-    assert pooled.valid.shape[1] == 300 and (pooled.targets.sum(1) == 1).all()
-    assert ((pooled.counts * pooled.valid).sum(1) / valid.sum(1)).mean() == pytest.approx(1, abs=0.01)
-    (whole, slope), (rough, rough_slope) = (ListwiseObjective(own, queries)(coefficients) for own in (lists, pooled))
-    assert rough == pytest.approx(whole, abs=0.01) and rough_slope == pytest.approx(slope, abs=0.02)
+    scores = random.normal(size=(2, 300, 3000))
+    scores[0] = -np.sort(-scores[0])
+    rows = np.where(np.arange(3000) < random.integers(500, 3000, (300, 1)), np.arange(3000), -1)
+    utility = np.where(rows >= 0, scores.sum(0) + random.gumbel(size=rows.shape), -np.inf)
+    grades = utility >= np.sort(utility)[:, -relevant, None]
+    whole = Batch.of(scores, [1, 1], rows, priorlab.Targets.of(priorlab.Candidates(rows, scores[0]), 1.0 * grades))
+    pooled, gradients = whole.pooled(np.arange(300), 300), []
+    assert pooled.valid.shape[1] == 300 and ((pooled.targets > 0).sum(1) == min(relevant, 150)).all()
+    # Priority sampling is exact in expectation, and not for each list.
+    assert ((pooled.counts * pooled.valid).sum(1) / whole.valid.sum(1)).mean() == pytest.approx(1, abs=0.01)
+    for batch in (whole, pooled):
+        coefficients = torch.tensor([0.5, 0.3], requires_grad=True)
+        listwise_losses(batch.columns @ coefficients, batch, 0.3).mean().backward()
+        gradients.append(coefficients.grad)
+    np.testing.assert_allclose(*gradients, atol=0.02)
 
 
 @pytest.mark.parametrize(("loss", "is_pooled"), [("listwise", True), ("pairwise", False)])

@@ -6,7 +6,6 @@ import pytest
 
 import priorlab
 from priorlab import PriorlabError
-from priorlab.fit.held_out import held_out_partitions
 from tests.support import demo_frames, ranking_of
 
 
@@ -56,20 +55,20 @@ def test_later_links_and_interactions_do_not_change_a_ranking(train):
     assert not pl.DataFrame.equals(*answers(time + 1e7))
 
 
-def test_dev_is_drawn_from_train_in_blocks_of_time(train):
+def test_dev_is_drawn_from_train_in_blocks_of_time(train, monkeypatch):
     frames = demo_frames()
     frames["qrels"] = frames["qrels"].with_columns(pl.col("split").replace({"dev": "a", "train": "a", "test": "b"}))
     collection = priorlab.collection_from_frames(**frames)
     with pytest.raises(PriorlabError, match="--train-split"):
         train(collection)
     run = train(collection, train_split="a", test_split="b")
-    blocks = [own.dev.queries.context.times for own in held_out_partitions(run.model.partition, run.labels)]
+    blocks = [fold.queries.context.times for fold in run.model.partition.folds]
     assert all(first.max() <= second.min() for first, second in pairwise(blocks)) and sum(map(len, blocks)) == 164
 
-    partition = train(collection, train_split="a", test_split="b", training={"batch_size": 32}).model.partition
-    assert (
-        partition.train.without(partition.dev).queries.context.times.max() <= partition.dev.queries.context.times.min()
-    )
+    monkeypatch.setattr(priorlab.Labels, "most_folded", 100)
+    partition = train(collection, train_split="a", test_split="b").model.partition
+    earlier = partition.train.without(partition.dev)
+    assert earlier.queries.context.times.max() <= partition.dev.queries.context.times.min()
     assert (len(partition.train), len(partition.dev)) == (164, 49)
 
 

@@ -122,4 +122,5 @@ def test_the_advice_on_unused_fields_runs_and_the_report_speaks_in_their_units(c
     priorlab.write_report(tmp_path / "run")
     curve = pl.read_csv(next(tmp_path.glob("run/tables/test/curve-of-fields-*.csv")))
     assert 600 < curve["length"].min() < curve["length"].max() < 1400 and curve["log-odds of relevance"][-1] > 0
+    # The tier says nothing that the length does not, so the selection of fields leaves its order to chance.
     assert set(pl.read_csv(next(tmp_path.glob("run/tables/test/values-of-fields-*.csv")))[:, 0]) == {"gold", "tin"}

@@ -140,13 +140,13 @@ class ClickLabels(Labels):
         typical = shown.by_query(looks) / shown.by_query(np.ones(len(looks))).clip(1)
         # More clicks on one result say less and less, where a query has likings that no prior can know.
         total = shown.by_query(clicks)
-        evidence = total / (1 + self.model.dispersion * shown.by_query(clicks**2) / total.clip(1e-9))
+        query_weights = total / (1 + self.model.dispersion * shown.by_query(clicks**2) / total.clip(1e-9))
         rows = np.where(shown.rows < len(corpus), shown.rows, -1)
         return Targets(
             Judgments(len(queries), shown.query, rows, shown.by_result(shown.worth)),
             typical[shown.query] / looks,
             skips_unlabelled=True,
             is_partial=True,
-            evidence=evidence,
+            query_weights=query_weights,
             estimate=partial(ClickEstimate.of, shown, self.examination, self.clip, queries),
         )

@@ -5,11 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from priorlab.core.candidates import Candidates, gather_queries
+from priorlab.fit.labelled import Labelled
+from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
 from priorlab.posterior.fuse import FittedWeights
 from priorlab.posterior.harm import Dev
 from priorlab.posterior.stage import Request
 from priorlab.posterior.titles import asks_for_its_first, title_lifts
+
+
+def trial_of(dev: Labelled, composer: Composer, measure: Measure) -> Dev:
+    """`dev.ranking.extras` has each term. Clicks are estimated, so that a result never shown is not taken for bad."""
+    if dev.targets.estimate is None:
+        dev = dev.counted()
+    ranking, values = dev.ranking, {name: dev.ranking.extras[name] for name in composer.names}
+    if dev.targets.estimate is None:
+        return Dev(ranking, values, dev.targets.gains, measure)
+    curved = Candidates(ranking.rows, composer.curve(ranking.scores))
+    yardstick = dev.targets.estimate(ranking, [curved.rescored(curved.scores + composer.lift(curved, values), {})])
+    return Dev(ranking, values, yardstick.judgments, yardstick.measures([measure.name])[0][0])
 
 
 def vetoed(fitted: FittedWeights, dev: Dev, learned: list[str]) -> FittedWeights:

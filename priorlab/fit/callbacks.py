@@ -1,6 +1,6 @@
 """What `train` does between epochs: the record, early stopping, a progress bar, and a checkpoint to resume from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,18 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar, RichProgressBar
 
 from priorlab.core.console import stderr
+from priorlab.fit.estimator import LogEpoch
 from priorlab.settings.sections import Training
-
-LogEpoch = Callable[[dict[str, float]], None]
 
 
 class KeepBestEpoch(Callback):
-    """Records each epoch, and ends the fit: once the solver has settled, or when Adam has no new best on dev.
+    """Records each epoch, and ends the fit: once L-BFGS has converged, or after `patience` epochs with no new best.
 
-    Under Adam it keeps the trainable weights of that best epoch.
+    With `stops_by_dev` the best has the highest metric on dev, and its weights are kept. Else it has the least loss.
     """
 
-    def __init__(self, settings: Training, log_epoch: LogEpoch) -> None:
-        self.settings, self.log_epoch = settings, log_epoch
+    def __init__(self, settings: Training, stops_by_dev: bool, log_epoch: LogEpoch) -> None:
+        self.settings, self.stops_by_dev, self.log_epoch = settings, stops_by_dev, log_epoch
         self.history: list[dict[str, float]] = []
         self.best: dict[str, torch.Tensor] = {}
         self.best_epoch = 0  # 0 if the last is to be kept
@@ -44,16 +43,17 @@ class KeepBestEpoch(Callback):
         self.history.append({"epoch": epoch, "loss": float(trainer.callback_metrics["train/loss"])})
         if score is not None:
             self.history[-1][metric] = score
-        scores = [figures[metric] for figures in self.history if metric in figures]
 
-        has_stalled = pl_module.is_settled
-        if score is not None and not pl_module.is_solved:
-            if score >= max(scores):
+        if self.stops_by_dev:
+            scores = [figures[metric] for figures in self.history if metric in figures]
+            if score is not None and score >= max(scores):
                 self.best_epoch = epoch
                 self.best = {n: p.detach().cpu().clone() for n, p in pl_module.named_parameters() if p.requires_grad}
-            has_stalled = len(scores) - 1 - scores.index(max(scores)) >= self.settings.patience
+        else:
+            scores = [-figures["loss"] for figures in self.history]
+        has_stalled = bool(scores) and len(scores) - 1 - scores.index(max(scores)) >= self.settings.patience
         is_spent = trainer.global_step >= self.settings.steps if self.settings.steps else epoch >= self.settings.epochs
-        self.is_finished = has_stalled or is_spent
+        self.is_finished = has_stalled or is_spent or pl_module.has_converged
         if self.is_finished:
             trainer.should_stop = True
         self.log_epoch(self.history[-1])

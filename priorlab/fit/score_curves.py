@@ -4,13 +4,14 @@ from typing import Literal
 
 import numpy as np
 
+from priorlab.core.arrays import spread
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import CURVES, CurveName, ScoreCurve
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.lists import Lists
-from priorlab.fit.weights.solver import likelihood_losses
+from priorlab.fit.weights import informative_batch, losses_of, solved
 from priorlab.metrics.direction import better_direction
 from priorlab.metrics.significance import paired
+from priorlab.posterior.composer import Composer
 
 # Only the identity can be exported to an engine, so another curve must be surely better, and by enough to matter.
 _SIGNIFICANCE = 0.05
@@ -29,15 +30,23 @@ def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreC
     identity, *others = [ScoreCurve.fit(own, scores) for own in CURVES]
     losses = {}
     for curve in (identity, *others):
-        losses[curve] = likelihood_losses(Lists.of([curve.for_fitting(ranking.scores)], ranking.rows, sample.targets))
+        losses[curve] = _losses_alone(curve.for_fitting(ranking.scores), sample)
     if len(losses[identity]) < 2:
         return identity
     best = min(losses, key=lambda curve: losses[curve].mean().round(5))
-    blind = likelihood_losses(Lists.of([np.zeros(ranking.rows.shape)], ranking.rows, sample.targets))
+    blind = _losses_alone(np.zeros(ranking.rows.shape), sample)
     gain = paired(losses[identity], losses[best])
     if gain.p / 2 < _SIGNIFICANCE and gain.mean > _LEAST_GAIN * (blind - losses[best]).mean() > 0:
         return best
     return identity
+
+
+def _losses_alone(scores: np.ndarray, labelled: Labelled) -> np.ndarray:
+    """Of each query that has a relevant candidate, under these scores at their best scale."""
+    batch = informative_batch([scores], [spread(scores, labelled.ranking.valid)], labelled)
+    if not len(batch):
+        return np.zeros(0)
+    return losses_of(solved(Composer([]), batch, []), batch)
 
 
 def require_right_way_round(labelled: Labelled) -> None:
