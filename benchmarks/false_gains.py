@@ -176,8 +176,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--queries", default="0", help="train on only so many, with no dev split")
-    seeds, os.environ["FEW_QUERIES"] = parser.parse_args().seeds, parser.parse_args().queries
-    rows = [{"collection": name, **count(trial, WARNINGS[name], seeds)} for name, trial in TRAPS.items()]
+    parser.add_argument("--no-traps", action="store_true", help="only the clean and the planted collections")
+    options = parser.parse_args()
+    seeds, os.environ["FEW_QUERIES"] = options.seeds, options.queries
+    traps = {} if options.no_traps else TRAPS
+    rows = [{"collection": name, **count(trial, WARNINGS[name], seeds)} for name, trial in traps.items()]
     for trial in (clean, planted):
         rows.append({"collection": trial.__name__, **count(trial, "|".join(WARNINGS.values()), seeds)})
     report(f"Of {seeds} collections each", rows, "For a trap, only a warning that names its cause counts.")

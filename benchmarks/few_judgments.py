@@ -26,7 +26,7 @@ def figures(run: priorlab.Run, with_peer: bool) -> dict[str, float]:
     return found | ({"LightGBM": boosted(run)} if with_peer else {})
 
 
-def drawn(name: str, likelihood: str, count: int, seed: int, folder: Path) -> priorlab.Run:
+def drawn(name: str, likelihood: str, count: int, seed: int, folder: Path, optimizer: str = "auto") -> priorlab.Run:
     """Trained on queries drawn from train and dev. From a single split, the rest are the test."""
     source = collections() / name
     splits = {
@@ -43,20 +43,28 @@ def drawn(name: str, likelihood: str, count: int, seed: int, folder: Path) -> pr
     files = {kind: path for kind in kinds for path in source.glob(f"{kind}.*")}
     qrels = {split: folder / f"{split}.tsv" for split in ("train", "test")}
     ranker = likelihood if likelihood == "bm25" else source / likelihood
-    return priorlab.train(**files, qrels=qrels, likelihood=ranker, out=folder / f"run-{seed}")
+    return priorlab.train(
+        **files, qrels=qrels, likelihood=ranker, training={"optimizer": optimizer}, out=folder / f"run-{seed}"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-peer", action="store_true", help="leave LightGBM out")
+    parser.add_argument("--optimizer", default="auto")
+    parser.add_argument("--only", nargs="+", help="these collections")
     parser.add_argument("--draws", type=int, default=10)
     arguments = parser.parse_args()
     log.disabled = True
 
     rows = []
     for name, likelihood, count in DRAWS:
+        if arguments.only and name not in arguments.only:
+            continue
         with scratch() as folder:
-            runs = (drawn(name, likelihood, count, seed, folder) for seed in range(arguments.draws))
+            runs = (
+                drawn(name, likelihood, count, seed, folder, arguments.optimizer) for seed in range(arguments.draws)
+            )
             draws = pl.DataFrame([figures(run, not arguments.no_peer) for run in runs])
         spread = {"worst draw": np.min((draws["posterior"] - draws["likelihood"]).to_numpy())}
         rows.append({"collection": name, "queries": count} | draws.mean().row(0, named=True) | spread)
@@ -64,6 +72,8 @@ if __name__ == "__main__":
 
     rows = []
     for name, likelihood in WITH_FIELDS.items():
+        if arguments.only and name not in arguments.only:
+            continue
         with scratch() as folder:
             run = priorlab.train(config="fields", data=collections() / name, likelihood=likelihood, out=folder / "run")
             rows.append({"collection": name} | figures(run, not arguments.no_peer))

@@ -49,7 +49,7 @@ def fit_without_trainer(fit: Fit) -> None:
         has_converged = objective.minimise(batch)
         objective.require_finite()
         with torch.no_grad():
-            fit.log_epoch({"epoch": epoch, "loss": objective.losses(objective.logits(batch), batch).mean().item()})
+            fit.log_epoch({"epoch": epoch, "loss": objective(batch).item()})
         if has_converged:
             break
     trained_on = fit.data.labelled("train").as_trained_on()

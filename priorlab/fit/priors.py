@@ -107,13 +107,14 @@ class PriorModule(RankingModule):
         by_query = self.objective.losses(self(batch), batch)
         if self.takes_one_batch:  # which L-BFGS evaluates many times an epoch; the last is logged
             self.mean_loss.reset()
-        self.mean_loss.update(by_query.detach())
+        penalty = self.objective.penalty(batch)
+        self.mean_loss.update((by_query + penalty).detach())
         if batch_idx == 0 or self.trainer.is_last_batch:  # Lightning reads the metric itself when the epoch ends
             self.log("train/loss", self.mean_loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=batch.size)
         # DDP averages over processes, which makes this the whole batch's mean however unevenly it was divided.
         mean = by_query.double().sum() * (1 if self.takes_one_batch else self.trainer.world_size) / batch.size
         self._steps.log_step(self, mean, batch.size)
-        return self.with_every_parameter(mean + self.objective.penalty(batch))
+        return self.with_every_parameter(mean + penalty)
 
     def optimizer_step(self, *args: Any, **options: Any) -> None:
         # Under L-BFGS every process has all the queries, so none needs another's gradients.

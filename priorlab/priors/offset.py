@@ -10,7 +10,7 @@ from priorlab.priors.parts import Offsets
 
 
 class Offset(Prior):
-    """`deviation` is how far, in log-odds, a document is expected to lie from 0."""
+    """`deviation` is how far, in log-odds, a document with much evidence is expected to lie from 0."""
 
     inputs = ("id",)
     is_tabular = True
@@ -18,6 +18,11 @@ class Offset(Prior):
     def __init__(self, deviation: PositiveFloat = 1.0) -> None:
         super().__init__()
         self.offsets = Offsets("documents", deviation)
+
+    @property
+    def learning_rate(self) -> float:  # type: ignore[override]
+        """Adam's steps must stay small beside the offsets, or λ would magnify their jitter."""
+        return Prior.learning_rate * self.offsets.penalised_deviation
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.offsets.span(self.corpus.keys[rows])

@@ -15,8 +15,6 @@ from priorlab.storage.digest import text_keys
 
 Kind = Literal["fields", "curves", "categories", "documents"]
 KINDS: tuple[Kind, ...] = get_args(Kind)  # from the coarsest to the finest
-_OBSERVATIONS_AN_ENTRY = 16  # at which a table's penalty is twice its least
-_STIFFNESS = 64  # of a curve's bends, against its slope
 _MISSING_SHARE = 0.25  # of the documents, as a guess
 _MOST_VALUES = 8  # of a list, such as authors
 
@@ -27,6 +25,11 @@ class Regularised(nn.Module):
     kind: Kind
     strength = 1.0  # which is cautious: held-out queries may show that less will do
     observations = 1000.0  # that the training queries hold
+    needs: int  # the observations for each parameter at which its penalty is twice its least
+
+    def factor(self, parameters: int) -> float:
+        """On its penalty. The fewer observations it has for each parameter, the more it would only memorise them."""
+        return self.strength * (1 + self.needs * parameters / self.observations)
 
     @property
     def is_in_use(self) -> bool:
@@ -39,7 +42,7 @@ class Curve(Regularised):
     A missing input has a learned value of its own.
     """
 
-    kind = "curves"
+    kind, needs = "curves", 128
     knots: Tensor
 
     def __init__(self, segments: int) -> None:
@@ -88,7 +91,7 @@ class Curve(Regularised):
 
     def penalty(self) -> Tensor:
         bending = self.bends.square().sum() + self.bends.diff().square().sum()
-        return (self.rise.square() + _STIFFNESS * self.strength * bending + self.if_missing.square()) / 2
+        return (self.rise.square() + self.factor(len(self.bends)) * bending + self.if_missing.square()) / 2
 
     def mean_square(self) -> Tensor:
         """Roughly, of its values."""
@@ -104,6 +107,7 @@ class Curve(Regularised):
 class Offsets(Regularised):
     """A learned number for each key, under a Gaussian prior: little evidence leaves it near 0, and none at 0."""
 
+    needs = 16
     keys: Tensor
 
     def __init__(self, kind: Kind, deviation: float) -> None:
@@ -124,9 +128,11 @@ class Offsets(Regularised):
         return look_up(torch.cat([self.values.new_zeros(1), self.values]), slots)
 
     def penalty(self) -> Tensor:
-        """The fewer observations a table has for each entry, the more it would only memorise them."""
-        sparseness = 1 + _OBSERVATIONS_AN_ENTRY * len(self.values) / self.observations
-        return self.strength * sparseness * self.values.square().sum() / (2 * self.deviation**2)
+        return self.values.square().sum() / (2 * self.penalised_deviation**2)
+
+    @property
+    def penalised_deviation(self) -> float:
+        return self.deviation / math.sqrt(self.factor(len(self.values)))
 
     @property
     def is_in_use(self) -> bool:

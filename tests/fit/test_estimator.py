@@ -108,13 +108,15 @@ def test_penalties_that_are_chosen_beat_the_first_ones(train):
     assert ndcg(chosen) > ndcg(unchosen) + 0.03
 
 
-def test_fields_of_noise_cost_nothing(train):
+def test_fields_of_noise_stay_near_0(train):
     noise = {f"noise{number}": 0.0 for number in range(28)}
     frames, lines = planted({"good": 1.0, "bad": -0.7} | noise, queries=600)
     collection = priorlab.collection_from_frames(**frames)
     among_noise = train(collection, likelihood=lines, priors={"fields": {}})
     alone = train(collection, likelihood=lines, priors={"fields": {"without": list(noise)}})
-    assert ndcg(among_noise) > ndcg(alone) - 0.01
+    effects = [{part.column: size for part, size in run.priors["fields"].by_effect()} for run in (among_noise, alone)]
+    assert np.linalg.norm([effects[0][name] for name in noise]) < 0.15 * effects[0]["good"]
+    assert effects[0]["bad"] / effects[0]["good"] == pytest.approx(effects[1]["bad"] / effects[1]["good"], abs=0.15)
 
 
 def test_one_long_list_does_not_widen_the_others(train):

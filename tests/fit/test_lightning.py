@@ -108,7 +108,7 @@ def test_resuming_gives_the_uninterrupted_weights(small, when):
     stock(max_epochs=3).fit(resumed, CandidateDataModule(small, sample=8), ckpt_path=first, weights_only=True)
     assert same_weights(whole, resumed)
     assert not same_weights(whole, PriorModule.load_from_checkpoint(first, weights_only=True))
-    assert CandidateDataModule.load_from_checkpoint(first, weights_only=True).experiment.config.training.sample == 8
+    assert CandidateDataModule.load_from_checkpoint(first, weights_only=True).settings.sample == 8
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_a_checkpoint_brings_back_layers_that_prepare_made(small, kind):
     loaded = PriorModule.load_from_checkpoint("heads.ckpt", weights_only=True)
     before, after = (pl.concat(stock().predict(module, data))["score"] for module in (heads, loaded))
     np.testing.assert_allclose(before, after, atol=1e-5)
-    assert loaded.features.trained == ["mine"] and same_weights(heads, loaded)
+    assert loaded.objective.trained == ["mine"] and same_weights(heads, loaded)
 
 
 def test_a_single_split_holds_a_fold_out():

@@ -33,7 +33,7 @@ def test_each_fold_has_callbacks_of_its_own(train):
     frames = demo_frames()
     collection = priorlab.collection_from_frames(**frames | {"qrels": frames["qrels"].drop("split")})
     stop = EarlyStopping("val/nDCG@10", mode="max", min_delta=1, patience=1)
-    run = train(collection, priors=["trust"], folds=2, callbacks=stop)
+    run = train(collection, priors=["trust"], folds=2, callbacks=stop, training={"optimizer": "adam"})
     assert [len(read_curves(run.folder / folder)) for folder in (".", "folds/1", "folds/2")] == [2, 2, 2]
 
 

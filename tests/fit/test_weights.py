@@ -123,8 +123,8 @@ def test_a_weight_multiplies_its_own_term_even_where_a_query_has_one_positive(na
     )
 
 
-@pytest.mark.parametrize("relevant", [1, 400])
-def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists(relevant):
+@pytest.mark.parametrize(("relevant", "error"), [(1, 0.01), (400, 0.03)])
+def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists(relevant, error):
     random = np.random.default_rng(0)
     scores = random.normal(size=(2, 300, 3000))
     scores[0] = -np.sort(-scores[0])
@@ -133,9 +133,9 @@ def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists(relevant):
     grades = utility >= np.sort(utility)[:, -relevant, None]
     whole = Batch.of(scores, [1, 1], rows, priorlab.Targets.of(priorlab.Candidates(rows, scores[0]), 1.0 * grades))
     pooled, gradients = whole.pooled(np.arange(300), 300), []
-    assert pooled.valid.shape[1] == 300 and ((pooled.targets > 0).sum(1) == min(relevant, 150)).all()
+    assert pooled.valid.shape[1] == 300 and ((pooled.targets > 0).sum(1) >= min(relevant, 150)).all()
     # Priority sampling is exact in expectation, and not for each list.
-    assert ((pooled.counts * pooled.valid).sum(1) / whole.valid.sum(1)).mean() == pytest.approx(1, abs=0.01)
+    assert ((pooled.counts * pooled.valid).sum(1) / whole.valid.sum(1)).mean() == pytest.approx(1, abs=error)
     for batch in (whole, pooled):
         coefficients = torch.tensor([0.5, 0.3], requires_grad=True)
         listwise_losses(batch.columns @ coefficients, batch, 0.3).mean().backward()

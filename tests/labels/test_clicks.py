@@ -63,7 +63,7 @@ def test_examination_is_learned(power):
 def test_an_order_that_never_varies_still_shows_the_curve(power):
     world = World.of(1, queries=1500, power=power)
     data = priorlab.CandidateDataModule(priorlab.collection_from_frames(clicks=world.log(noise=0)), world.run)
-    np.testing.assert_allclose(data.experiment.labels.examination.probabilities, world.examination, atol=0.08)
+    np.testing.assert_allclose(data.data.experiment.labels.examination.probabilities, world.examination, atol=0.08)
 
 
 def test_the_users_curve_is_obeyed_and_its_estimate_withheld_if_the_log_belies_it(train):

@@ -66,7 +66,7 @@ def test_both_ways_in_fit_clicks_with_the_same_loss(train):
     heads = priorlab.PriorModule(["offset"])
     L.Trainer(max_epochs=1, **QUIET).fit(heads, priorlab.CandidateDataModule(**settings))
     by_default, plain = (train(**settings, training=own).priors["offset"] for own in ({}, {"focus": 0}))
-    assert heads.loss.keywords == {"focus": 0} and by_default.fingerprint == plain.fingerprint
+    assert heads.objective.focus == 0 and by_default.fingerprint == plain.fingerprint
 
 
 def test_a_run_on_clicks_is_compared_on_judgments_from_outside(train):
