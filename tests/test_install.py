@@ -26,6 +26,6 @@ def test_an_install_runs_the_demo_and_the_main_job(way, tmp_path, real_data):
     run("env/bin/priorlab", "report", "demo")
     run("env/bin/priorlab", "train", "--data", real_data / "travel-duplicates", "--out", "travel")
     run("env/bin/priorlab", "evaluate", "travel")
-    assert json.loads((tmp_path / "travel/eval/test/results.json").read_text())["posterior"]["nDCG@10"] > 0.31
+    assert json.loads((tmp_path / "travel/eval/test/results.json").read_text())["posterior"]["nDCG@10"] > 0.325
     refused = run("env/bin/priorlab", "train", "--data", "demo", "--likelihood", "dense", "--out", "dense", check=False)
     assert refused.returncode == 2 and "pip install '.[faiss-cpu]'" in refused.stderr

@@ -156,14 +156,14 @@ def _by_document(prior: Prior, rows: np.ndarray, context: Context) -> tuple[list
 
 
 def _by_candidate(prior: Prior, rows: np.ndarray, context: Context) -> tuple[list[np.ndarray], np.ndarray]:
-    count = sum(np.count_nonzero(rows[chunk] >= 0) for chunk in query_chunks(rows.shape))
+    count = sum(int((rows[chunk] >= 0).sum()) for chunk in query_chunks(rows.shape))
     table: list[np.ndarray] = []
     places, start = allocate(rows.shape, np.int64), 0
     for chunk in query_chunks(rows.shape):
         present = rows[chunk] >= 0
         arrays = prior.arrays(rows[chunk][present], context[chunk][np.nonzero(present)[0]])
         table = table or [allocate((count, *array.shape[1:]), _stored_type(array)) for array in arrays]
-        end = start + np.count_nonzero(present)
+        end = start + int(present.sum())
         for feature, array in zip(table, arrays, strict=True):
             feature[start:end] = array
         places[chunk] = -1

@@ -65,7 +65,8 @@ class CrossFit:
         self, untrained: Mapping[str, Prior], folds: list[Part], label: str, watched: Overrides
     ) -> list[Priors]:
         """A version without each fold. The last, which has the latest queries, goes first and makes the choices."""
-        fresh, fitted = watched.unlogged(), {}
+        fresh = watched.unlogged()
+        fitted: dict[int, Priors] = {}
         for number in progress(range(len(folds) - 1, -1, -1), "Fitting the folds"):
             data, is_first = self.data.of_fold(self.data.partition.holding_out(folds[number])), not fitted
             overrides = watched if is_first else fresh.copied()

@@ -23,6 +23,7 @@ from priorlab.fit.module import RankingModule
 from priorlab.fit.objective import Objective
 from priorlab.fit.plan import latest, without_trained
 from priorlab.labels.splits import Partition, Role
+from priorlab.priors.base import Prior
 from priorlab.priors.out_of_fold import trained_throughout
 from priorlab.priors.text.base import TextPrior, Tokeniser
 from priorlab.settings.config_files import Layer
@@ -103,7 +104,8 @@ class CandidateDataModule(LightningDataModule):
         self._asked = resolve([Layer(named | fixed)])
         self._fold = fold
         self.settings = self._asked.training
-        self._weighing: FitData | None = None
+        self._weighing: FitData | None = None  # of a WeightModule
+        self._weighed: list[Prior] = []  # and its priors
 
         plain = self._asked.model_dump(mode="json", include=set(named))
         likelihood = plain["likelihood"]  # Lightning applies == to each argument, which a DataFrame cannot bear

@@ -71,7 +71,8 @@ class Objective:
     def start(self, batch: Batch, strengths: Mapping[Kind, float]) -> None:
         """Set the penalties for these training queries. A new bias starts at the log-odds of being relevant."""
         for part in self.regularised_parts():
-            part.strength, part.observations = strengths.get(part.kind, 1.0), batch.observations
+            part.strength = strengths.get(part.kind, 1.0)
+            part.queries, part.observations = max(1, batch.role_size), batch.observations
         if self.bias.requires_grad and not self.bias.any():
             rate = np.clip(np.count_nonzero(batch.targets) / np.count_nonzero(batch.valid), 1e-6, 1 - 1e-6)
             self.bias.data.fill_(float(np.log(rate / (1 - rate))))

@@ -24,6 +24,7 @@ from priorlab.fit.optimizer import STEP_OPTIONS, choose_optimizer, needs_of_trai
 from priorlab.fit.overrides import RECORDED_OPTIONS, loss_name
 from priorlab.fit.regularisation import choose_strengths
 from priorlab.fit.watching import StepFigures
+from priorlab.priors.parts import Kind
 from priorlab.settings.sections import Training
 
 _OFFSETS_RATE = 0.05
@@ -62,7 +63,7 @@ class PriorModule(RankingModule):
         metric: str = "nDCG@10",
         warmup_steps: int = 0,
         optimizer: str = "auto",
-        regularisation: Mapping[str, float] | None = None,
+        regularisation: Mapping[Kind, float] | None = None,
     ) -> None:
         super().__init__(priors, metric)
         settings = {
@@ -204,10 +205,15 @@ class PriorModule(RankingModule):
     def _how_it_fits(self) -> dict[str, Any]:
         """As plain values, by which `compare` tells runs of one config apart."""
         settings = {key: value for key, value in self.hparams.items() if isinstance(value, str | int | float | None)}
-        settings["regularisation"] = dict(self.settings.regularisation)
         options = {key: getattr(self.trainer, key) for key in RECORDED_OPTIONS}
         batches = self._all_settings.model_dump(include=_BATCHING)
-        return {"module": type(self).__name__, **batches, **settings, **options}
+        return {
+            "module": type(self).__name__,
+            **batches,
+            **settings,
+            **options,
+            "regularisation": self.settings.regularisation,
+        }
 
 
 class LBFGS(torch.optim.Optimizer):

@@ -15,6 +15,9 @@ from priorlab.storage.digest import text_keys
 
 Kind = Literal["fields", "curves", "categories", "documents"]
 KINDS: tuple[Kind, ...] = get_args(Kind)  # from the coarsest to the finest
+# The less evidence a shape has for each parameter, the more it would only memorise it. At these, its penalty doubles.
+_QUERIES_A_BEND, _OBSERVATIONS_AN_ENTRY = 128, 16
+_GRADIENT_NOISE = 1.5  # the listwise loss's standard deviation for one observation, roughly
 _MISSING_SHARE = 0.25  # of the documents, as a guess
 _MOST_VALUES = 8  # of a list, such as authors
 
@@ -24,12 +27,7 @@ class Regularised(nn.Module):
 
     kind: Kind
     strength = 1.0  # which is cautious: held-out queries may show that less will do
-    observations = 1000.0  # that the training queries hold
-    needs: int  # the observations for each parameter at which its penalty is twice its least
-
-    def factor(self, parameters: int) -> float:
-        """On its penalty. The fewer observations it has for each parameter, the more it would only memorise them."""
-        return self.strength * (1 + self.needs * parameters / self.observations)
+    queries = observations = 1000.0  # that it is trained on
 
     @property
     def is_in_use(self) -> bool:
@@ -42,7 +40,7 @@ class Curve(Regularised):
     A missing input has a learned value of its own.
     """
 
-    kind, needs = "curves", 128
+    kind = "curves"
     knots: Tensor
 
     def __init__(self, segments: int) -> None:
@@ -90,8 +88,9 @@ class Curve(Regularised):
         return torch.where(places.isnan(), self.if_missing, values)
 
     def penalty(self) -> Tensor:
+        stiffness = 1 + _QUERIES_A_BEND * len(self.bends) / self.queries
         bending = self.bends.square().sum() + self.bends.diff().square().sum()
-        return (self.rise.square() + self.factor(len(self.bends)) * bending + self.if_missing.square()) / 2
+        return (self.rise.square() + self.strength * stiffness * bending + self.if_missing.square()) / 2
 
     def mean_square(self) -> Tensor:
         """Roughly, of its values."""
@@ -107,7 +106,6 @@ class Curve(Regularised):
 class Offsets(Regularised):
     """A learned number for each key, under a Gaussian prior: little evidence leaves it near 0, and none at 0."""
 
-    needs = 16
     keys: Tensor
 
     def __init__(self, kind: Kind, deviation: float) -> None:
@@ -132,7 +130,8 @@ class Offsets(Regularised):
 
     @property
     def penalised_deviation(self) -> float:
-        return self.deviation / math.sqrt(self.factor(len(self.values)))
+        sparseness = 1 + _OBSERVATIONS_AN_ENTRY * len(self.values) / self.observations
+        return self.deviation / math.sqrt(self.strength * sparseness)
 
     @property
     def is_in_use(self) -> bool:
@@ -146,7 +145,7 @@ class Selection(Regularised):
 
     def penalty(self, mean_squares: Tensor) -> Tensor:
         """√(2·ln m) · √n · Σ_j rms_j, for m terms and n observations: the universal threshold of the lasso."""
-        threshold = math.sqrt(2 * math.log(len(mean_squares)) * self.observations)
+        threshold = _GRADIENT_NOISE * math.sqrt(2 * math.log(len(mean_squares)) * self.observations)
         smoothing = 0.1**2 / self.observations  # a tenth of a standard error, so that L-BFGS meets no corner
         return self.strength * threshold * (mean_squares + smoothing).sqrt().sum()
 

@@ -13,6 +13,7 @@ import pytest
 import priorlab
 from priorlab import CandidateDataModule, PriorlabError, PriorModule, WeightModule
 from priorlab.fit.objective import Objective
+from priorlab.runs.tracking import read_curves
 from priorlab.settings.sections import Training
 from tests.support import demo_frames, planted, raw_fields
 
@@ -50,12 +51,13 @@ def plan_of(run):
         ({"trainer": {"gradient_clip_val": 5.0}}, "Adam, since gradient_clip_val needs steps"),
     ],
 )
-def test_adam_is_named_keeps_the_folds_and_ranks_alike(few, solved, tmp_path, caplog, given, reason):
+def test_adam_is_named_keeps_the_folds_and_reaches_the_same_objective(few, solved, tmp_path, caplog, given, reason):
     with caplog.at_level(logging.INFO, "priorlab"):
         run = priorlab.train(data=few, priors=TABULAR, out=tmp_path / "run", **given)
     assert caplog.text.count(reason) == 1
     assert plan_of(run) == plan_of(solved) and len(plan_of(run)["folds"]) == 5
-    assert ndcg(run) == pytest.approx(ndcg(solved), abs=0.01)
+    reached, least = (read_curves(own.folder)[-1]["loss"] for own in (run, solved))
+    assert reached == pytest.approx(least, abs=0.02) and run.weights == pytest.approx(solved.weights, abs=0.1)
 
 
 def test_lbfgs_is_refused_where_it_would_ignore_a_setting(train, few):

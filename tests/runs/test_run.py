@@ -27,10 +27,10 @@ def test_the_demo_gains_and_its_files_agree_with_ir_measures(demo_run, demo):
 @pytest.mark.parametrize(
     ("name", "likelihood", "floor"),
     [
-        pytest.param("travel-duplicates", "bm25", 0.31, marks=pytest.mark.slow),
-        ("nfcorpus", "bm25", 0.325),
-        pytest.param("microblog", "runs/ql.run.gz", 0.70, marks=pytest.mark.slow),
-        pytest.param("cacm", "bm25", 0.495, marks=pytest.mark.slow),
+        ("travel-duplicates", "bm25", 0.325),
+        ("nfcorpus", "bm25", 0.331),
+        pytest.param("microblog", "runs/ql.run.gz", 0.71, marks=pytest.mark.promise),
+        pytest.param("cacm", "bm25", 0.4997, marks=pytest.mark.promise),
     ],
 )
 def test_the_main_job_on_real_collections(real_data, tmp_path, name, likelihood, floor):
