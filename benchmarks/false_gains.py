@@ -24,7 +24,7 @@ from priorlab.core.console import collect_notices, log
 QUERIES, DEPTH, DOCUMENTS = 400, 20, 2000
 DAY = 86_400
 WARNINGS = {
-    "lower is better": "turned round|better backwards",
+    "lower is better": "is reversed|better backwards",
     "dates by the day": "by the day",
     "fitted queries": "used in fitting",
     "a query under two ids": "repeat one seen",

@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from priorlab.fit.trainer import quiet_trainer
 
 import priorlab
+from priorlab.fit.trainer import quiet_trainer
 from priorlab.serve import Reranker
 from tests.support import ROOT
 

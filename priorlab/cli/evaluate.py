@@ -43,7 +43,7 @@ def execute(options: argparse.Namespace) -> int:
             show(f"Saved in {run.results_folder(options.split)}.")
         if not criteria and not run.config.criteria:
             return 0
-        decision = run.decided(results.comparison, None, options.split, criteria)
+        decision = run.decide(None, options.split, criteria=criteria, **settings)
     tables = decision.tables if options.baseline else decision.tables[1:]  # the first is shown already
     show(*tables, "", decision.verdict)
     return 0 if decision.passes else FAILS

@@ -10,6 +10,7 @@ from priorlab.core.outliers import inlier_range
 
 CurveName = Literal["identity", "log", "logit", "rank"]
 CURVES: tuple[CurveName, ...] = get_args(CurveName)
+_PRECISION = 2.0**32  # within which scores are one, as are the ties that a run file's ranks part
 _INLIER_WIDTHS = 10
 _NORMAL_SCORES = np.linspace(-4, 4, 161)  # at which `rank` has its knots
 
@@ -28,7 +29,9 @@ class ScoreCurve:
     @classmethod
     def fit(cls, name: CurveName, scores: np.ndarray) -> "ScoreCurve":
         """To a flat sample of finite scores. Too few distinct ones give the identity."""
-        distinct, counts = np.unique(scores, return_counts=True)
+        fractions, exponents = np.frexp(scores)
+        rounded = np.ldexp(np.round(fractions * _PRECISION) / _PRECISION, exponents)
+        distinct, counts = np.unique(rounded, return_counts=True)
         if name == "identity" or len(distinct) < 6:
             return cls().with_inliers_of(scores)
         if name == "rank":

@@ -19,6 +19,11 @@ class Table:
     private: Sequence[str] = ()
     is_listing: bool = False  # whether it is too long to show, and is only saved as CSV
 
+    def __post_init__(self) -> None:
+        """Users' text stays text, wherever the table goes."""
+        rows = [{_clean(column): _clean(cell) for column, cell in row.items()} for row in self.rows]
+        vars(self).update(title=_clean(self.title), rows=rows, notes=[_clean(note) for note in self.notes])
+
     @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for row in self.rows for column in row))
@@ -41,6 +46,10 @@ class Table:
 
 def show_p(p: float) -> str:
     return "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def _clean(cell: Any) -> Any:
+    return printable(re.sub(r"[\t\r\n]+", " ", cell)) if isinstance(cell, str) else cell
 
 
 def _show(value: Any, column: str) -> str:

@@ -18,12 +18,25 @@ from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.ingest.logs import click_log
 from priorlab.data.ingest.logs.span import LogSpan
 from priorlab.data.periods import last_moments
-from priorlab.data.queries import Queries
+from priorlab.data.queries import UNTIL, Queries
 from priorlab.storage.manifest import read_manifest
 from priorlab.storage.migrations import logged_span, migrated_tables, stored_tables
 
 TABLES = ("documents", "queries", "qrels", "links", "interactions", "clicks", "listed")
 LISTED_SCHEMA = pl.Schema({"query": pl.String, "doc": pl.String})
+
+
+_MOST_ANNOUNCED = 0.25  # of the dated documents
+
+
+@dataclass(frozen=True)
+class Clock:
+    """What tells the present, beside the dates."""
+
+    last_search: float | None = None
+    read_at: float = np.inf  # when the files were read, after which nothing can have happened
+    counts_every_date: bool = False  # even an announced one, where no search has a time
+    trusts_every_date: bool = False  # even a placeholder, far after all the others
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +46,7 @@ class Evidence:
     corpus: Corpus
     link_table: pl.DataFrame
     interaction_table: pl.DataFrame
-    trusts_every_date: bool = False  # even a placeholder, far after all the others
+    clock: Clock = Clock()
 
     @cached_property
     def links(self) -> pl.DataFrame:
@@ -50,10 +63,26 @@ class Evidence:
 
     @cached_property
     def now(self) -> float:
-        """The moment that a request without a time stands at: just after the latest date that is not a wild one."""
+        """The moment that a request without a time stands at: just after the latest search, link or interaction.
+
+        A document's date may only be announced. It counts where nothing has a time, or so many documents are later
+        that those times must be stale.
+        """
+        if self.clock.counts_every_date and self.clock.last_search is None:
+            return self._last_date + 1
+        times = pl.concat([self.link_table["time"], self.interaction_table["time"]]).drop_nulls().to_numpy()
+        happened = max(latest_date(times), self.clock.last_search or -np.inf)
+        dates = self.corpus.table["date"].drop_nulls().to_numpy()
+        if np.count_nonzero(dates > happened) > _MOST_ANNOUNCED * len(dates):
+            happened = max(happened, latest_date(dates[dates <= self.clock.read_at]))
+        return happened + 1
+
+    @cached_property
+    def _last_date(self) -> float:
+        """Of any kind, but for a wild one."""
         columns = (self.corpus.table["date"], self.link_table["time"], self.interaction_table["time"])
         dates = pl.concat(columns).drop_nulls().to_numpy()
-        return (float(dates.max(initial=-np.inf)) if self.trusts_every_date else latest_date(dates)) + 1
+        return float(dates.max(initial=-np.inf)) if self.clock.trusts_every_date else latest_date(dates)
 
     def stated(self, time: float) -> str | None:
         """The moment that a request of this time stands at, in ISO form, if the data has any date."""
@@ -67,7 +96,9 @@ class Evidence:
     def is_later(self, rows: np.ndarray, until: np.ndarray) -> np.ndarray:
         """Which of [queries, depth] rows are certainly later than their query. A wild date proves nothing."""
         dates = self.corpus.dates
-        known = np.append(np.where(dates < self.now, dates, -np.inf), -np.inf)  # padding lands on the last entry
+        known = np.append(
+            np.where(dates <= self._last_date, dates, -np.inf), -np.inf
+        )  # padding lands on the last entry
         return by_chunks(rows.shape, lambda chunk: known[rows[chunk]] > until[chunk, None])
 
     @property
@@ -122,7 +153,9 @@ class Collection:
             corpus, clicks = Corpus.of(tables["documents"], folder), tables["clicks"]
         except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
-        evidence = Evidence(corpus, tables["links"], tables["interactions"], manifest.get("trusts_every_date", False))
+        searches = tables["queries"].select(pl.coalesce(UNTIL, "time")).to_series().drop_nulls().to_numpy()
+        clock = Clock(latest_date(searches) if len(searches) else None, **manifest["clock"])
+        evidence = Evidence(corpus, tables["links"], tables["interactions"], clock)
         log = TypeAdapter(LogSpan).validate_python(manifest["log"] or logged_span(tables))
         labelled = Queries(tables["queries"]), tables["qrels"], clicks, log, tables["listed"]
         return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"])

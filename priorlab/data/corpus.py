@@ -10,10 +10,11 @@ import polars as pl
 
 from priorlab.core.arrays import slices
 from priorlab.core.component import suggestion
-from priorlab.core.errors import PriorlabError
+from priorlab.core.console import notice
+from priorlab.core.errors import PriorlabError, some
 from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
 from priorlab.data.periods import last_moments
-from priorlab.data.read.checks import as_numbers, comma_hint, without_placeholders
+from priorlab.data.read.checks import are_few, as_numbers, comma_hint, odd_cells, without_placeholders
 from priorlab.data.read.layouts import LIST_SEPARATOR, plain_name
 from priorlab.storage.digest import digest, text_keys
 
@@ -146,18 +147,18 @@ class Corpus:
         return cells.gather(self.table.select(pl.when(is_stored).then(is_stored.cum_sum() - 1)).to_series())
 
     def numbers(self, name: str, hint: str = "") -> np.ndarray:
-        """A field as floats; NaN where it is empty."""
-        cells = self.field(name)
-        filled = without_placeholders(cells)
-        values = as_numbers(filled).to_numpy(writable=True)
-        unreadable = np.flatnonzero(filled.is_not_null().to_numpy() & ~np.isfinite(values))
-        if len(unreadable):
-            row = int(unreadable[0])
+        """A field as floats; NaN where it is empty, and in a few cells that are no number."""
+        cells = without_placeholders(self.field(name))
+        values = as_numbers(cells)
+        odd = odd_cells(cells, values)
+        if not are_few(odd, cells):
+            doc = self.ids.filter((cells == odd[0]).fill_null(False))[0]
             raise PriorlabError(
-                f"field '{name}' of document '{self.ids[row]}' is '{cells[row][:80]}', "
-                f"not a finite number{comma_hint(cells[row])}{hint}"
+                f"field '{name}' of document '{doc}' is '{odd[0][:80]}', not a finite number{comma_hint(odd[0])}{hint}"
             )
-        return values
+        if len(odd):
+            notice(f"{len(odd):,} cells of {name} are not numbers, and count as missing: {some(odd.unique().sort())}")
+        return values.to_numpy(writable=True)
 
     def categories(self, name: str) -> pl.DataFrame:
         """Columns row and value: one line for each value of a field, which may hold lists."""

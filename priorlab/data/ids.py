@@ -30,8 +30,8 @@ def trec_spelling(ids: pl.Series) -> pl.Series:
 
 
 def respelled_as(ids: pl.Series, known: pl.Series, what: str) -> pl.Series:
-    """Each id as `known` has it, where a spreadsheet dropped the leading zeros of one side."""
-    if not (ids.str.starts_with("0").any() or known.str.starts_with("0").any()):
+    """Each id as `known` has it, where a tool took one side for numbers: it dropped leading zeros, or added .0."""
+    if not any(side.str.starts_with("0").any() or side.str.ends_with(".0").any() for side in (ids, known)):
         return ids
     given, spellings = _by_number(ids), _by_number(known)
     pairs = given.join(spellings, "number", suffix=" known")
@@ -49,10 +49,10 @@ def respelled_as(ids: pl.Series, known: pl.Series, what: str) -> pl.Series:
         )
     changed = changed.sort("id")
     example = f"'{changed['id'][0]}' for '{changed['id known'][0]}'"
-    notice(f"{len(changed):,} of {what} differ only by leading zeros ({example}), and are joined")
+    notice(f"{len(changed):,} of {what} differ only by leading zeros or .0 ({example}), and are joined")
     return ids.replace(changed["id"], changed["id known"])
 
 
 def _by_number(ids: pl.Series) -> pl.DataFrame:
-    digits = ids.filter(ids.str.contains(r"^[0-9]+$")).unique()
-    return pl.DataFrame({"id": digits, "number": digits.str.strip_chars_start("0")})
+    digits = ids.filter(ids.str.contains(r"^[0-9]+(\.0)?$")).unique()
+    return pl.DataFrame({"id": digits, "number": digits.str.strip_suffix(".0").str.strip_chars_start("0")})

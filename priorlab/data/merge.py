@@ -12,7 +12,7 @@ from priorlab.data.ingest.documents import write_texts
 from priorlab.data.queries import plain_query
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest
-from priorlab.storage.manifest import write_manifest
+from priorlab.storage.manifest import read_manifest, write_manifest
 
 
 def with_added(kept: Collection, newer: Collection) -> Collection:
@@ -35,7 +35,8 @@ def with_added(kept: Collection, newer: Collection) -> Collection:
         for name, table in tables.items():
             table.write_ipc(folder / f"{name}.arrow")
         about = {"fingerprint": fingerprint, "notices": [], "log": asdict(kept.log), "lists": newer.lists | kept.lists}
-        write_manifest(folder, "collection", about)
+        clock = read_manifest(kept.folder, "collection")["clock"] | {"read_at": newer.evidence.clock.read_at}
+        write_manifest(folder, "collection", about | {"clock": clock})
 
     return Collection.open(cached_folder("collections", fingerprint, write))
 

@@ -112,5 +112,10 @@ class Queries:
 
 
 def plain_query(texts: pl.Expr) -> pl.Expr:
-    """Spellings that differ only in case or white space are one query."""
-    return texts.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    """Spellings that differ only in case, white space or Unicode's form are one query."""
+    return one_spelling(texts).str.to_lowercase()
+
+
+def one_spelling(texts: pl.Expr) -> pl.Expr:
+    """Texts that look the same are the same."""
+    return texts.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()

@@ -7,6 +7,7 @@ import polars as pl
 from priorlab.core.context import iso
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
+from priorlab.data.field_kinds import field_kinds, why_unused
 from priorlab.data.read.layouts import LIST_SEPARATOR
 
 
@@ -71,7 +72,7 @@ def _log(collection: Collection) -> list[Table]:
 
 def _fields(collection: Collection) -> Table:
     corpus, queries = collection.corpus, collection.queries
-    rows = []
+    rows, kinds = [], field_kinds(corpus)
     if len(corpus):
         has_text = corpus.words > 0
         with_text = corpus.file_order[has_text[corpus.file_order]]
@@ -90,6 +91,8 @@ def _fields(collection: Collection) -> Table:
                     "coverage": len(filled) / len(cells),
                     "example": _short(filled[:1].to_list()),
                     "distinct": filled.n_unique(),
+                    "kind": kinds.get(name, "") if part == "documents" else "",
+                    "not used, since": why_unused(name, cells) if part == "documents" else "",
                 }
             )
     return Table("Fields", rows)

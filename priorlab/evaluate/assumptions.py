@@ -8,6 +8,7 @@ import polars as pl
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
+from priorlab.core.errors import some
 from priorlab.data.collection import Collection
 from priorlab.data.echo import echo_sentence, echoing
 from priorlab.labels.yardstick import Yardstick
@@ -25,9 +26,11 @@ def assumptions(
         return sentences
     if later := int(collection.evidence.is_later(ranking.rows, queries.asked_until).sum()):
         sentences.append(f"It assumes that {later:,} candidates dated after their query existed when it was asked.")
+    priors = [prior for model in models for prior in model.active_priors.values()]
+    if fields := sorted({name for prior in priors for name in prior.fields_read}):
+        sentences.append(f"It assumes that the fields predate the labels: {some(fields)}.")
     if np.isfinite(queries.context.times).all():
         return sentences
-    priors = [prior for model in models for prior in model.active_priors.values()]
     read = [name for name in collection.evidence.event_kinds if any(prior.reads(name) for prior in priors)]
     if echoes := [name for name in echoing(collection, queries, yardstick.relevant(collection.corpus)) if name in read]:
         sentences += [f"{echo_sentence(name)}, so a gain may be leakage." for name in echoes]

@@ -42,9 +42,13 @@ class Decision:
     def verdict(self) -> str:
         return f"{'Passes' if self.passes else 'Fails'} against {self.rival}: {self.reason}"
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, criteria: Criteria) -> None:
         with atomic_folder(folder) as draft:
-            write_manifest(draft, "decision", {"verdict": self.verdict, **asdict(self)})
+            write_manifest(
+                draft,
+                "decision",
+                {"verdict": self.verdict, "criteria": criteria.model_dump(mode="json"), **asdict(self)},
+            )
 
     @classmethod
     def read(cls, folder: Path) -> "Decision":

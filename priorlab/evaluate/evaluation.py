@@ -47,6 +47,21 @@ def joined_part(assignments: Sequence[Assignment], collection: Collection) -> Pa
     return replace(assignments[0].part, queries=collection.queries.with_ids(ids))
 
 
+def with_hits(assignments: Sequence[Assignment]) -> list[Assignment]:
+    """For a decision. A query without hits ties under any two runs, so it would only dilute their difference."""
+    kept = []
+    for model, part in assignments:
+        has_hits = model.baseline.candidates(model.request(part.queries)).valid[:, 0]
+        kept.append(Assignment(model, part[np.flatnonzero(has_hits)]))
+    asked, answered = (sum(len(part) for _, part in side) for side in (assignments, kept))
+    if answered < asked / 2:
+        raise PriorlabError(
+            f"{asked - answered:,} of the {asked:,} queries have no hits, so nothing can be decided; "
+            "give a run file that has them, with --likelihood"
+        )
+    return kept
+
+
 def evaluate_parts(
     assignments: Sequence[Assignment], labels: Labels, settings: Evaluation, split: str, caveats: Sequence[str] = ()
 ) -> Results:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.model import Assignment
+from priorlab.posterior.stage import Stage
 from priorlab.priors.as_exported import AsExported
 
 Key = TypeVar("Key", int, str)
@@ -22,6 +24,7 @@ _HITS = (10, 20, 50, 100, 200, 500)
 _INTERVALS = {"every hour": 3600.0, "every day": DAY, "every week": 7 * DAY, "every month": 30 * DAY, "once": np.inf}
 _MOST_EXPORTS = 2000
 _SHORTLIST = 10  # times the metric's cutoff
+_TARGET_SLACK = 0.002  # of a share
 _RANK = "rank with priors"
 
 
@@ -64,14 +67,15 @@ def served(
     by_interval = replay.values({name: (replay.most_hits, every) for name, every in replay.intervals.items()})
     tables = [replay.table("by the number of hits", "hits", by_hits)]
     if by_interval:
-        note = "The first export is at the first query. A document that is newer than an export gets neutral priors."
+        note = "The first export is at the first query. A document that is newer than an export counts as new."
         tables.append(replay.table("by the time between exports", "exported", by_interval, [note]))
     return Served(assumption, _needs(replay, by_hits, by_interval) if replay.gain > 0 else None, tables)
 
 
 def _needs(replay: "_Replay", by_hits: dict[int, float], by_interval: dict[str, float]) -> Needs | None:
     """The fewest hits that do, and then the longest interval that does with those hits."""
-    hits = replay.last_that_keeps(dict(reversed(by_hits.items())))
+    enough = takewhile(replay.keeps_targets, reversed(by_hits))
+    hits = replay.last_that_keeps({count: by_hits[count] for count in enough})
     if hits is None:  # the gain comes from searching the whole corpus
         return None
     if not by_interval:
@@ -167,6 +171,18 @@ class _Replay:
                 break
             last = key
         return last
+
+    def keeps_targets(self, count: int) -> bool:
+        """Whether so many hits meet each stage's target as well as all of them do."""
+        for (model, part), hits in zip(self.assignments, self.hits, strict=True):
+            pipeline, request = model.posterior, model.request_for(part, self.labels)
+            for stage in pipeline.later.values():
+                if type(stage).missed_target is Stage.missed_target:
+                    continue
+                fewer, whole = (pipeline.rank_from(hits.top(depth), request) for depth in (count, self.most_hits))
+                if stage.missed_target(fewer, request) > stage.missed_target(whole, request) + _TARGET_SLACK:
+                    return False
+        return True
 
     def table(self, title: str, column: str, values: dict[Key, float], notes: Sequence[str] = ()) -> Table:
         rows = []

@@ -91,7 +91,7 @@ class _Contents:
         self._tables: dict[str, np.ndarray] = {}
 
         for name, term in composed.terms.items():
-            self._add(name, term, composed.neutral(term.values))
+            self._add(name, term, composed.of_new_document(term))
         for name in pipeline.intent_priors(priors):
             if name not in self.intents:
                 raise PriorlabError(f"a bundle cannot carry the prior '{name}', which reads the query in its own way")

@@ -96,9 +96,15 @@ class ComposedPrior:
         """Σ λ·u by row; -inf where pruned."""
         return np.where(self.is_kept, sum(term.values for term in self.terms.values()), -np.inf)
 
-    def neutral(self, values: np.ndarray) -> float:
-        """What an unknown document gets, of the sum or of a term: the mean of the documents that are served."""
-        return float(values[self.is_kept].mean())
+    def of_new_document(self, term: Term) -> float:
+        """Where its prior cannot say, the mean of the documents that are served."""
+        score = term.prior.score_of_new_document() if term.prior else None
+        return float(term.values[self.is_kept].mean()) if score is None else term.gamma * score
+
+    @property
+    def neutral(self) -> float:
+        """The sum that an unknown document gets."""
+        return sum(self.of_new_document(term) for term in self.terms.values())
 
     def as_store(self) -> ScoreStore:
         """Higher is better in it, and its `factor` turns it into the ranker's own units."""
@@ -132,6 +138,6 @@ def _stated_moment(run: Run) -> str | None:
     if not by_time:
         return None
     moment = pipeline.retrieve.as_of
-    if newer := int((priors.evidence.corpus.visible_from > moment).sum()):
+    if newer := int((priors.evidence.corpus.dates > (moment if np.isfinite(moment) else priors.evidence.now)).sum()):
         notice(f"{newer:,} documents are newer than that moment; each gets the prior of one published just then")
     return priors.evidence.stated(moment)

@@ -10,7 +10,7 @@ from priorlab.core.console import log, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.evaluate.served import Needs
 from priorlab.exporters.base import Export, Exporter
-from priorlab.exporters.carried import carried, require_whole_corpus
+from priorlab.exporters.carried import carried, require_criteria, require_whole_corpus
 from priorlab.runs.run import Moment, Run, opened
 from priorlab.storage.atomic import sole_writer
 from priorlab.storage.manifest import has_manifest, read_manifest
@@ -33,7 +33,7 @@ def export(
         run: A run, or for a table a score store's folder.
         to: A built-in exporter's name, `module:Class`, a spec or an instance.
         out: The file or folder to write.
-        as_of: The moment at which priors stand; by default the data's latest date.
+        as_of: The moment at which priors stand; by default that of the latest search, link or interaction.
         overwrite: Whether to replace an earlier export at `out`.
         skip_stages: Whether to leave out the stages that the target cannot carry, and not refuse them.
         **settings: The exporter's own, such as `url` and `index`.
@@ -55,6 +55,7 @@ def export(
         carried_run = carried(run, exporter.marks_pruned, skip_stages or exporter.skip_stages)
         if run.model.posterior.keeps_titles and not exporter.keeps_titles:
             log.info("This target never sees the query, so it cannot keep an exact title first, as a bundle does.")
+        require_criteria(carried_run, exporter.keeps_titles)
         exporter.needs = _needs(run) if carried_run is run else None
         return replace(exporter.write_run(carried_run, path), needs=exporter.needs)
 

@@ -1,6 +1,7 @@
 """The composed prior as a field of an OpenSearch index."""
 
 import json
+import shlex
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,16 @@ _ENGINE_K1 = 1.2  # OpenSearch's default
 
 
 class OpenSearchExport(Export):
+    bulk_folder: Path | None = None  # if it is still to be sent
+
     def instructions(self) -> list[str]:
-        return [f"Mapping: {json.dumps(self.feature.mapping(False))}", f"Query: {json.dumps(self.query('YOUR QUERY'))}"]
+        lines = [
+            f"Mapping: {json.dumps(self.feature.mapping(False))}",
+            f"Query: {json.dumps(self.query('YOUR QUERY'))}",
+        ]
+        if self.bulk_folder:
+            lines.append(f"To send it: sh {shlex.quote(str(self.bulk_folder / 'send.sh'))} URL/INDEX")
+        return lines
 
     def query(self, text: str, time: Any = None) -> dict[str, Any]:
         return self.feature.query(text, np.inf if time is None else parse_moment(time))
@@ -84,10 +93,10 @@ class OpenSearchExporter(Exporter):
                 write_instructions(feature, folder, self.documents, as_of=as_of, floor=feature.floor, field=self.field)
             if self.url and self.index:
                 written, feature = send(feature, corpus, self.url, self.index, self.documents)
-        return OpenSearchExport(len(corpus), written, as_of, feature)
+        return OpenSearchExport(len(corpus), written, as_of, feature, None if self.url else out)
 
     def _feature(self, composed: ComposedPrior, likelihood: Likelihood) -> Feature:
-        values, mean = composed.values, composed.neutral(composed.values)
+        values, mean = composed.values, composed.neutral
         if isinstance(likelihood, OpenSearch):
             template = likelihood.template if likelihood.spec().get("template") and not self.text_field else None
             text_field = self.text_field or likelihood.text_field

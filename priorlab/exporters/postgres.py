@@ -94,7 +94,7 @@ class PostgresExporter(Exporter):
         incoming, ids = Incoming.of(run.model.posterior), run.collection.corpus.ids
         search = self._search(run.model.posterior.likelihood, incoming)
         composed = ComposedPrior.as_one_number(run, may_use_curve=True)  # first, so that no transaction waits for it
-        centred = composed.values - composed.neutral(composed.values)  # so that a document without a row counts as 0
+        centred = composed.values - composed.neutral  # so that a document without a row counts as 0
         sample = Sample.of(composed)
         try:
             with self.psycopg.connect(self.url, connect_timeout=30) as connection:  # one transaction

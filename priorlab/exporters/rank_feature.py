@@ -22,9 +22,24 @@ OURS = "priorlab_documents"  # in the _meta of an index whose text and dates pri
 
 
 # An update erases the fields that an index keeps out of _source, and a bulk file cannot ask about those. So its mapping
-# is one that such an index refuses, and each update has a value that is refused without that mapping.
+# is one that such an index refuses, and each update has a value that is refused without that mapping. An index with
+# `dynamic: false` ignores that value, so the script sends no update before the mapping has been accepted.
 _WHOLE_SOURCE = {"enabled": True, "includes": [], "excludes": []}
 _GUARD, _GUARD_VALUE, _GUARD_MAPPING = "priorlab_guard", [0, {}], {"type": "object", "enabled": False}
+_SEND = """#!/bin/sh
+# Usage: sh send.sh URL/INDEX [options of curl]
+set -e
+index=$1 here=$(dirname "$0")
+shift
+curl -sS --fail "$@" -X PUT "$index/_mapping" -H 'Content-Type: application/json' \\
+    --data-binary "@$here/mapping.json" || {
+    echo "Nothing was sent. If the index keeps fields out of _source, an update would erase them." >&2
+    exit 1
+}
+[ -s "$here/bulk.ndjson" ] || exit 0
+curl -sS --fail "$@" "$index/_bulk?filter_path=errors,items.*.error" -H 'Content-Type: application/x-ndjson' \\
+    --data-binary "@$here/bulk.ndjson" | tee /dev/stderr | grep -q '"errors":false'
+"""
 
 
 @dataclass(frozen=True)
@@ -47,7 +62,7 @@ class Feature:
     def floored(self, earlier: float | None) -> "Feature":
         """An earlier export's floor stays while it can: moving it would change every document's value."""
         kept = self.prior[np.isfinite(self.prior)]
-        lowest = float(kept.min())
+        lowest = min(float(kept.min()), self.mean)  # a new document's may be the lowest, and its boost must be positive
         span = float(np.ptp(kept)) or 1.0
         if earlier is not None and lowest - span / 2 < earlier < lowest:
             return replace(self, floor=earlier)
@@ -133,6 +148,7 @@ def write_instructions(feature: Feature, folder: Path, with_documents: bool, **a
     mapping["properties"][_GUARD] = _GUARD_MAPPING
     for name, body in (("mapping", mapping), ("query", feature.query("YOUR QUERY"))):
         (folder / f"{name}.json").write_text(json.dumps(body, indent=2), encoding="utf-8")
+    (folder / "send.sh").write_text(_SEND, encoding="utf-8", newline="\n")
     write_manifest(folder, "export", about)
 
 

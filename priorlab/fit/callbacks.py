@@ -39,6 +39,8 @@ class KeepBestEpoch(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         epoch, metric = trainer.current_epoch + 1, self.settings.metric
+        if epoch <= len(self.history):  # under max_steps, Lightning resumes by ending the saved epoch once more
+            return
         score, self._score = self._score, None
         self.history.append({"epoch": epoch, "loss": float(trainer.callback_metrics["train/loss"])})
         if score is not None:

@@ -100,7 +100,10 @@ class FitData:
             queries = np.flatnonzero(batch.valid.numpy().any(1))
         if not len(queries):
             names = ", ".join(objective.trained)
-            raise NothingToLearnError(f"no training query has a relevant candidate, so nothing is learned for: {names}")
+            lack = (
+                "a second candidate to rank its relevant one against" if batch.targets.any() else "a relevant candidate"
+            )
+            raise NothingToLearnError(f"no training query has {lack}, so nothing is learned for: {names}")
         if sample:
             return batch.select(queries)
         batch = _pooled(batch, queries, pool) if objective.settings.loss == "listwise" else batch.select(queries)

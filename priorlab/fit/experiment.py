@@ -74,7 +74,6 @@ class Experiment:
             plan = replace(plan, served=by_hand.prepare(plan.served, priors, pipeline, collection))
 
         _check(config, pipeline, priors, labels, plan.served)
-        _orient(pipeline, labels, plan.served.train)
         return cls(_written_out(config, pipeline, priors), source, collection, pipeline, labels, priors, plan)
 
     @cached_property
@@ -183,6 +182,7 @@ def _check(config: Config, pipeline: Pipeline, priors: dict[str, Prior], labels:
     pipeline.check_stages(request)
     labels.check(used)
     fit_for([Measure.parse(config.training.metric)], collection.qrels["grade"].to_numpy())
+    _orient(pipeline, labels, partition.train)
     check_for_leaks(pipeline, request, labels, partition, config.allow_echo)
 
 

@@ -17,6 +17,7 @@ from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior
 
+_SAMPLE, _FEW = 100, 0.1  # queries; and a share of them
 _STRAY_COUNT, _STRAY_SHARE = 2, 0.02  # of the relevant candidates, which may be misdated
 
 
@@ -29,6 +30,7 @@ def check_for_leaks(
     _check_later_candidates(pipeline, request, known.filter(pl.col("grade") > 0))
     of_training = known.filter(pl.col("query").is_in(partition.train.queries.ids.implode()))
     _check_own_documents(pipeline, collection, used, Judgments.of(of_training, used, collection.corpus))
+    _check_copies(pipeline, request, partition.train.queries, known)
     if not allows_echo:
         for queries in (partition.dev.queries, partition.test.queries, used):
             _check_echo(request.priors.priors, collection, queries, known)
@@ -67,6 +69,24 @@ def _check_own_documents(pipeline: Pipeline, collection: Collection, used: Queri
         retrieve.pin(exclude_self=False)
     else:
         notice(f"{int((own_rows >= 0).sum()):,} queries are documents of the corpus too; none retrieves itself")
+
+
+def _check_copies(pipeline: Pipeline, request: Request, train: Queries, known: pl.DataFrame) -> None:
+    """A prior would gain by demoting a query's own copy, which no user's search has."""
+    retrieve, evidence = pipeline.retrieve, request.priors.evidence
+    if retrieve.exclude_copies is not None:
+        return
+    retrieve.exclude_copies = False
+    if retrieve.exclude_self is not False and evidence.corpus.words.any() and train.table["text"].count():
+        sample = train[np.arange(0, len(train), 1 + len(train) // _SAMPLE)]
+        found = retrieve.find(pipeline.likelihood, Request(sample, request.priors, cached=False), 10, None)
+        is_copy = retrieve.copies_among(found, sample, evidence.corpus)
+        is_answer = Judgments.of(known, sample, evidence.corpus).grades_of(found.rows) > 0
+        with_copy, answered = int(is_copy.any(1).sum()), int((is_copy & is_answer).any(1).sum())
+        retrieve.exclude_copies = with_copy >= max(3, _FEW * len(sample)) and answered <= _FEW * with_copy
+    retrieve.pin(exclude_copies=retrieve.exclude_copies)
+    if retrieve.exclude_copies:
+        notice("many queries are documents of the corpus too, under other ids; none retrieves itself")
 
 
 def _check_echo(priors: Mapping[str, Prior], collection: Collection, queries: Queries, labels: pl.DataFrame) -> None:

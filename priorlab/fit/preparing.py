@@ -34,7 +34,7 @@ def prepare_priors(
     for name, prior in new.items():
         with under_key("priors", name):
             prior.prepare(rows, context)
-            if learns and type(prior).screen is not Prior.screen:
+            if len(shown.targets.values.grades) and type(prior).screen is not Prior.screen:
                 prior.screen(shown.ranking.rows, shown.targets.gains.grades_of(shown.ranking.rows))
             if prior.reads_labels:
                 prior.memorise(shown.request.context, shown.targets.gains)

@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -115,8 +115,17 @@ def quiet_trainer(callbacks: Sequence[Callback] = (), **options: Any) -> Iterato
         )
     with _quiet_lightning():
         trainer = Trainer(callbacks=list(callbacks), plugins=plugins, **defaults | options)
-        with suppress(SIGTERMException):  # which would exit with 0, as if the job were done
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        try:
             yield trainer
+        except SIGTERMException:  # which would exit with 0, as if the job were done
+            pass
+        except SystemExit:
+            if not trainer.interrupted or signal.getsignal(signal.SIGINT) == on_interrupt:
+                raise
+            # Lightning turns Ctrl-C into exit status 1, and ignores any further one.
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from None
     if trainer.received_sigterm:
         sys.exit(128 + signal.SIGTERM)
 

@@ -44,9 +44,11 @@ def fit_weights(
     terms = [counted.fitting_scores(), *(counted.ranking.extras[name] for name in composer.names)]
     start = composer.with_weights(dict.fromkeys(composer.names, 0) | dict(fixed)).cpu()
     start.spreads, start.curve = deviations_of(terms, composer.names, counted), dev.curve
+    # A group that is moved by hand, such as what is out of stock, is a rule and no belief about the labels.
+    priors = dev.request.priors
+    rules = [name for name in fixed if name in priors.names and priors[name].scale == "membership"]
     for place, name in enumerate(composer.names, 1):
-        # A group that is moved by hand, such as what is out of stock, is a rule and no belief about the labels.
-        if name in fixed and name in dev.request.priors.names and dev.request.priors[name].scale == "membership":
+        if name in rules:
             terms[place] = np.zeros(terms[place].shape)
     learned = [name for name in composer.names if name not in fixed]
     fitted = _tested_fit(start, informative_batch(terms, start.spreads, counted), learned, signed)
@@ -55,8 +57,8 @@ def fit_weights(
     fitted = vetoed(fitted, trial, learned)
     trial.warn_of_harm(fitted.composer, list(fixed))
     asked = whole if whole.targets.estimate else counted  # the queries that the trial has
-    # A weight set by hand may be a rule, such as for what is out of stock, which no title should undo.
-    keeps_titles = not fixed and titles_cost_nothing(fitted.composer, trial, asked.request)
+    may_keep_titles = len(dev.targets.values.grades) > 0 and not rules  # which no title should undo
+    keeps_titles = may_keep_titles and titles_cost_nothing(fitted.composer, trial, asked.request)
     return replace(fitted, incoming=ScoreProfile.of(dev.ranking), keeps_titles=keeps_titles)
 
 
@@ -116,7 +118,7 @@ def _losses(composer: Composer, batch: Batch) -> Tensor:
 def _tested_fit(start: Composer, batch: Batch, learned: list[str], signed: Sequence[str]) -> FittedWeights:
     """The learned λ stay 0 unless their held-out loss is significantly lower than that of λ = 0."""
     if len(batch) < _FEWEST_QUERIES:
-        note = f"Only {len(batch)} dev queries have a relevant candidate, too few to learn from: λ stays 0."
+        note = f"Only {len(batch)} dev queries have a relevant candidate and another, too few to learn from: λ stays 0."
         return FittedWeights(start, note=note if learned else "")
 
     without = solved(start, batch, [])

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import polars as pl
 import yaml
 
@@ -13,6 +14,7 @@ from priorlab.core.errors import PriorlabError, some
 from priorlab.data.changes import most_are_gone
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import open_source
+from priorlab.data.queries import Queries
 from priorlab.data.read.tables import each_table
 from priorlab.evaluate.decision import Decision
 from priorlab.inference.consent import trusting_all
@@ -21,6 +23,8 @@ from priorlab.labels.yardstick import WithheldError
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
+from priorlab.metrics.direction import better_direction
+from priorlab.metrics.judgments import Judgments
 from priorlab.runs.against_earlier import NothingHeldOutError, against
 from priorlab.runs.folder import read_settings
 from priorlab.runs.likeness import corpus_differences, require_alike, score_differences
@@ -33,6 +37,7 @@ from priorlab.settings.resolve import likelihood_spec, resolve
 from priorlab.settings.sections import if_named
 from priorlab.storage.atomic import check_replaceable
 
+_SAMPLE = 500  # queries
 _FILES = ("corpus", "add", "queries", "qrels", "links", "interactions", "clicks", "triples")
 
 
@@ -113,7 +118,9 @@ def _layers(old: Run, settings: dict[str, Any]) -> list[Layer]:
         settings = {key: value for key, value in settings.items() if key != "likelihood"}
     elif named is None:
         config["likelihood"] = _where_they_were(old, config["likelihood"])
-    config["likelihood"] = map_files(config["likelihood"], ("run_file",), lambda spec: spec | {"spelling": None})
+    config["likelihood"] = map_files(
+        config["likelihood"], ("run_file",), lambda spec: spec | {"spelling": None, "ties": None}
+    )
     return [Layer(config, is_saved=True), Layer(settings)]
 
 
@@ -145,4 +152,18 @@ def _differences(old: Run, config: Config) -> list[str]:
         likelihood.bind(newer.including(likelihood.documents(), quietly=True))
         queries = newer.queries.with_ids(pl.concat([newer.qrels["query"], newer.clicks["query"]]))
         found += score_differences(old.model.posterior, likelihood, queries)
+        if (answered := likelihood.count_answered(queries)) < len(queries) / 2:
+            found.append(f"the run file has no hits for {len(queries) - answered:,} of its {len(queries):,} queries")
+        if not found and _runs_backwards(likelihood, newer, queries):
+            found.append("the run file's scores run against the logged order or the judgments, so negate them")
     return found
+
+
+def _runs_backwards(likelihood: RunFile, newer: Collection, queries: Queries) -> bool:
+    """The run in service fixed its direction. A log's own order is the surest sign that the new file has another."""
+    sample = queries[np.arange(0, len(queries), 1 + len(queries) // _SAMPLE)]
+    position = (pl.col("position") * pl.col("shown")).sum() / pl.col("shown").sum()
+    logged = newer.clicks.group_by("query", "doc").agg(grade=1 / position)
+    known = logged if len(logged) else newer.qrels.unique(["query", "doc"])
+    ranking, judgments = likelihood.retrieve(sample, 1000), Judgments.of(known, sample, likelihood.corpus)
+    return better_direction(ranking, judgments) == "lower"

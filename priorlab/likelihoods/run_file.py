@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -17,13 +18,14 @@ from priorlab.data.queries import Queries, plain_query
 from priorlab.data.read.tables import each_table
 from priorlab.data.source import Paths, Source
 from priorlab.data.trec.files import is_negated, require_overlap, scores_rise_with_rank
-from priorlab.data.trec.indexed import RunLines
+from priorlab.data.trec.indexed import RunLines, with_ties_parted
 from priorlab.likelihoods.base import Boost, Likelihood
-from priorlab.metrics.direction import better_direction
+from priorlab.metrics.direction import better_direction, is_surely_better
 from priorlab.metrics.judgments import Judgments
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
 
+_TIE_STEP = 1e-13  # far too little to pass another score, and far more than rounding
 _FEWEST_STEPS = 20  # from one line to the next, before their order says anything
 
 
@@ -32,7 +34,9 @@ def cached_run_file(lines: pl.DataFrame, was_negated: bool = False) -> Path:
     lines = lines.with_columns(pl.col("query").cast(pl.String))
     key = digest(text_keys(lines["query"]), text_keys(lines["doc"]), lines["score"].to_numpy(), was_negated)
     if was_negated:
-        lines = lines.select("query", "doc", distance=-pl.col("score"))
+        lines = lines.with_columns(distance=-pl.col("score")).drop("score")
+    if "rank" in lines.columns:
+        key = digest(key, lines["rank"].to_numpy())
     return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
 
 
@@ -42,6 +46,8 @@ class RunFile(Likelihood):
     Of several files, the last that has a query gives all its hits.
     `lower_is_better` is for ranks and distances. By default a column's name says so, or else the training labels,
     or else the file's rank column.
+    `ties` orders equal scores: by `id`, as trec_eval does, or by the file's `rank` column. By default it is `rank` if
+    the training labels show that to be better.
     `spelling` holds `columns` and `reading`; a config fills in its own.
     """
 
@@ -54,25 +60,33 @@ class RunFile(Likelihood):
         multiplier: PositiveFloat = 1.0,
         spelling: dict | None = None,
         lower_is_better: bool | None = None,
+        ties: Literal["id", "rank"] | None = None,
     ) -> None:
         self.paths, self.source = each_table(path), Source.parse(spelling or {})
         self.path: Path = self.paths[-1]
         self.multiplier, self.lower_is_better = multiplier, lower_is_better
+        self.ties = ties
         self._is_keyed_by_text = False
         self._ids = self._spellings = pl.Series(dtype=pl.String)  # of the queries: the collection's, and this file's
 
     @classmethod
     def of(cls, lines: pl.DataFrame, trained_on: Likelihood, was_negated: bool = False) -> "RunFile":
-        """From lines already read. They are scaled and turned as `trained_on`'s were, if that is a run file too."""
+        """From lines already read, with their ranks. They are read as `trained_on`'s were, if that is a run file too."""
         run_file = cls(Path("the run"))
         if isinstance(trained_on, RunFile):
             run_file.multiplier, run_file.lower_is_better = trained_on.multiplier, trained_on.lower_is_better
-        run_file.lines, run_file.was_negated = RunLines.of(lines), was_negated
+            run_file.ties = trained_on.ties
+        run_file.was_negated = was_negated
+        run_file.lines = RunLines.of(with_ties_parted(lines, run_file._tie_step))
         return run_file
 
     @cached_property
     def lines(self) -> RunLines:
-        return RunLines.read(self.paths, self.source)
+        return RunLines.read(self.paths, self.source, self._tie_step)
+
+    @property
+    def _tie_step(self) -> float:
+        return _TIE_STEP * float(np.sign(self._factor)) if self.ties == "rank" else 0.0
 
     @cached_property
     def was_negated(self) -> bool:
@@ -128,6 +142,25 @@ class RunFile(Likelihood):
         return -self.multiplier if self.lower_is_better and not self.was_negated else self.multiplier
 
     def orient(self, queries: Queries, judgments: Judgments) -> None:
+        self._find_direction(queries, judgments)
+        if self.ties is None:
+            self._find_order_of_ties(queries, judgments)
+            self.pin(ties=self.ties)
+
+    def _find_order_of_ties(self, queries: Queries, judgments: Judgments) -> None:
+        """An engine may order its ties by a rule of its own. Priors must beat that, and not an order by id."""
+        depth, by_id_lines = self._shape(queries)[1], self.lines
+        self.ties, by_id = "id", self.retrieve(queries, depth)
+        if not ((by_id.scores[:, 1:] == by_id.scores[:, :-1]) & by_id.valid[:, 1:]).any():
+            return
+        self.ties = "rank"
+        del self.lines
+        if is_surely_better(self.retrieve(queries, depth), by_id, judgments):
+            notice(f"{self.path.name} has equal scores, which keep the order of its rank column")
+        else:
+            self.ties, self.lines = "id", by_id_lines
+
+    def _find_direction(self, queries: Queries, judgments: Judgments) -> None:
         if self.was_negated:
             self.lower_is_better = True
             self.pin(lower_is_better=True)
@@ -141,7 +174,7 @@ class RunFile(Likelihood):
         self.pin(lower_is_better=self.lower_is_better)
         if self.lower_is_better:
             notice(
-                f"{self.path.name} is turned round, as for ranks or distances, since {reason}. "
+                f"{self.path.name} is reversed, as for ranks or distances, since {reason}. "
                 "If higher is better, set its lower_is_better to false"
             )
 

@@ -20,3 +20,9 @@ def better_direction(ranking: Candidates, judgments: Judgments) -> Literal["high
     if difference.p >= _SURE:
         return None
     return "lower" if difference.mean > 0 else "higher"
+
+
+def is_surely_better(ranking: Candidates, other: Candidates, judgments: Judgments) -> bool:
+    measure = Measure.parse("nDCG")
+    difference = paired(judgments.evaluate(ranking, measure), judgments.evaluate(other, measure))
+    return difference.mean > 0 and difference.p / 2 < 0.05

@@ -114,6 +114,13 @@ class Exposure(Additive):
     def without_priors(self) -> None:
         return None
 
+    def scaled_priors(self, priors: PriorSet) -> dict[str, tuple[Prior, float]]:
+        return {"exposure": (self.group, self.fitted.offset)}
+
+    def missed_target(self, ranking: Candidates, request: Request) -> float:
+        excess = self._share_in(ranking, request) - self.share
+        return {"at_least": max(0, -excess), "at_most": max(0, excess), "exactly": abs(excess)}[self.bound]
+
     def own_priors(self) -> list[Prior]:
         return [self.group]
 
@@ -126,16 +133,18 @@ class Exposure(Additive):
         measure = Measure.parse(f"nDCG@{self.k}")
         rows, quality = [], {}
         for name, ranking in (("before", before), ("after", after)):
-            top = ranking.top(self.k)
-            share = self._members.scores("group", top.rows, request.context).sum() / max(1, top.valid.sum())
-            quality[name] = float(judgments.evaluate(top, measure).mean())
-            rows.append({"policy": name, "share": float(share), measure.name: quality[name]})
+            quality[name] = float(judgments.evaluate(ranking.top(self.k), measure).mean())
+            rows.append({"policy": name, "share": self._share_in(ranking, request), measure.name: quality[name]})
         note = (
             f"Target: {self.bound.replace('_', ' ')} {self.share:.1%} of the top {self.k}. An offset of "
             f"{self.fitted.offset:+.4g} gave {self.fitted.dev_share:.1%} on dev. "
             f"It costs {quality['before'] - quality['after']:.4f} {measure.name} here."
         )
         return [Table(f"Exposure: {self.group.describe(1)}", rows, [note])]
+
+    def _share_in(self, ranking: Candidates, request: Request) -> float:
+        top = ranking.top(self.k)
+        return float(self._members.scores("group", top.rows, request.context).sum() / max(1, top.valid.sum()))
 
     def _is_met_by(self, share: float) -> bool:
         if self.bound == "at_least":

@@ -38,7 +38,7 @@ class Fuse(Additive):
     `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled. `curve` is the way from the incoming score
     to log-odds: `auto` learns it for a run file, a hybrid or a likelihood of your own, and is else the identity.
     `composer` is your own, as `module:Class`. `keep_titles` leaves an exact title first where it came in first: by
-    default, if every λ is learned and that costs dev nothing.
+    default, if that costs dev nothing and no group is moved by hand.
     """
 
     fitted: FittedWeights
@@ -95,6 +95,12 @@ class Fuse(Additive):
         """A fitted copy, in which these λ are changed."""
         changed = copy.copy(self)
         changed.fitted = replace(self.fitted, composer=self.composer.with_weights(weights))
+        return changed
+
+    def without_titles(self) -> "Fuse":
+        """A fitted copy, as a target serves it that never sees the query."""
+        changed = copy.copy(self)
+        changed.keep_titles = False
         return changed
 
     def columns(self, ranking: Candidates, request: Request) -> dict[str, np.ndarray]:

@@ -1,5 +1,7 @@
 """The first stage: the likelihood's candidates."""
 
+import re
+import unicodedata
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +16,21 @@ from priorlab.data.read.dates import parse_moment
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.posterior.stage import Request, Stage
 
+_COPY_RANKS = 5
+
 
 class Retrieve(Stage):
     """With `whole_corpus`, the candidates are the posterior's exact top `depth`, not the likelihood's.
 
     `as_of` fixes the moment at which every prior stands. `exclude_seen` drops the documents that the query's user has
     interacted with. `exclude_self` drops the document whose id is the query's: by default, only if its text shows it
-    too. Candidates that are dated after their query are dropped, unless `keep_later` is set.
+    too. `exclude_copies` drops a top candidate that is the query itself, under another id: by default, if the training
+    labels show that such copies are not answers. Candidates that are dated after their query are dropped,
+    unless `keep_later` is set.
     """
 
     _listed = pl.DataFrame(schema=LISTED_SCHEMA)
+    _known = Queries.typed([])  # the collection's. Whoever types a document's words wants that document.
 
     def __init__(
         self,
@@ -33,18 +40,19 @@ class Retrieve(Stage):
         exclude_self: bool | None = None,
         exclude_seen: bool = False,
         keep_later: bool = False,
+        exclude_copies: bool | None = None,
     ) -> None:
         self.depth, self.whole_corpus = depth, whole_corpus
         self.as_of = np.inf if as_of is None else parse_moment(as_of)
         self.exclude_self, self.exclude_seen = exclude_self, exclude_seen
-        self.keep_later = keep_later
+        self.keep_later, self.exclude_copies = keep_later, exclude_copies
 
     def bind(self, collection: Collection) -> None:
-        self._listed = collection.listed
+        self._listed, self._known = collection.listed, collection.queries
 
     def copy_with(self, **changes: Any) -> Self:
         changed = super().copy_with(**changes)
-        changed._listed = self._listed
+        changed._listed, changed._known = self._listed, self._known
         return changed
 
     def find(self, likelihood: Likelihood, request: Request, depth: int, boost: Boost | None) -> Candidates:
@@ -62,6 +70,8 @@ class Retrieve(Stage):
             is_later = request.priors.evidence.is_later(found.rows, request.queries.asked_until)
             if is_later.any():
                 found = found.keep(~is_later)
+        if self.exclude_copies:
+            found = found.keep(~self.copies_among(found, request.queries, request.priors.evidence.corpus))
         if fetch == depth:
             return found
         found = found.keep(np.array([~np.isin(rows, own) for rows, own in zip(found.rows, excluded, strict=True)]))
@@ -85,6 +95,18 @@ class Retrieve(Stage):
             if not _is_title_or_text(queries.texts[query], text):  # both may be numbered from 1
                 rows[query] = -1
         return rows
+
+    def copies_among(self, found: Candidates, queries: Queries, corpus: Corpus) -> np.ndarray:
+        """Which candidates have their query's words for their title or their whole text. Only the top can."""
+        is_copy = np.zeros(found.rows.shape, bool)
+        is_asked = (self._known.positions_of(queries.ids) >= 0) & (queries.text_keys != 0)
+        query, column = np.nonzero(found.valid[:, :_COPY_RANKS] & is_asked[:, None])
+        rows = found.rows[query, column]
+        for place, rank, title, text in zip(query, column, corpus.titles(rows), corpus.texts(rows), strict=True):
+            wanted, body = _spelling(queries.texts[place]), text[len(title) :]
+            sides = [side for side in (title, body, text) if len(side) < 2 * len(queries.texts[place])]
+            is_copy[place, rank] = bool(wanted) and wanted in map(_spelling, sides)
+        return is_copy
 
     def _scored_lists(self, likelihood: Likelihood, request: Request) -> Candidates | None:
         """Where the data set lists these queries' candidates. A run file has its own."""
@@ -114,5 +136,10 @@ class Retrieve(Stage):
 
 def _is_title_or_text(query: str, document: str) -> bool:
     """A document is its title, and then its text."""
-    asked, words = query.casefold().split(), document.casefold().split()
-    return bool(asked) and asked in (words[: len(asked)], words[-len(asked) :])
+    asked, whole = _spelling(query), _spelling(document)
+    return bool(asked) and (whole.startswith(asked) or whole.endswith(asked))
+
+
+def _spelling(text: str) -> str:
+    """Without case, spaces or punctuation, which tools strip from queries in different ways."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())

@@ -91,6 +91,10 @@ class Stage(Component):
         """Tables for `evaluate` to show, on what this stage did to a split."""
         return []
 
+    def missed_target(self, ranking: Candidates, request: Request) -> float:
+        """If it has a target, such as a share: how far a served ranking falls short of it."""
+        return 0.0
+
     def copy_with(self, **changes: Any) -> Self:
         """Not yet fitted, and with these arguments changed."""
         arguments = {key: value for key, value in self.spec().items() if key != "type"}

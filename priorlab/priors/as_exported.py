@@ -12,7 +12,7 @@ _SAMPLE = 500  # documents, whose mean stands for the corpus's
 
 
 class AsExported(PriorSet):
-    """Exports begin at `first`, and are `every` seconds apart. A document that is newer than one gets its mean."""
+    """Exports begin at `first`, and are `every` seconds apart. A document that is newer than one counts as new."""
 
     def __init__(self, fresh: PriorSet, first: float, every: float) -> None:
         super().__init__(fresh.priors, fresh.evidence)
@@ -33,8 +33,8 @@ class AsExported(PriorSet):
         return np.where(np.isfinite(times), self.first + exports_since * np.nan_to_num(self.every, posinf=0), np.inf)
 
     def _neutral(self, name: str, exported: np.ndarray) -> np.ndarray:
-        if self[name].uses_intent:
-            return np.zeros(len(exported))
+        if (score := self[name].score_of_new_document()) is not None:
+            return np.full(len(exported), score)
         moments, places = np.unique(exported, return_inverse=True)
         by_date = np.argsort(self.evidence.corpus.visible_from, kind="stable")
         known = np.searchsorted(self.evidence.corpus.visible_from[by_date], moments)

@@ -113,6 +113,10 @@ class Prior(nn.Module, Component):
         """What `audit` shows of this prior in particular."""
         return []
 
+    def score_of_new_document(self) -> float | None:
+        """For an id that an export does not know. None, where that depends on its content, is the corpus's mean."""
+        return None
+
     def served_form(self) -> AgeCurve | TermTable | None:
         """What lets a bundle move it with the time or the query. With None it stands as it is at the export."""
         return None
@@ -123,6 +127,11 @@ class Prior(nn.Module, Component):
 
     def reads(self, name: str) -> bool:
         return self.inputs is None or name in self.inputs
+
+    @property
+    def fields_read(self) -> list[str]:
+        """The user's own columns, which have no time, and so may have been recorded after the labels."""
+        return []
 
     @property
     def is_trainable(self) -> bool:

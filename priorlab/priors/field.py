@@ -9,16 +9,21 @@ from torch import Tensor
 
 from priorlab.core.console import notice
 from priorlab.core.context import Context
+from priorlab.core.errors import SettingError
 from priorlab.core.outliers import tamed
 from priorlab.data.collection import Evidence
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
+from priorlab.priors.leakage import leaks_labels
 from priorlab.priors.parts import Categories, Curve
 from priorlab.storage.digest import text_keys
 
 
 class Field(Prior):
-    """A number gets a learned curve over its quantiles, a category a shrunken offset; `raw` is used as it is."""
+    """A number gets a learned curve over its quantiles, a category a shrunken offset; `raw` is used as it is.
+
+    A column that predicts the labels too well is refused, unless `keep` vouches that it was known before them.
+    """
 
     is_tabular = True
 
@@ -28,9 +33,10 @@ class Field(Prior):
         kind: Literal["number", "category", "raw"] = "number",
         segments: PositiveInt = 8,
         deviation: PositiveFloat = 0.5,
+        keep: bool = False,
     ) -> None:
         super().__init__()
-        self.column, self.kind = plain_name(column), kind
+        self.column, self.kind, self.keep = plain_name(column), kind, keep
         self.inputs = (self.column,)
         self.head: Curve | Categories | None = None
         if kind == "number":
@@ -60,6 +66,24 @@ class Field(Prior):
             self.head.span(rows)
         elif isinstance(self.head, Curve):
             self.head.span(self.numbers[rows], by_quantile=True)
+
+    def screen(self, rows: np.ndarray, gains: np.ndarray) -> None:
+        if not self.keep and self.leaks_labels(rows, gains):
+            raise SettingError(("keep",), f"must be true if this is to be used: {self.suspicion}")
+
+    def leaks_labels(self, rows: np.ndarray, gains: np.ndarray) -> bool:
+        head = self.head
+        if isinstance(head, Categories):
+            return leaks_labels(lambda listed: head.place(listed)[:, 0], rows, gains)
+        return leaks_labels(self.numbers.take, rows, gains)
+
+    @property
+    def suspicion(self) -> str:
+        return f"the field {self.column} predicts the labels so well that it may be made from them"
+
+    @property
+    def fields_read(self) -> list[str]:
+        return [self.column]
 
     def assume(self) -> str:
         if not isinstance(self.head, Curve):

@@ -10,11 +10,10 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
 from priorlab.data.collection import Evidence
-from priorlab.data.field_kinds import field_kinds
+from priorlab.data.field_kinds import field_kinds, nearly_numbers
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
 from priorlab.priors.field import Field
-from priorlab.priors.giveaway import gives_away
 from priorlab.priors.parts import Selection
 
 _DESCRIBED = 3
@@ -53,6 +52,10 @@ class Fields(Prior):
     def reads(self, name: str) -> bool:
         return any(part.reads(name) for part in self.used)
 
+    @property
+    def fields_read(self) -> list[str]:
+        return [part.column for part in self.used]
+
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
         if not self.has_kinds:
@@ -66,11 +69,11 @@ class Fields(Prior):
 
     def screen(self, rows: np.ndarray, gains: np.ndarray) -> None:
         for place, part in enumerate(self.parts):
-            if part.column not in self.keep and gives_away(part, rows, gains):
+            if part.column not in self.keep and part.leaks_labels(rows, gains):
                 self.is_used[place] = False
                 notice(
-                    f"the field {part.column} predicts the labels so well that it may be made from them, and is left "
-                    f"out. If it was known before them, add: --priors.fields.keep '[{part.column}]'"
+                    f"{part.suspicion}, and is left out. "
+                    f"If it was known before them, add: --priors.fields.keep '[{part.column}]'"
                 )
 
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, ...]:
@@ -106,6 +109,9 @@ class Fields(Prior):
         if not kinds:
             others = f"; its fields are {', '.join(found)}" if found else ""
             raise SettingError((), f"the corpus has no field of numbers or categories to use{others}")
+        for name in found.keys() - kinds.keys() - set(self.without):
+            if reason := nearly_numbers(self.corpus.field(name)):
+                notice(f"the field {name} is not used: {reason}")
         self._make_parts(kinds)
         self.pin(kinds=kinds)
         self.has_kinds = True

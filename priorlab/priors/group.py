@@ -73,6 +73,9 @@ class Group(Prior):
             inside &= self._events.before(rows, counted_at, self.evidence.now)[:, 0] >= self.popular_from
         return inside.astype(float)
 
+    def score_of_new_document(self) -> float:
+        return float(not self.column and not self.popular_from)
+
     def describe(self, weight: float) -> str:
         conditions = []
         if self.column:

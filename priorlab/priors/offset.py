@@ -39,5 +39,8 @@ class Offset(Prior):
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return self.offsets.place(self.corpus.keys[rows]) == 0, "were not seen in training, and get 0"
 
+    def score_of_new_document(self) -> float:
+        return 0.0
+
     def describe(self, weight: float) -> str:
         return f"Corrects {len(self.offsets.keys):,} documents."

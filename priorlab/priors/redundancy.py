@@ -20,7 +20,7 @@ from priorlab.priors.events import cached_array
 from priorlab.priors.near_copies import clusters_of, with_files_apart
 from priorlab.storage.digest import digest
 
-_SHOWN, _FEWEST = 20, 20  # clusters; and documents, before a share of them says anything
+_SHOWN, _MOST_VERSIONS = 20, 50  # clusters; and the copies in one
 _HOW_TO_CHOOSE = "Say which are current, as in --priors.redundancy.prefer.file 'docs/*', or by any other field"
 
 
@@ -29,7 +29,8 @@ class Redundancy(Prior):
 
     `prefer` gives patterns by field, such as `{file: "docs/*"}`, and a document that fails one is not current. Nor is
     one of which the request can see a newer copy. Copies are documents whose word pairs have a Jaccard similarity of
-    `threshold` or more, and the copies of those. Without `prefer`, at most the share `most_demoted` may be demoted.
+    `threshold` or more, and the copies of those. Over 50 copies of one text are more likely a template than its
+    versions, so without `prefer`, those may be at most the share `most_demoted` of the corpus.
     """
 
     scale = "unknown"
@@ -66,6 +67,9 @@ class Redundancy(Prior):
 
     def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         return self.features(rows, Context.single(end)), self.features(rows, Context.single(start))
+
+    def score_of_new_document(self) -> float:
+        return 0.0
 
     def describe(self, weight: float) -> str:
         older = int((self.is_preferred & (self.outdone_from < np.inf)).sum())
@@ -112,7 +116,9 @@ class Redundancy(Prior):
             )
         )
         times[following["row"].to_numpy()] = following["seen"].fill_null(np.inf).to_numpy()
-        self._require_few_demoted(times < np.inf)
+        is_template = np.zeros(len(times), bool)
+        is_template[self.copies.filter(pl.len().over("cluster") > _MOST_VERSIONS)["row"].to_numpy()] = True
+        self._require_few_demoted((times < np.inf) & is_template)
         return times
 
     def _matches(self, name: str, patterns: list[str]) -> np.ndarray:
@@ -131,7 +137,7 @@ class Redundancy(Prior):
         return is_matched
 
     def _require_few_demoted(self, is_demoted: np.ndarray) -> None:
-        if self.prefer or len(is_demoted) < _FEWEST or is_demoted.mean() <= self.most_demoted:
+        if self.prefer or is_demoted.mean() <= self.most_demoted:
             return
         raise PriorlabError(
             f"redundancy would demote {is_demoted.sum():,} of {len(is_demoted):,} documents, such as "

@@ -98,6 +98,16 @@ class Trust(Prior):
         lacks = np.all([*unknown, *(reputation.lacks(rows) for reputation in self.categories)], 0)
         return lacks, "have no link, interaction, source or author, and count as having 0 of each"
 
+    @torch.no_grad()
+    def score_of_new_document(self) -> float:
+        """With no link or vote, and the mean reputation."""
+        sums = np.zeros((1, len(self.signals) - 2))
+        score = weighted_sum(as_tensor(self._signals(sums, np.ones(1))), self.weights[self._present])
+        rows = np.arange(0, len(self.corpus), 1 + len(self.corpus) // 10_000)
+        return float(
+            score + sum(reputation(as_tensor(reputation.place(rows))).mean() for reputation in self.categories)
+        )
+
     def describe(self, weight: float) -> str:
         weights = weight * self.weights.detach().numpy()
         strongest = [f"{self.signals[i]} {weights[i]:+.2f}" for i in np.argsort(-abs(weights))[:3] if weights[i]]

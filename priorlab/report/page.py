@@ -10,7 +10,7 @@ import yaml
 
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.record import findings_folder
-from priorlab.core.errors import PriorlabError
+from priorlab.core.errors import PriorlabError, printable
 from priorlab.report.learned import learned_findings
 from priorlab.report.plots import draw, require_format
 from priorlab.report.sections import decision_findings, examples, known_item_findings, result_findings
@@ -58,7 +58,9 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     for findings in sections.values():
         images |= _add_files(files, findings, split.lower(), plots)
     loader = jinja2.PackageLoader("priorlab", "report")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable
+    )
     template = environment.get_template("page.html")
     metric, difference = None, None
     if results:
@@ -106,3 +108,7 @@ def _add_files(files: dict[Path, bytes], findings: Findings, split: str, formats
         for file_format in formats:
             files[Path("plots", split, f"{name}.{file_format}")] = drawn[file_format]
     return images
+
+
+def _printable(value: object) -> object:
+    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value

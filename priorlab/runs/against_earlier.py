@@ -11,7 +11,7 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
-from priorlab.evaluate.evaluation import joined_part, units
+from priorlab.evaluate.evaluation import joined_part, units, with_hits
 from priorlab.evaluate.repeats import is_repeat
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
@@ -45,7 +45,8 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hit
         kept = assignments  # a query may recur, but neither run has seen these searches of it
     else:
         kept = [Assignment(model, _unfitted(part, split, model, rival, new)) for model, part in assignments]
-    kept = [assignment for assignment in kept if len(assignment.part)]
+    unfitted = sum(len(part) for _, part in kept)
+    kept = [assignment for assignment in with_hits(kept) if len(assignment.part)]
     count = sum(len(part) for _, part in kept)
     if count < _FEWEST:
         raise NothingHeldOutError(
@@ -58,9 +59,11 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hit
     yardstick = new.labels.yardstick(part, candidates, list(rankings.values()))
     users = units(part.queries, settings)
     comparison = yardstick.compare(rankings, settings.metrics, settings.test, settings.correction, users)
-    if count < len(whole):
+    if count < unfitted:
+        comparison.caveats.append(f"{unfitted - count:,} queries have no hits, and are left out.")
+    if unfitted < len(whole):
         comparison.caveats.append(
-            f"{len(whole) - count:,} queries of {split} fitted one of the runs, and are left out."
+            f"{len(whole) - unfitted:,} queries of {split} fitted one of the runs, and are left out."
         )
     for message in corpus_differences(old.collection.corpus, new.collection.corpus, old.model.data_readers):
         comparison.caveats.append(f"The baseline is misled by the new data: {message}.")

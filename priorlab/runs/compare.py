@@ -48,7 +48,7 @@ def compare(
         test: The paired test.
         correction: For the number of systems.
         split: On which runs are evaluated.
-        baseline: The system to test against, in place of the first.
+        baseline: The system to test against, in place of the first. A run on another likelihood keeps its own.
         queries: A file or a DataFrame of ids and texts, which joins files that name queries by one or the other.
         **settings: `columns` and `reading`, as in a config.
     """
@@ -63,60 +63,50 @@ def compare(
     names = [LIKELIHOOD, *systems] if is_run(first) else list(systems)
     if baseline is not None and baseline not in names:
         raise PriorlabError(f"no system is named '{baseline}'{suggestion(baseline, names)}")
-    source = Source.parse(dict(settings))
-    asked = Queries.typed([]) if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
-    judged = None if qrels is None else read_judgments(qrels, source)
-    if judged is not None:
-        judged = judged.with_columns(asked.ids_for(judged["query"]))
-        if is_run(first):
-            judged = judged.with_columns(queries_of(first).ids_for(judged["query"]))
-    judge = _Judge(judged, asked, measures, split, source)
+    judge = _Judge.of(qrels, queries, first, measures, split, Source.parse(dict(settings)))
 
-    seeds: dict[str, list[Values]] = {}
-    against: dict[str, str] = {}
-    baselines = {LIKELIHOOD: first}  # each with a run that has it
+    seeds = {LIKELIHOOD: [judge.of_likelihood(first)]} if is_run(first) else {}
     for name, entries in systems.items():
-        if name == LIKELIHOOD and name in seeds:
+        if name in seeds:
             raise PriorlabError(f"'{LIKELIHOOD}' is the first run's ranker alone; give that system another name")
         if has_repeats(entries):
             raise PriorlabError(f"one seed of '{name}' is given twice")
-        if not seeds and is_run(first):
-            seeds[LIKELIHOOD] = [judge.of_likelihood(first)]
-        found = judge.of_seeds(entries, name)
-        if baseline is None and is_run(first) and is_run(entries[0]):
-            own = next((own for own in baselines if _are_equal(seeds[own][0], judge.alone[name])), None)
-            against[name] = own or f"{LIKELIHOOD} of {name}"
-            if own is None:
-                seeds[against[name]], baselines[against[name]] = [judge.alone[name]], entries[0]
-        seeds[name] = found
-    if baseline is not None:
-        seeds = {baseline: seeds[baseline]} | seeds
-    if len(baselines) == 1:
-        against = {}
-    else:
-        renamed = name_rankers(baselines)
-        seeds = {renamed.get(name, name): own for name, own in seeds.items()}
-        against = {name: renamed[own] for name, own in against.items()}
-    measures, withheld = fit_for(judge.measures, judge.judged["grade"].to_numpy())
-    for sentence in withheld:
-        notice(sentence)
-    metrics = [measure.name for measure in measures]
-    values = {name: {m: np.mean([seed[m] for seed in own], 0) for m in metrics} for name, own in seeds.items()}
-    by_seed = {
-        name: {m: [float(seed[m].mean()) for seed in own] for m in metrics}
-        for name, own in seeds.items()
-        if len(own) > 1
-    }
-    return Comparison(
-        judge.query_ids,
-        values,
-        test,
-        correction,
-        judge.users,
-        by_seed,
-        list(dict.fromkeys(judge.caveats)),
-        against=against,
-    )
+        seeds[name] = judge.of_seeds(entries, name)
+    seeds, against = _with_baselines(seeds, systems, judge.alone, baseline or names[0])
+    return judge.comparison(seeds, against, test, correction)
+
+
+def _with_baselines(
+    seeds: dict[str, list[Values]], systems: Mapping[str, list[Any]], alone: Mapping[str, Values], baseline: str
+) -> tuple[dict[str, list[Values]], dict[str, str]]:
+    """The systems with the baseline first; and each one's baseline, if they do not all share it.
+
+    A run on another likelihood than the baseline's is tested against its own, or its priors would get that one's gain.
+    """
+    seeds = {baseline: seeds[baseline]} | seeds
+    runs = {name: entries[0] for name, entries in systems.items() if name in alone}
+    if LIKELIHOOD in seeds and LIKELIHOOD not in systems:
+        first = next(iter(systems))
+        alone, runs = {LIKELIHOOD: alone[first], **alone}, {LIKELIHOOD: runs[first], **runs}
+    if baseline not in alone:  # a run file, against which every system is wanted
+        return seeds, {}
+
+    heads, against = [baseline], {}
+    for name in [name for name in alone if name != baseline]:
+        head = next((head for head in heads if _are_equal(alone[head], alone[name])), None)
+        if head is None and name == LIKELIHOOD:
+            heads.append(name)
+            continue
+        if head is None:
+            head = f"{LIKELIHOOD} of {name}"
+            seeds[head], alone, runs[head] = [alone[name]], {**alone, head: alone[name]}, runs[name]
+            heads.append(head)
+        against[name] = head
+    if len(heads) == 1:
+        return seeds, {}
+    renamed = name_rankers({head: runs[head] for head in heads if head not in systems})
+    seeds = {renamed.get(name, name): values for name, values in seeds.items()}
+    return seeds, {renamed.get(name, name): renamed.get(head, head) for name, head in against.items()}
 
 
 def _are_equal(one: Values, other: Values) -> bool:
@@ -134,6 +124,30 @@ class _Judge:
         self.first: Ranked | None = None
         self.caveats: list[str] = []
         self.alone: dict[str, Values] = {}  # of each system that is a run: its pipeline without priors
+
+    @classmethod
+    def of(cls, qrels: Any, queries: Any, first: Any, measures: list[Measure], split: str, source: Source) -> "_Judge":
+        asked = Queries.typed([]) if queries is None else Queries(read_queries(reader(queries, QUERIES, source)))
+        judged = None if qrels is None else read_judgments(qrels, source)
+        if judged is not None:
+            judged = judged.with_columns(asked.ids_for(judged["query"]))
+            if is_run(first):
+                judged = judged.with_columns(queries_of(first).ids_for(judged["query"]))
+        return cls(judged, asked, measures, split, source)
+
+    def comparison(
+        self, seeds: dict[str, list[Values]], against: dict[str, str], test: Test, correction: Correction
+    ) -> Comparison:
+        measures, withheld = fit_for(self.measures, self.judged["grade"].to_numpy())
+        for sentence in withheld:
+            notice(sentence)
+        values, by_seed = {}, {}
+        for name, runs in seeds.items():
+            values[name] = {m.name: np.mean([run[m.name] for run in runs], 0) for m in measures}
+            if len(runs) > 1:
+                by_seed[name] = {m.name: [float(run[m.name].mean()) for run in runs] for m in measures}
+        caveats = list(dict.fromkeys(self.caveats))
+        return Comparison(self.query_ids, values, test, correction, self.users, by_seed, caveats, against=against)
 
     @property
     def judged(self) -> pl.DataFrame:

@@ -9,7 +9,6 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.parts import read_queries
-from priorlab.data.merge import with_added
 from priorlab.data.queries import Queries
 from priorlab.data.read.layouts import QUERIES
 from priorlab.data.read.tables import reader
@@ -40,7 +39,7 @@ def rerank(
     queries: Any,
     accept_changes: bool,
 ) -> pl.DataFrame:
-    lines = read_run_file(run_file, source)
+    lines = read_run_file(run_file, source, with_ranks=True)
     known = known_queries(collection, source, queries)
     lines = lines.with_columns(known.ids_for(lines["query"]))
     asked = _queries_of(lines, collection, known, are_given=queries is not None)
@@ -52,7 +51,8 @@ def rerank(
         notice("every λ is 0, so the priors change no ranking")
 
     fitted_pipeline = posterior = model.posterior
-    widened = _with_saved_documents(collection, folder, likelihood.documents()).including(likelihood.documents())
+    _require_known_documents(collection, folder, likelihood.documents(), accept_changes)
+    widened = collection.including(likelihood.documents())
     if widened is not collection:  # rows have moved, so the parts are bound afresh
         model = read_model(folder, 0, likelihood, widened)
         posterior = Pipeline.restore(likelihood, posterior.state())
@@ -67,7 +67,11 @@ def rerank(
     require_alike(differences, accept_changes)
     depth = int(lines["query"].value_counts()["count"].to_numpy().max())
     every_line = posterior.retrieve.copy_with(
-        depth=depth, whole_corpus=False, keep_later=True, exclude_self=bool(posterior.retrieve.exclude_self)
+        depth=depth,
+        whole_corpus=False,
+        keep_later=True,
+        exclude_copies=False,
+        exclude_self=bool(posterior.retrieve.exclude_self),
     )
     pipeline = Pipeline(likelihood, posterior.stages | {posterior.retrieve_name: every_line})
     if pipeline.rerankers:
@@ -106,10 +110,17 @@ def _with_texts(asked: Queries, model: Model, ids_are_texts: bool) -> Queries:
     return asked
 
 
-def _with_saved_documents(collection: Collection, folder: Path, listed: pl.Series) -> Collection:
-    """A corpus of the new documents alone must not make the run forget the others."""
-    if collection.folder == folder / "collection":
-        return collection
-    lacking = listed.filter(Collection.open(collection.folder).corpus.rows_of(listed) < 0)
-    saved = Collection.open(folder / "collection")
-    return with_added(saved, collection) if (saved.corpus.rows_of(lacking) >= 0).any() else collection
+def _require_known_documents(collection: Collection, folder: Path, listed: pl.Series, accept_changes: bool) -> None:
+    """The priors can say nothing of the others."""
+    widened = collection.including(listed, quietly=True)
+    unknown = widened.corpus.ids.filter(collection.corpus.rows_of(widened.corpus.ids) < 0)
+    if collection.folder != folder / "collection":
+        saved = Collection.open(folder / "collection").corpus
+        if forgotten := int((saved.rows_of(unknown) >= 0).sum()):
+            lack = f"it lacks {forgotten:,} documents of the run file that the run has; give new documents with --add"
+            require_alike([lack], accept_changes)
+    if len(unknown) == len(listed):
+        raise PriorlabError(
+            f"the run knows none of the run file's documents ({some(listed)}); "
+            f"its own are {some(collection.corpus.ids)}. Spell the ids alike, or give new documents with --add"
+        )

@@ -21,7 +21,7 @@ from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
 from priorlab.evaluate.assumptions import unserved
 from priorlab.evaluate.decision import Decision, decide
-from priorlab.evaluate.evaluation import evaluate_parts, joined_part
+from priorlab.evaluate.evaluation import evaluate_parts, joined_part, with_hits
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.served import served
 from priorlab.evaluate.weights_table import weights_table
@@ -51,7 +51,7 @@ from priorlab.settings.config_files import merged
 from priorlab.settings.criteria import Criteria
 from priorlab.settings.sections import if_named
 from priorlab.storage.digest import digest
-from priorlab.storage.manifest import has_manifest
+from priorlab.storage.manifest import has_manifest, read_manifest
 
 AGAINST_A_RUN, AGAINST_THE_LIKELIHOOD = "+baseline", "+criteria"
 Moment = str | float | date
@@ -236,8 +236,9 @@ class Run:
         The decision is saved in `eval/`, and the report opens with it.
         """
         if baseline is None:
-            comparison = self.measure(split, self._evaluation(metrics, settings))[0].comparison
-            return self.decided(comparison, None, split, criteria)
+            assignments = with_hits(self.assignments(split))
+            results = evaluate_parts(assignments, self.labels, self._evaluation(metrics, settings), split)
+            return self.decided(results.comparison, None, split, criteria)
         baseline = opened(baseline)
         return self.decided(self.against(baseline, split, metrics, **settings), baseline, split, criteria)
 
@@ -250,13 +251,22 @@ class Run:
         rival = f"the run {baseline.identity}" if baseline else "the likelihood"
         decision = decide(comparison, asked, self.collection.queries, self.model, rival)
         if folder := self.results_folder(split, AGAINST_A_RUN if baseline else AGAINST_THE_LIKELIHOOD):
-            decision.write(folder)
+            decision.write(folder, asked)
         return decision
 
     def saved_decision(self, split: str) -> Decision | None:
         """The last against another run, or else against the likelihood."""
         folders = (self.results_folder(split, kind) for kind in (AGAINST_A_RUN, AGAINST_THE_LIKELIHOOD))
         return next((Decision.read(own) for own in folders if own and has_manifest(own, "decision")), None)
+
+    @property
+    def criteria(self) -> dict[str, Any] | None:
+        """Those of its last decision on test, or else of its config."""
+        for kind in (AGAINST_THE_LIKELIHOOD, AGAINST_A_RUN):
+            folder = self.folder / "eval" / f"test{kind}"
+            if has_manifest(folder, "decision") and (saved := read_manifest(folder, "decision").get("criteria")):
+                return saved
+        return self.config.criteria.model_dump(mode="json") if self.config.criteria else None
 
     def results_folder(self, split: str, ending: str = "") -> Path | None:
         """None if they would be taken for the saved run's. Those on newer data lie beside the earlier ones."""
@@ -340,8 +350,6 @@ class Run:
             if part.split:
                 return [Assignment(self.model, part)]
             return [Assignment(self._on_the_log, self.labels.part_named(name, self._on_the_log.partition, self.config))]
-        if self.is_adjusted:
-            raise PriorlabError("a cross-fitted run cannot be evaluated with adjustments; train it again with --from")
         return [Assignment(fold, fold.partition.test) for fold in self._folds]
 
     def caveats(self, split: str) -> list[str]:
@@ -380,17 +388,15 @@ class Run:
     def _folds(self) -> list[Model]:
         likelihood = self.model.posterior.likelihood
         numbers = range(1, self.record.measured_models + 1)
-        return [read_model(self.folder, number, likelihood, self.collection) for number in numbers]
+        models = [read_model(self.folder, number, likelihood, self.collection) for number in numbers]
+        for adjustment in self.adjustments:
+            models = [replace(model, posterior=adjustment(model.posterior)) for model in models]
+        return models
 
     @cached_property
     def _on_the_log(self) -> Model:
         """The model that held-out searches can measure. The served one has learned from them too."""
-        if not self._has_held_out_model:
-            return self.model
-        model = self._folds[0]
-        for adjustment in self.adjustments:
-            model = replace(model, posterior=adjustment(model.posterior))
-        return model
+        return self._folds[0] if self._has_held_out_model else self.model
 
     @cached_property
     def _recommender(self) -> Pipeline:

@@ -14,8 +14,6 @@ from priorlab.serve.bundle import Bundle, id_keys, not_whole
 from priorlab.serve.hits import Hits, Id, ReadHits, Time, seconds
 from priorlab.serve.terms import AgeTerm, IntentTerm
 
-_LONG_LIST = 10
-
 
 @dataclass(frozen=True)
 class Explained:
@@ -24,7 +22,7 @@ class Explained:
     id: Any
     score: float
     terms: dict[str, float]  # `likelihood` and each prior, which sum to the score
-    is_known: bool  # if not, its priors are neutral
+    is_known: bool  # if not, each prior gives it what it gives a new document
 
 
 class Reranker:
@@ -43,7 +41,6 @@ class Reranker:
         self._fixed_names, self._fixed = about["fixed"], bundle.arrays["fixed"]
         self._ages = {name: AgeTerm.of(term, bundle) for name, term in about["ages"].items()}
         self._intents = {name: IntentTerm.of(term, bundle) for name, term in about["intents"].items()}
-        self._has_met_a_known_id = False
         if len(self._fixed) != len(self._keys) + 1:
             raise ValueError("its arrays differ in length")
 
@@ -59,7 +56,7 @@ class Reranker:
     def rerank(
         self, hits: Hits[Id], *, time: Time = None, query: str | None = None, strength: float = 1.0
     ) -> list[tuple[Id, float]]:
-        """Each id with its new score, best first. A document that the run pruned is left out.
+        """Each id with its new score, best first. Equal scores keep their order, and a pruned document is left out.
 
         Args:
             hits: Ids with the scores of the ranker that the run was fitted to, in any order. Give distances as they
@@ -67,13 +64,13 @@ class Reranker:
                 than the export.
             time: Of the request, for freshness: seconds since 1970, a datetime or an ISO string, in UTC unless it
                 says. By default, the moment of the export.
-            query: Its text, by which an exact title stays first, and which an intent prior reads.
+            query: Its text, by which an exact title stays first, and which an intent prior needs.
             strength: A factor on every weight, for a gradual launch or an A/B test. Pruning does not heed it.
         """
         read = ReadHits.of(hits)
         if not read.ids:
             return []
-        rows = self._known_rows(read.names)
+        rows = self._rows(read.names)
         likelihood = self._curve(read.scores * self._factor)
         scores = likelihood + _weakened(self._fixed[rows].sum(1), strength)
         for values in self._moving(rows, read, time, query).values():
@@ -81,7 +78,7 @@ class Reranker:
         if (has_title := self._exact_titles(rows, read, query)) is not None:
             scores += title_lift(scores, has_title)
         listed = scores.tolist()
-        return [(read.ids[place], listed[place]) for place in _ranked(scores, read.names)]
+        return [(read.ids[place], listed[place]) for place in _ranked(scores)]
 
     def explain(
         self, hits: Hits[Id], *, time: Time = None, query: str | None = None, strength: float = 1.0
@@ -90,7 +87,7 @@ class Reranker:
         read = ReadHits.of(hits)
         if not read.ids:
             return []
-        rows, likelihood = self._known_rows(read.names), self._curve(read.scores * self._factor)
+        rows, likelihood = self._rows(read.names), self._curve(read.scores * self._factor)
         fixed = dict(zip(self._fixed_names, _weakened(self._fixed[rows].T, strength), strict=True))
         moving = {name: strength * values for name, values in self._moving(rows, read, time, query).items()}
         scores = sum(moving.values(), likelihood + _weakened(self._fixed[rows].sum(1), strength))
@@ -98,15 +95,23 @@ class Reranker:
         if (has_title := self._exact_titles(rows, read, query)) is not None:
             terms[TITLE] = title_lift(scores, has_title)
             scores = scores + terms[TITLE]
-        for place in _ranked(scores, read.names):
+        for place in _ranked(scores):
             own = {name: float(values[place]) for name, values in terms.items()}
             explained.append(Explained(read.ids[place], float(scores[place]), own, bool(rows[place] < len(self._keys))))
         return explained
 
     def count_known(self, hits: Hits[Id]) -> int:
-        """How many of the hits the bundle knows. Watch it: the others get neutral priors."""
+        """How many of the hits the bundle knows. Watch it: the others count as new documents."""
         names = ReadHits.of(hits).names
         return int((self._rows(names) < len(self._keys)).sum()) if len(names) else 0
+
+    def check_ids(self, hits: Hits[Id]) -> None:
+        """Raise if the bundle knows none of these hits. Call it at start-up, on a search whose results are not new."""
+        names = ReadHits.of(hits).names
+        if len(names) and (self._rows(names) == len(self._keys)).all():
+            raise PriorlabError(
+                f"the bundle knows none of these {len(names)} ids, such as '{names[0]}'; spell them as the corpus does"
+            )
 
     def _moving(self, rows: np.ndarray, hits: ReadHits, time: Time, query: str | None) -> dict[str, np.ndarray]:
         """The terms that change with the request."""
@@ -121,34 +126,20 @@ class Reranker:
         if self._titles is None or not query or not (key := title_key(query)):
             return None
         has_title = self._titles[rows] == np.uint64(key)
-        return has_title if has_title.any() and has_title[_ranked(hits.scores * self._factor, hits.names)[0]] else None
-
-    def _known_rows(self, names: np.ndarray) -> np.ndarray:
-        rows = self._rows(names)
-        if not self._has_met_a_known_id:
-            self._has_met_a_known_id = bool((rows < len(self._keys)).any())
-            if not self._has_met_a_known_id and len(rows) >= _LONG_LIST:
-                raise PriorlabError(
-                    f"the bundle knows none of these {len(rows)} ids, such as '{names[0]}', and no earlier request's "
-                    "either; spell them as the corpus does"
-                )
-        return rows
+        return has_title if has_title.any() and has_title[(hits.scores * self._factor).argmax()] else None
 
     def _rows(self, names: np.ndarray) -> np.ndarray:
-        """An unknown document gets the last row, which is neutral."""
+        """An unknown document gets the last row, which stands for a new one."""
         keys = id_keys(names, self._multipliers)
         rows = self._keys.searchsorted(keys)
         rows[self._keys.take(rows, mode="clip") != keys] = len(self._keys)
         return rows
 
 
-def _ranked(scores: np.ndarray, names: np.ndarray) -> list[int]:
-    """By score, then by id, both falling, as everywhere in priorlab."""
-    places = scores.argsort()[::-1]
-    falling = scores[places]
-    if (falling[1:] == falling[:-1]).any():  # sorting text costs more than all the rest
-        places = np.lexsort((names, scores))[::-1]
-    return places[falling > -np.inf].tolist()
+def _ranked(scores: np.ndarray) -> list[int]:
+    """By falling score. Ties keep the order given, which is the engine's own."""
+    places = (-scores).argsort(kind="stable")
+    return places[scores[places] > -np.inf].tolist()
 
 
 def _weakened(terms: np.ndarray, strength: float) -> np.ndarray:

@@ -56,8 +56,10 @@ class IntentTerm:
         return term
 
     def __call__(self, rows: np.ndarray, query: str | None) -> np.ndarray:
+        if query is None:
+            raise PriorlabError("this bundle has an intent prior, which needs the query's text: pass query=")
         values = np.zeros(len(rows))
-        for term, weight in zip(*tf_idf(self._stems(words_of(query or "")), self.terms, self.idf), strict=True):
+        for term, weight in zip(*tf_idf(self._stems(words_of(query)), self.terms, self.idf), strict=True):
             own = slice(self.starts[term], self.starts[term + 1])
             chosen = self.rows[own]
             if len(chosen):

@@ -60,7 +60,8 @@ def _remember_servers(settings: Any) -> None:
 def likelihood_spec(value: Any) -> Any:
     """A name, a run file's path, or a DataFrame of scores."""
     if hasattr(value, "columns"):
-        return {"type": "run_file", "path": str(cached_run_file(read_run_file(value), is_negated(value, Source())))}
+        lines = read_run_file(value, with_ranks=True)
+        return {"type": "run_file", "path": str(cached_run_file(lines, is_negated(value, Source())))}
     if isinstance(value, Mapping) and isinstance(value.get("parts"), Mapping):  # a hybrid's
         return {**value, "parts": {name: likelihood_spec(part) for name, part in value["parts"].items()}}
     if isinstance(value, list | tuple) and value and all(isinstance(path, str | Path) for path in value):

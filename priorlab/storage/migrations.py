@@ -183,6 +183,12 @@ def _with_folds(manifest: Manifest) -> Manifest:
     return manifest | {"partition": partition | {"folds": folds}}
 
 
+def _with_clock(manifest: Manifest) -> Manifest:
+    """Its priors were fitted as of its latest date. Version 1 took even a placeholder for that."""
+    trusts = manifest["version"] == 1 or manifest.get("trusts_every_date", False)
+    return manifest | {"clock": {"read_at": 1e11, "counts_every_date": True, "trusts_every_date": trusts}}
+
+
 def _store_1(manifest: Manifest) -> Manifest:
     """It did not record which queries trained its prior. That matters where it holds offsets."""
     model = manifest["model"]
@@ -207,6 +213,6 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("pipeline", 3): _with_folds,
     ("prior", 2): lambda manifest: _with_any_share(manifest) | {"held_out": 0},
     ("store", 1): _store_1,
-    ("collection", 1): lambda manifest: manifest | {"trusts_every_date": True},
     ("collection", 2): lambda manifest: manifest | {"lists": {}, "log": None},
+    ("collection", 3): _with_clock,
 }

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import uuid
 
 import numpy as np
@@ -252,3 +253,17 @@ def test_a_bulk_file_erases_nothing_and_keeps_the_users_text(server, small_run, 
         (hit,) = client.search(index=index, body={"query": {"match": {"secret": "kept"}}})["hits"]["hits"]
         assert refused == failed == bool(source) and hit["_source"]["text"] == "my own"
         assert ("prior" in hit["_source"]) != refused
+
+
+@pytest.mark.parametrize("source", [{"excludes": ["secret"]}, {}])
+def test_the_script_sends_nothing_to_a_lenient_index_that_would_lose_a_field(server, small_run, tmp_path, source):
+    where, client = server
+    index = where["index"]
+    mappings = {"dynamic": False, "_source": source, "properties": {"secret": {"type": "text"}}}
+    client.indices.create(index=index, body={"mappings": mappings})
+    client.index(index=index, id="d1", body={"secret": "kept"}, refresh=True)
+    priorlab.export(small_run, "opensearch", tmp_path, documents=True)
+    sent = subprocess.run(["sh", tmp_path / "send.sh", f"{where['url']}/{index}"], capture_output=True)
+    client.indices.refresh(index=index)
+    (hit,) = client.search(index=index, body={"query": {"match": {"secret": "kept"}}})["hits"]["hits"]
+    assert (sent.returncode == 0) == ("prior" in hit["_source"]) == (not source)

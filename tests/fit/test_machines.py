@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 import torch
-from priorlab.fit.trainer import _hardware
 
 import priorlab
+from priorlab.fit.trainer import _hardware
 from priorlab.priors import QualT5
 from priorlab.scoring.on_ray import gpu_share
 from priorlab.settings.sections import Training

@@ -1,9 +1,9 @@
 """Killed, resumed and distributed training."""
 
 import json
-from functools import partial
 import os
 import subprocess
+from functools import partial
 
 import pytest
 

@@ -2,13 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from priorlab.fit.batch import Batch
-from priorlab.fit.objective import listwise_losses
 from torch.nn import functional
 
 import priorlab
 from priorlab import losses
 from priorlab.core import arrays
+from priorlab.fit.batch import Batch
+from priorlab.fit.objective import listwise_losses
 from priorlab.runs.tracking import read_curves
 from tests.support import planted, ranking_of, raw_fields
 

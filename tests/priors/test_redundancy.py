@@ -102,8 +102,9 @@ def test_it_stops_before_demoting_most_of_a_corpus_and_audit_lists_every_cluster
     texts = [" ".join(page()) for _ in range(30)]
     corpus = [{"id": f"{n}-{year}", "text": texts[n], "date": year} for n in range(30) for year in range(2020, 2024)]
     given = {"config": "redundancy", "data": priorlab.collection_from_frames(corpus), "out": tmp_path / "run"}
-    with pytest.raises(PriorlabError, match=r"would demote 90 of 120.*most_demoted 1"):
-        priorlab.train(**given)
-    priorlab.audit(priorlab.train(**given, priors={"redundancy": {"most_demoted": 1}}))
+    template = [{"id": f"{year}", "text": texts[0], "date": year} for year in range(1950, 2020)]
+    with pytest.raises(PriorlabError, match=r"would demote 69 of 70.*most_demoted 1"):
+        priorlab.train(**given | {"data": priorlab.collection_from_frames(template)})
+    priorlab.audit(priorlab.train(**given))
     listed = pl.read_csv(tmp_path / "run/audit/test/redundancy-clusters.csv")
     assert (len(listed), listed["cluster"].n_unique(), listed["demoted"].sum()) == (120, 30, 90)

@@ -130,6 +130,9 @@ def test_criteria_set_the_exit_status(train, cli, tmp_path):
     assert cli("evaluate", run.folder, "--criteria.sets.none.where.is_brand", 7)[0] == 2
 
 
+FAME = {"fame": {"type": "field", "column": "fame", "kind": "raw", "keep": True}}
+
+
 @pytest.fixture(scope="module")
 def films():
     """Each film has a better known part that shares its words, and most queries want that."""
@@ -143,13 +146,17 @@ def films():
 
 
 def test_an_exact_title_stays_first_and_known_items_show_what_that_saves(films, train, cli, tmp_path):
-    kept = train(films, priors=raw_fields("fame"))
-    free = train(films, priors=raw_fields("fame"), stages={"fuse": {"keep_titles": False}})
+    kept = train(films, priors=FAME)
+    free = train(films, priors=FAME, stages={"fuse": {"keep_titles": False}})
     assert [run.search("WORD7: sequel")["doc"][0] for run in (kept, free)] == ["sequel7", "hit7"]
     assert known_items(kept.model)[0].loss == 0 and known_items(free.model)[0].loss > 0.3
     bound = ["--criteria.most_known_item_loss", 0.05]
     assert (cli("evaluate", kept.folder, *bound)[0], cli("evaluate", free.folder, *bound)[0]) == (0, 3)
     assert "Known-item searches" in priorlab.write_report(free).read_text()
+
+    status, _, errors = cli("export", kept.folder, "--to", "csv")
+    assert status == 2 and "fails its criteria" in errors
+    assert train(films, priors=FAME, stages={"fuse": {"weights": kept.weights}}).model.posterior.keeps_titles
 
     priorlab.export(kept, "bundle", tmp_path / "bundle")
     hits = kept.search("word7 sequel", explain=True)
@@ -162,7 +169,7 @@ def test_exact_titles_are_not_kept_where_dev_loses_by_it(films, train):
     corpus = corpus.with_columns(text=pl.lit("of them"), fame=films.corpus.field("fame"))
     exact = films.queries.table.select("id", pl.col("text").str.replace("film", "sequel"))
     collection = priorlab.collection_from_frames(corpus, exact, films.qrels.rename({"query": "qid"}))
-    assert train(collection, priors=raw_fields("fame")).search("word7 sequel")["doc"][0] == "hit7"
+    assert train(collection, priors=FAME).search("word7 sequel")["doc"][0] == "hit7"
 
 
 def test_a_live_run_is_watched_on_newer_judgments(train, cli, tmp_path):

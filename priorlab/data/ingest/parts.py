@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from priorlab.data.ingest.qrels import read_qrels
 from priorlab.data.merge import dated_by_source
 from priorlab.data.periods import period_lengths
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
-from priorlab.data.queries import UNTIL, plain_query
+from priorlab.data.queries import UNTIL, one_spelling, plain_query
 from priorlab.data.read import layouts
 from priorlab.data.read.checks import numbers, require_cells, require_unique
 from priorlab.data.read.dates import parse_dates
@@ -68,7 +69,11 @@ def ingest(find_parts: Callable[[], Parts], source: Source, folder: Path) -> Non
     for name in TABLES:
         tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
     fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
-    write_manifest(folder, "collection", {"fingerprint": fingerprint, "notices": notices, **about})
+    write_manifest(
+        folder,
+        "collection",
+        {"fingerprint": fingerprint, "notices": notices, "clock": {"read_at": datetime.now(UTC).timestamp()}, **about},
+    )
 
 
 def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, pl.DataFrame], dict[str, Any]]:
@@ -117,6 +122,7 @@ def _join_ids(tables: dict[str, pl.DataFrame]) -> None:
 
 def read_queries(table: TableReader) -> pl.DataFrame:
     frame = table.read()
+    frame = frame.with_columns(one_spelling(pl.col("id")))
     require_cells(frame, table.origin, "id")
     require_unique(frame, table.origin, ["id"], "query id '{id}' is already on line {first}")
     time = parse_dates(frame, "time", table.origin, table.reading)
@@ -133,7 +139,7 @@ def _name_queries(qrels: pl.DataFrame, queries: pl.DataFrame) -> tuple[pl.DataFr
         named = qrels.filter(pl.col("query_text") != "").select(id="query", text="query_text")
         queries = pl.concat([queries, named.unique("id", keep="first")], how="diagonal").sort("id")
     elif is_text_only and (positions_in(queries["id"], qrels["query"]) < 0).all():
-        by_text = queries.drop_nulls("text").unique("text", keep="none")
+        by_text = queries.drop_nulls("text").with_columns(one_spelling(pl.col("text"))).unique("text", keep="none")
         qrels = qrels.with_columns(pl.col("query").replace(by_text["text"], by_text["id"]))
     return qrels.select(list(_SCHEMAS["qrels"])).unique().sort(pl.all()), queries
 

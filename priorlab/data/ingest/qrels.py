@@ -5,6 +5,7 @@ import polars as pl
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.ingest.raters import PAIR, averaged, one_rating_a_row
+from priorlab.data.queries import one_spelling
 from priorlab.data.read.checks import numbers, refuse, require_cells, require_unique, without_placeholders
 from priorlab.data.read.tables import TableReader
 from priorlab.data.read.text_files import LINE
@@ -16,6 +17,7 @@ _WORDS = {"exact": 2.0, "partial": 1.0, "irrelevant": 0.0}
 def read_qrels(reader: TableReader, split: str) -> pl.DataFrame:
     """Columns split, query, query_text, doc and grade. A `split` column in the table wins over `split`."""
     frame, origin = one_rating_a_row(_with_grades(reader.read(), reader)), reader.origin
+    frame = frame.with_columns(one_spelling(pl.col("query", "query_text")))
     if frame["query"].null_count() == len(frame):
         frame = frame.with_columns(query="query_text")
     else:

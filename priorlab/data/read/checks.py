@@ -3,9 +3,11 @@
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
-from priorlab.data.read.prices import prices
+from priorlab.data.read.amounts import amounts
 from priorlab.data.read.text_files import LINE
 
+_MOST_ODD = 0.1  # of a column's filled cells
+_SMALLEST = 1e-290  # below which a number's inverse is not finite
 MISSING = ["na", "n/a", "#n/a", "null", "none", "nan", "nat", "-"]  # in optional cells, in any case
 
 
@@ -44,13 +46,25 @@ def numbers(frame: pl.DataFrame, column: str, origin: str) -> pl.Series:
 
 
 def as_numbers(cells: pl.Series) -> pl.Series:
-    """A field's cells as floats, where they are numbers, truth values or prices; else null."""
+    """A field's cells as finite floats, where they are numbers, truth values or prices; else null."""
     values = cells.cast(pl.Float64, strict=False)
-    if values.null_count() == cells.null_count():
-        return values
-    cells = cells.str.strip_prefix("'")  # by which an export keeps a spreadsheet from running -2
-    truths = cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-    return cells.cast(pl.Float64, strict=False).fill_null(truths).fill_null(prices(cells))
+    if values.null_count() > cells.null_count():
+        cells = cells.str.strip_prefix("'")  # by which an export keeps a spreadsheet from running -2
+        truths = cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+        values = amounts(cells).fill_null(cells.cast(pl.Float64, strict=False)).fill_null(truths)
+    values = values.set((values.abs() < _SMALLEST).fill_null(False), 0.0)
+    return values.set(~values.is_finite().fill_null(False), None)
+
+
+def odd_cells(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """Those that are filled, and that `as_numbers` could not read."""
+    return cells.filter(cells.is_not_null() & values.is_null())
+
+
+def are_few(odd: pl.Series, cells: pl.Series) -> bool:
+    """Whether a column of numbers may take these for missing. One with a digit in doubt may be its largest number."""
+    is_in_doubt = odd.str.contains(r"^\D{0,4}\d{1,3}[.,]\d{3}\D{0,4}$").any()
+    return len(odd) <= _MOST_ODD * cells.count() and not is_in_doubt
 
 
 def comma_hint(cell: str) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.read.frameworks import NODES
-from priorlab.data.read.layouts import Layout
+from priorlab.data.read.layouts import Layout, plain_name
 from priorlab.data.read.records import flatten, from_records, too_deep
 from priorlab.data.read.text_files import MAX_LINE, open_text, read_lines, suffix
 
@@ -58,6 +58,13 @@ def _records_in(document: Any, layout: Layout, path: Path) -> Iterable[Any]:
     if isinstance(document.get(NODES), dict):
         return document[NODES].values()
     is_nested = all(isinstance(value, dict) for value in document.values())
+    if {"columns", "data"} <= document.keys() and isinstance(document["columns"], list):  # pandas' orient="split"
+        return (dict(zip(document["columns"], row, strict=False)) for row in document["data"])
+    if is_nested and _are_columns(document, layout):  # pandas' default
+        labels = next(iter(document.values()))
+        return ({name: column[label] for name, column in document.items()} for label in labels)
+    if is_nested and _are_numbered_rows(document, layout):  # pandas' orient="index"
+        return document.values()
     if is_nested and layout.kind in _MAPPED:
         pairs = ((query, doc, value) for query, own in document.items() for doc, value in own.items())
         return ({"query_id": query, "doc_id": doc, _MAPPED[layout.kind]: value} for query, doc, value in pairs)
@@ -71,6 +78,18 @@ def _records_in(document: Any, layout: Layout, path: Path) -> Iterable[Any]:
     if is_nested:
         return ({"_id": key, **record} for key, record in document.items())
     return ({"id": key, _BY_ID[layout.kind]: value} for key, value in document.items())
+
+
+def _are_columns(document: dict[str, dict], layout: Layout) -> bool:
+    labels = {tuple(column) for column in document.values()}
+    return len(labels) == 1 and layout.is_header(list(document))
+
+
+def _are_numbered_rows(document: dict[str, dict], layout: Layout) -> bool:
+    """Whose keys are a DataFrame's index, since each row has an id of its own."""
+    first = next(iter(document.values()), {})
+    has_id = layout.kind in _MAPPED or any(plain_name(name) in layout.aliases.get("id", ()) for name in first)
+    return all(key.isdigit() for key in document) and has_id and layout.is_header(list(first))
 
 
 def _distinct(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]:

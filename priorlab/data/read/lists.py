@@ -24,7 +24,9 @@ def separator_of(name: str, cells: pl.Series) -> str | None:
         return BRACKETS
     for separator in "|;,":
         several = cells.filter(cells.str.contains(separator, literal=True))
-        if not len(several) or several.str.contains(r"^\D{0,4}\d[\d.,\s]*,\d+\D{0,4}$").all():  # or they are numbers
+        if (
+            not len(several) or several.str.contains(r"^\D{0,4}\d[\d.,\s]*,\d+(\.\d+)?\D{0,4}$").all()
+        ):  # or they are numbers
             continue
         if re.search(_PLURALS, name) or _parts_recur(cells, separator):
             return separator

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.read.frameworks import without_framework
 from priorlab.data.read.layouts import LIST_SEPARATOR
@@ -130,15 +131,27 @@ def _main_values(by_key: dict[str, Any]) -> Any:
 def as_cell(value: Any) -> str | None:
     if isinstance(value, str) or value is None:
         return value
+    if isinstance(value, bytes):
+        return _decoded(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return LIST_SEPARATOR.join(str(item) for item in value if item is not None)
+        return LIST_SEPARATOR.join(
+            (_decoded(item) or "") if isinstance(item, bytes) else str(item) for item in value if item is not None
+        )
     if isinstance(value, float) and value != value:
         return None
     # pandas turns a column of whole numbers into floats once it has a gap.
     is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return str(int(value) if is_whole else value)
+
+
+def _decoded(cell: bytes) -> str | None:
+    try:
+        return cell.decode()
+    except UnicodeError:
+        notice("some cells hold bytes that are not UTF-8 text, such as images, and count as empty")
+        return None
 
 
 def _cells(column: Any) -> pl.Series:

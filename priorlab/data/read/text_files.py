@@ -29,10 +29,7 @@ def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[T
         with opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline=newline) as file:
             yield file
     except UnicodeError as error:
-        raise PriorlabError(
-            f"{path} is not {encoding.upper()} text ({error}). Save it as UTF-8, or name its encoding with "
-            "--reading.encoding.FILE, as in --reading.encoding.qrels cp1252 or --reading.encoding.corpus utf-16"
-        ) from None
+        raise not_text(str(path), encoding, f" ({error})") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise PriorlabError(f"{path} is not a whole gzip file: {error}") from None
 
@@ -47,3 +44,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 
 def too_long(path: Path, number: int) -> PriorlabError:
     return PriorlabError(f"{path}, line {number}: longer than the limit of {MAX_LINE:,} characters")
+
+
+def not_text(what: str, encoding: str, detail: str = "") -> PriorlabError:
+    return PriorlabError(
+        f"{what} is not {encoding.upper()} text{detail}. Save it as UTF-8, or name its encoding with "
+        "--reading.encoding.FILE, as in --reading.encoding.qrels cp1252 or --reading.encoding.corpus utf-16"
+    )

@@ -25,12 +25,15 @@ from priorlab.storage.atomic import atomic_file
 FITTED_TAG = "posterior-fitted"  # of the lines of a query that fitted the model
 
 
-def read_run_file(run: Any, source: Source | None = None) -> pl.DataFrame:
-    """Columns query, doc and score, in which higher is better: ranks and distances are negated."""
-    return read_tagged_run_file(run, source or Source())[0]
+def read_run_file(run: Any, source: Source | None = None, with_ranks: bool = False) -> pl.DataFrame:
+    """Columns query, doc and score, in which higher is better: ranks and distances are negated.
+
+    `with_ranks` adds the column rank, which is null where the file has none.
+    """
+    return read_tagged_run_file(run, source or Source(), with_ranks)[0]
 
 
-def read_tagged_run_file(run: Any, source: Source) -> tuple[pl.DataFrame, set[str]]:
+def read_tagged_run_file(run: Any, source: Source, with_ranks: bool = False) -> tuple[pl.DataFrame, set[str]]:
     """Also the queries whose lines priorlab has tagged, since they fitted the model that ranked them."""
     reader = tables.reader(run, RUN, source)
     batches = []
@@ -45,9 +48,10 @@ def read_tagged_run_file(run: Any, source: Source) -> tuple[pl.DataFrame, set[st
             score = -score
         if reader.format is TREC_RUN and (batch["tag"].str.len_bytes() == len(FITTED_TAG)).any():
             fitted.update(batch["query"].filter(batch["tag"] == FITTED_TAG).unique())
-        batches.append(
-            pl.DataFrame([batch[LINE].cast(pl.UInt32), batch["query"].cast(pl.Categorical), batch["doc"], score])
-        )
+        columns = [batch[LINE].cast(pl.UInt32), batch["query"].cast(pl.Categorical), batch["doc"], score]
+        if with_ranks:
+            columns.append(batch["rank"].cast(pl.Float32, strict=False))
+        batches.append(pl.DataFrame(columns))
     frame = reader.join([batch for batch in batches if len(batch)])
     complaint = "document '{doc}' is already listed for query '{query}' on line {first}"
     require_unique(frame, reader.origin, ["query", "doc"], complaint)

@@ -34,9 +34,14 @@ class RunLines:
         return cls(query_ids, doc_ids, starts, docs[by_query], lines["score"].to_numpy()[by_query])
 
     @classmethod
-    def read(cls, paths: list[Path], source: Source) -> "RunLines":
-        key = [[[path.suffixes, file_digest(path)] for path in paths], source.read_as]
-        folder = cached_folder("run_lines", key, lambda draft: cls.of(_latest_hits(paths, source))._write(draft))
+    def read(cls, paths: list[Path], source: Source, tie_step: float = 0.0) -> "RunLines":
+        """With a `tie_step`, equal scores are parted: see `with_ties_parted`."""
+
+        def write(draft: Path) -> None:
+            cls.of(with_ties_parted(_latest_hits(paths, source, bool(tie_step)), tie_step))._write(draft)
+
+        key = [[[path.suffixes, file_digest(path)] for path in paths], source.read_as, tie_step]
+        folder = cached_folder("run_lines", key, write)
         query_ids, doc_ids = (pl.read_ipc(folder / f"{name}.arrow").to_series().rechunk() for name in _IDS)
         return cls(query_ids, doc_ids, *(np.load(folder / f"{name}.npy", mmap_mode="r") for name in _ARRAYS))
 
@@ -52,6 +57,16 @@ class RunLines:
             save_array(folder / f"{name}.npy", getattr(self, name))
 
 
+def with_ties_parted(lines: pl.DataFrame, step: float) -> pl.DataFrame:
+    """Of a query's equal scores, each loses `step` of its size for every one that the rank column puts before it."""
+    if not step:
+        return lines
+    before = (pl.col("rank").rank("min").over("query", "score") - 1).fill_null(0)
+    size = pl.col("score").abs()
+    unit = pl.when(size > 0).then(size).otherwise(size.filter(size > 0).min().fill_null(1))
+    return lines.with_columns(pl.col("score") - step * unit * before)
+
+
 def _numbered(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct ids, sorted, and each id's position among them."""
     numbers = (ids.rank("dense") - 1).cast(pl.Int32).to_numpy()
@@ -60,9 +75,9 @@ def _numbered(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return ids.gather(example), numbers
 
 
-def _latest_hits(paths: list[Path], source: Source) -> pl.DataFrame:
-    lines = read_run_file(paths[-1], source)
+def _latest_hits(paths: list[Path], source: Source, with_ranks: bool) -> pl.DataFrame:
+    lines = read_run_file(paths[-1], source, with_ranks)
     for path in reversed(paths[:-1]):
-        earlier, lines = (own.cast({"query": pl.String}) for own in (read_run_file(path, source), lines))
+        earlier, lines = (own.cast({"query": pl.String}) for own in (read_run_file(path, source, with_ranks), lines))
         lines = pl.concat([lines, earlier.join(lines.select("query").unique(), "query", how="anti")])
     return lines

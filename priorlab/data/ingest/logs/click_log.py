@@ -1,5 +1,6 @@
 """A click log, read a batch at a time and kept as counts for each query, document and position."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class ClickLog:
 
 def read_click_log(readers: Sequence[TableReader]) -> ClickLog:
     """The files are one log: a search in one may have its clicks in another."""
-    origin, unknown_actions = ", ".join(reader.origin for reader in readers), set[str]()
+    origin, unknown_actions = ", ".join(reader.origin for reader in readers), Counter[str]()
     digests = [file_digest(Path(reader.table)) if reader.file else "" for reader in readers]
     if len(set(digests)) < len(digests):
         raise PriorlabError(f"one log is given twice, which would count its clicks twice: {origin}")
@@ -53,6 +54,13 @@ def read_click_log(readers: Sequence[TableReader]) -> ClickLog:
     if not rows["clicked"].sum():
         others = f". It has {some(sorted(unknown_actions), 6)}. {cure}" if unknown_actions else ""
         raise PriorlabError(f"{origin} has no click, so there is nothing to learn from{others}")
+
+    for action, count in unknown_actions.most_common(1):
+        if count > rows["clicked"].sum():
+            raise PriorlabError(
+                f"{origin} has {count:,} rows of the action '{action}', more than all its clicks. Give it a weight, "
+                f"1 if it is a click and 0 if not: --reading.actions '{{{action}: 1}}'"
+            )
 
     rows, named, has_ids = _with_queries(tidy.shared_in_search(rows, "query", "text", "user"), origin)
     rows = rows.filter(pl.col("shown") + pl.col("clicked") > 0)
@@ -73,7 +81,7 @@ def read_click_log(readers: Sequence[TableReader]) -> ClickLog:
     return ClickLog(counts.cast(SCHEMA).sort("query", "doc", "position", "is_later"), queries, has_ids, span)
 
 
-def _read(reader: TableReader, number: int, unknown_actions: set[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _read(reader: TableReader, number: int, unknown_actions: Counter[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Its rows, in a few bytes each; and the names of its busier users."""
     batches, users = [], []
     for raw in progress(reader.batches(), "Reading the log"):

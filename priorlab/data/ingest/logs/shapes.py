@@ -5,6 +5,8 @@ A row has a `doc` and a `position`; `shown`, `clicked` and `worth`, which are co
 `shown` 0.
 """
 
+from collections import Counter
+
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
@@ -17,8 +19,8 @@ _OF_A_SEARCH = {"shown": 1.0, "clicked": 0.0, "worth": 0.0}
 _LATER_ACTIONS = ("cart", "purchase")
 
 
-def as_rows(batch: pl.DataFrame, origin: str, reading: Reading, unknown_actions: set[str]) -> pl.DataFrame:
-    """Actions that say nothing of a result are added to `unknown_actions`."""
+def as_rows(batch: pl.DataFrame, origin: str, reading: Reading, unknown_actions: Counter[str]) -> pl.DataFrame:
+    """Other actions are counted in `unknown_actions`, by their rows that name one."""
     batch = _with_search(batch)
     is_list = batch["shown_list"].is_not_null()
     parts = [_from_lists(batch.filter(is_list))] if is_list.any() else []
@@ -85,12 +87,13 @@ def _from_counts(batch: pl.DataFrame, origin: str, reading: Reading) -> pl.DataF
     return batch.with_columns(mean_position, shown=shown, clicked=reached[0], worth=worth).filter(pl.col("shown") > 0)
 
 
-def _from_events(batch: pl.DataFrame, reading: Reading, unknown_actions: set[str]) -> pl.DataFrame:
+def _from_events(batch: pl.DataFrame, reading: Reading, unknown_actions: Counter[str]) -> pl.DataFrame:
     is_generic = pl.col("action").str.to_lowercase() == "interaction"
     action = pl.when(is_generic).then(pl.coalesce("action_kind", "action")).otherwise("action")
     actions = batch.select(action).to_series()
     worth, is_shown = click_worths(actions, reading.actions), is_impression(actions)
-    unknown_actions.update(actions.filter(worth.is_null() & ~is_shown).fill_null("").unique())
+    unknown = pl.DataFrame({"action": actions.fill_null(""), "doc": batch["doc"]}).filter(worth.is_null() & ~is_shown)
+    unknown_actions.update(dict(unknown.group_by("action").agg(pl.col("doc").count()).iter_rows()))
     worth = worth.fill_null(0).clip(lower_bound=0)
     rows = batch.with_columns(shown=is_shown.cast(pl.Float64), clicked=(worth > 0).cast(pl.Float64), worth=worth)
     # An event of a search itself may be the only one that has its query.

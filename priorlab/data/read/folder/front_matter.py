@@ -13,6 +13,8 @@ from priorlab.data.read.records import flatten
 
 Fields = dict[str, str | None]
 _YAML_ENTRY, _TOML_ENTRY = r"^(?=[\w\"'][^\n]*:)", r"^(?=[\w\"'.-]+ *=)"
+_OPENING = re.compile(r"\s*(-{3,}|\+{3})[ \t]*$", re.MULTILINE)
+_YAML_CLOSING, _TOML_CLOSING = r"^(-{3,}|\.{3})\s*$", r"^\+{3}\s*$"
 _YES, _NO = ("true", "yes", "1"), ("false", "no", "0")
 _LONGEST = 100_000  # characters. YAML is slow to parse.
 
@@ -25,16 +27,14 @@ class Page:
 
     @classmethod
     def of(cls, text: str) -> "Page":
-        from frontmatter.default_handlers import YAMLHandler
-
-        is_toml = text.startswith("+++")
-        handler = YAMLHandler(re.compile(r"^\+{3}\s*$", re.MULTILINE)) if is_toml else YAMLHandler()
-        if not handler.detect(text):
+        opening = _OPENING.match(text)
+        if not opening:
             return cls({}, text)
-        try:
-            front, body = handler.split(text)
-        except ValueError:  # it is never closed
+        is_toml, rest = opening[1].startswith("+"), text[opening.end() :]
+        closing = re.search(_TOML_CLOSING if is_toml else _YAML_CLOSING, rest, re.MULTILINE)
+        if not closing:
             return cls({}, text, is_broken=True)
+        front, body = rest[: closing.start()], rest[closing.end() :]
         if (fields := _parsed(front, is_toml)) is not None:
             return cls(fields, body)
         if len(front) > _LONGEST or not re.match(r"\s*[\w\"'.-]+ *[:=]", front):  # prose, between two rules

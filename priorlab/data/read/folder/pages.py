@@ -14,9 +14,11 @@ from priorlab.data.read.folder.listing import MARKDOWN, Listing
 from priorlab.data.read.folder.page_dates import page_dates
 from priorlab.data.read.layouts import Layout, plain_name
 from priorlab.data.read.records import from_records
+from priorlab.data.read.text_files import not_text
 from priorlab.data.source import Reading
 
 _UNREADABLE = "\ufffd"
+_MOST_LOST = 0.1  # of all the pages' characters
 
 
 def read_folder(folder: Path, layout: Layout, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -58,6 +60,9 @@ def _pages(folder: Path, listing: Listing, encoding: str) -> dict[str, Page]:
         pages[name] = page
         if _UNREADABLE in text:
             garbled.append(name)
+    lost = sum(page.body.count(_UNREADABLE) for page in pages.values())
+    if len(garbled) > len(pages) / 2 or lost > _MOST_LOST * sum(len(page.body) for page in pages.values()):
+        raise not_text(f"{folder / garbled[0]}, like {len(garbled) - 1:,} other pages,", encoding)
     if garbled:
         notice(
             f"{len(garbled):,} files are read without the characters that are not {encoding.upper()}: "

@@ -1,28 +1,26 @@
-"""Whether a field predicts the labels so well that it was probably made from them."""
+"""Target leakage: whether a field predicts the labels so well that it was probably made from them."""
+
+from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import rankdata
-
-from priorlab.priors.field import Field
-from priorlab.priors.parts import Categories
 
 _MOST_PAIRS_WON = 0.9  # of a relevant candidate against another, by the field alone
 _FEWEST_QUERIES, _MOST_QUERIES = 10, 300
 
 
-def gives_away(field: Field, rows: np.ndarray, gains: np.ndarray) -> bool:
-    """For [queries, depth] candidates and their gains."""
+def leaks_labels(values_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, gains: np.ndarray) -> bool:
+    """For [queries, depth] candidates and their gains. A row's value is a float, or a category's number."""
     is_relevant, is_other = (rows >= 0) & (gains > 0), (rows >= 0) & ~(gains > 0)
     mixed = np.flatnonzero(is_relevant.any(1) & is_other.any(1))
     if len(mixed) < _FEWEST_QUERIES:
         return False
     mixed = mixed[:: max(1, len(mixed) // _MOST_QUERIES)]
     rows, is_relevant, is_other = rows[mixed], is_relevant[mixed], is_other[mixed]
-    if isinstance(field.head, Categories):
-        orders = [_rates_in_other_queries(field.head.place(rows.ravel())[:, 0].reshape(rows.shape), is_relevant)]
+    values = values_of(rows.ravel()).reshape(rows.shape)
+    if values.dtype.kind == "i":
+        orders = [_rates_in_other_queries(values, is_relevant)]
     else:
-        numbers = field.numbers[rows]
-        orders = [np.nan_to_num(sign * numbers, nan=end) for sign in (1, -1) for end in (np.inf, -np.inf)]
+        orders = [np.nan_to_num(sign * values, nan=end) for sign in (1, -1) for end in (np.inf, -np.inf)]
     return any(_pairs_won(order, is_relevant, is_other) > _MOST_PAIRS_WON for order in orders)
 
 
@@ -38,6 +36,8 @@ def _rates_in_other_queries(slots: np.ndarray, is_relevant: np.ndarray) -> np.nd
 
 def _pairs_won(values: np.ndarray, is_relevant: np.ndarray, is_other: np.ndarray) -> float:
     """The mean of each query's area under the ROC curve."""
+    from scipy.stats import rankdata  # which is slow to import
+
     ranks = rankdata(np.where(is_relevant | is_other, values, np.nan), axis=1, nan_policy="omit")
     relevant, others = is_relevant.sum(1), is_other.sum(1)
     won = np.where(is_relevant, ranks, 0).sum(1) - relevant * (relevant + 1) / 2
