@@ -47,6 +47,8 @@ def test_a_run_and_a_bundle_of_version_2_open_whole(tmp_path):
         ranked = Reranker.load(bundle).rerank(expected["hits"], **expected["request"])
         assert list(dict(ranked)) == list(expected["ranked"])
         assert dict(ranked) == pytest.approx(expected["ranked"], abs=1e-4)
+        # A new export scores an unknown id as a new document, where the stored bundle has the mean.
+        expected["hits"].pop("new", None), expected["ranked"].pop("new", None)
 
 
 def test_a_saved_neural_student_still_gives_its_scores():

@@ -3,6 +3,7 @@
 import json
 import shlex
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ _REFIT = "To fit it on the engine: priorlab train --from RUN --likelihood opense
 _ENGINE_K1 = 1.2  # OpenSearch's default
 
 
+@dataclass(frozen=True)
 class OpenSearchExport(Export):
     bulk_folder: Path | None = None  # if it is still to be sent
 

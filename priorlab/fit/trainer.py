@@ -120,8 +120,8 @@ def quiet_trainer(callbacks: Sequence[Callback] = (), **options: Any) -> Iterato
             yield trainer
         except SIGTERMException:  # which would exit with 0, as if the job were done
             pass
-        except SystemExit:
-            if not trainer.interrupted or signal.getsignal(signal.SIGINT) == on_interrupt:
+        except SystemExit as error:
+            if not isinstance(error.__context__, KeyboardInterrupt):
                 raise
             # Lightning turns Ctrl-C into exit status 1, and ignores any further one.
             signal.signal(signal.SIGINT, on_interrupt)

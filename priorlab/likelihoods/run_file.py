@@ -71,7 +71,7 @@ class RunFile(Likelihood):
 
     @classmethod
     def of(cls, lines: pl.DataFrame, trained_on: Likelihood, was_negated: bool = False) -> "RunFile":
-        """From lines already read, with their ranks. They are read as `trained_on`'s were, if that is a run file too."""
+        """From lines already read, with their ranks. They are taken as `trained_on`'s were, if that is a run file."""
         run_file = cls(Path("the run"))
         if isinstance(trained_on, RunFile):
             run_file.multiplier, run_file.lower_is_better = trained_on.multiplier, trained_on.lower_is_better

@@ -17,6 +17,7 @@ from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.posterior.stage import Request, Stage
 
 _COPY_RANKS = 5
+_LONG_TITLE = 5  # words. A shorter one may equal a query by chance.
 
 
 class Retrieve(Stage):
@@ -97,14 +98,15 @@ class Retrieve(Stage):
         return rows
 
     def copies_among(self, found: Candidates, queries: Queries, corpus: Corpus) -> np.ndarray:
-        """Which candidates have their query's words for their title or their whole text. Only the top can."""
+        """Which candidates have their query's words for their text, or a long title. Only the top can."""
         is_copy = np.zeros(found.rows.shape, bool)
         is_asked = (self._known.positions_of(queries.ids) >= 0) & (queries.text_keys != 0)
         query, column = np.nonzero(found.valid[:, :_COPY_RANKS] & is_asked[:, None])
         rows = found.rows[query, column]
         for place, rank, title, text in zip(query, column, corpus.titles(rows), corpus.texts(rows), strict=True):
             wanted, body = _spelling(queries.texts[place]), text[len(title) :]
-            sides = [side for side in (title, body, text) if len(side) < 2 * len(queries.texts[place])]
+            sides = [body, text, title] if len(title.split()) >= _LONG_TITLE else [body, text]
+            sides = [side for side in sides if len(side) < 2 * len(queries.texts[place])]
             is_copy[place, rank] = bool(wanted) and wanted in map(_spelling, sides)
         return is_copy
 

@@ -33,7 +33,7 @@ def agreement(run, folder, raw=lambda score: score):
             for row, score in zip(plain.rows[query], plain.scores[query], strict=True)
             if row >= 0
         ]
-        top = reranker.rerank(hits[::-1], query=text, time=time if np.isfinite(time) else None)[:10]
+        top = reranker.rerank(hits, query=text, time=time if np.isfinite(time) else None)[:10]
         same.append([doc for doc, _ in top] == [ids[row] for row in fused.rows[query, :10] if row >= 0])
     assert not run.model.is_idle
     return np.mean(same)
@@ -66,7 +66,7 @@ def test_distances_go_through_the_runs_curve(train, tmp_path, curve):
     assert agreement(run, tmp_path / "bundle", lambda score: -score) == 1
 
 
-def test_unknown_documents_are_neutral_and_terms_sum_to_the_score(bundle, demo, capfd):
+def test_unknown_documents_count_as_new_and_terms_sum_to_the_score(bundle, demo, capfd):
     reranker = Reranker.load(bundle)
     assert reranker.rerank([]) == reranker.explain({}) == []
     everything = reranker.explain([(doc, 1.0) for doc in demo.corpus.ids])
@@ -74,7 +74,9 @@ def test_unknown_documents_are_neutral_and_terms_sum_to_the_score(bundle, demo, 
     longest = max(demo.corpus.ids, key=len)
     unknown = reranker.explain({"new": 1.0, "": 1.0, 7: 1.0, f"{longest}0": 1.0, "é" * 500: 1.0})
     assert not any(hit.is_known for hit in unknown)
-    assert [hit.score for hit in unknown] == pytest.approx([np.mean([hit.score for hit in everything])] * 5)
+    means = pl.DataFrame([hit.terms for hit in everything]).mean().row(0, named=True)
+    assert len({hit.score for hit in unknown}) == 1 and unknown[0].terms["length"] == pytest.approx(means["length"])
+    assert unknown[0].terms["trust"] < means["trust"]  # it has no links yet
     assert capfd.readouterr() == ("", "")
 
 

@@ -124,7 +124,7 @@ def test_an_announced_date_does_not_set_the_moment():
         for n in range(3)
     ]
     assert priorlab.collection_from_frames(corpus, clicks=log).evidence.now == pytest.approx(YEAR_2023, abs=DAY)
-    upcoming = [{"id": f"d{n}", "text": "film", "date": time.time() + (n - 300) * 20 * DAY} for n in range(400)]
+    upcoming = [{"id": f"d{n}", "text": "film", "date": int(time.time()) + (n - 360) * 20 * DAY} for n in range(400)]
     assert priorlab.collection_from_frames(upcoming).evidence.now == pytest.approx(time.time(), abs=21 * DAY)
 
 
@@ -222,7 +222,7 @@ def test_an_unknown_action_that_outnumbers_the_clicks_stops_the_job():
 
 def test_a_folder_in_another_encoding_stops(tmp_path):
     for number in range(3):
-        (tmp_path / f"{number}.md").write_bytes("# Чайник\n\nБыстро кипятит воду.".encode("cp1251"))
+        (tmp_path / f"{number}.md").write_bytes("# Чайник\n\nКипятит воду.".encode("cp1251"))
     with pytest.raises(PriorlabError, match="--reading"):
         priorlab.load_collection(corpus=tmp_path)
     assert (

@@ -12,12 +12,12 @@ from tests.support import demo_frames, planted, ranking_of, raw_fields
 
 
 @pytest.mark.parametrize("turned", [pl.col("score").rank(descending=True).over("qid"), 10 - pl.col("score")])
-def test_ranks_and_distances_are_turned_round(train, turned, caplog):
+def test_ranks_and_distances_are_reversed(train, turned, caplog):
     frames, lines = planted({"good": 0.0}, queries=400)
     collection = priorlab.collection_from_frames(**frames)
     run = train(collection, likelihood=lines.with_columns(score=turned), priors=raw_fields("good"))
     expected = ranking_of(train(collection, likelihood=lines, priors=[]))
-    assert ranking_of(priorlab.load(run.folder)) == expected and "is turned round" in caplog.text
+    assert ranking_of(priorlab.load(run.folder)) == expected and "is reversed" in caplog.text
     assert run.rerank(lines.with_columns(score=turned)).filter(query="q3")["doc"].to_list() == expected["q3"]
     assert ranking_of(train(from_run=run.folder, likelihood=lines)) == expected
 

@@ -91,7 +91,9 @@ def test_three_new_documents_raise_no_alarm_and_hide_no_old_one(shop, caplog):
     _, lines, run = shop
     new = [{"id": f"new{n}", "text": f"novel {n}", "price": 41.5, "author": 90_000 + n} for n in range(3)]
     listed = pl.concat([lines, pl.DataFrame({"qid": "q3", "doc": ["new0", "new1"], "score": -9.0})])
-    ranked = priorlab.load(run.folder, priorlab.collection_from_frames(new)).rerank(listed)
+    with pytest.raises(priorlab.PriorlabError, match="give new documents with --add"):
+        priorlab.load(run.folder, priorlab.collection_from_frames(new)).rerank(listed)
+    ranked = priorlab.load(run.folder, add=priorlab.collection_from_frames(new)).rerank(listed)
     assert "not like" not in caplog.text and "not in the corpus" not in caplog.text
     assert ranked.filter(query="q3")["doc"].to_list()[:30] == ranking_of(run)["q3"]
 

@@ -84,7 +84,7 @@ def test_a_reranker_takes_hits_as_applications_hold_them(train, tmp_path):
     priorlab.export(run, "bundle", tmp_path / "bundle")
     reranker, strangers = Reranker.load(tmp_path / "bundle"), [(f"{number}-a", 1.0) for number in range(20)]
     with pytest.raises(PriorlabError, match="knows none of these 20 ids"):
-        reranker.rerank(strangers)
+        reranker.check_ids(strangers)
     with pytest.raises(PriorlabError, match="pair of an id and a score"):
         reranker.rerank(["51", "72"])
     moment = np.datetime64("2024-02-01T00:00")
