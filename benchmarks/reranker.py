@@ -23,6 +23,8 @@ opened = time.perf_counter()
 random.seed(0)
 requests = [[(f"doc-{n}", random.random()) for n in random.sample(range(10**6), 100)] for _ in range(2000)]
 works = {"rerank": lambda hits: reranker.rerank(hits, time=1.8e9)}
+works["interleave"] = lambda hits: reranker.interleave(hits, key=hits[0][0], time=1.8e9)
+works["against"] = lambda hits: reranker.interleave(hits, key=hits[0][0], time=1.8e9, against=reranker)
 works["sorted"] = lambda hits: sorted(hits, key=lambda h: (h[1], h[0]), reverse=True)
 least = dict.fromkeys(works, 1e9)
 for _ in range(5):
@@ -33,6 +35,8 @@ for _ in range(5):
         least[name] = min(least[name], (time.perf_counter() - began) / len(requests) * 1e6)
 figures = {"import ms": 1e3 * (imported - start), "open ms": 1e3 * (opened - imported)}
 figures |= {"rerank µs": least["rerank"], "sorted µs": least["sorted"], "ratio": least["rerank"] / least["sorted"]}
+figures |= {"interleave / rerank": least["interleave"] / least["rerank"]}
+figures |= {"against a bundle / rerank": least["against"] / least["rerank"]}
 print(json.dumps(figures))
 """
 

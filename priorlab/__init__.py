@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from priorlab.core.errors import PriorlabError
     from priorlab.data.ingest.load import collection_from_frames, load_collection
     from priorlab.evaluate.decision import Decision
+    from priorlab.evaluate.live import LiveTest, live_test
     from priorlab.evaluate.results import Results
     from priorlab.exporters.base import Export, Exporter
     from priorlab.exporters.dispatch import export
@@ -49,6 +50,8 @@ else:
         "data.ingest.load:collection_from_frames",
         "data.ingest.load:load_collection",
         "evaluate.decision:Decision",
+        "evaluate.live:LiveTest",
+        "evaluate.live:live_test",
         "evaluate.results:Results",
         "fit.batch:Batch",
         "jobs.refresh:Refresh",
@@ -99,6 +102,7 @@ __all__ = [
     "Exporter",
     "Labels",
     "Likelihood",
+    "LiveTest",
     "Prior",
     "PriorModule",
     "PriorlabError",
@@ -121,6 +125,7 @@ __all__ = [
     "exporters",
     "labels",
     "likelihoods",
+    "live_test",
     "load",
     "load_collection",
     "load_prior",

@@ -1,9 +1,11 @@
 """Compare a run's posterior with its likelihood, or with another run, and write both as TREC runs.
 
 With --baseline or criteria, the exit status is 3 for a run that fails them.
+A log of --clicks with a `team` column is a live test: the status is 0 if the new side has won, and otherwise 3.
 """
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from priorlab.cli.compare import add_statistics
@@ -30,6 +32,9 @@ def execute(options: argparse.Namespace) -> int:
     from priorlab.runs.run import Run
 
     files, settings = all_settings(options), given(options, "metrics", "test", "correction", "unit")
+    if options.clicks and (status := _live_test(options, files)) is not None:
+        return status
+    _forget_team(files)
     criteria = _criteria(options.config, files.pop("criteria", {}))
     run = Run.load(options.folder)
     if files or options.likelihood:
@@ -47,6 +52,38 @@ def execute(options: argparse.Namespace) -> int:
     tables = decision.tables if options.baseline else decision.tables[1:]  # the first is shown already
     show(*tables, "", decision.verdict)
     return 0 if decision.passes else FAILS
+
+
+def _live_test(options: argparse.Namespace, files: dict[str, Any]) -> int | None:
+    """The exit status, or None if the log is not of a live test. The run gives only the way to read its logs."""
+    from priorlab.core.console import notice
+    from priorlab.data.ingest.logs.teams import is_live_test
+    from priorlab.evaluate.live import live_test, log_readers
+    from priorlab.report.terminal import show
+    from priorlab.runs.folder import read_record
+    from priorlab.settings.config_files import merged
+
+    named = {key: files[key] for key in ("columns", "reading") if key in files}
+    read_as: Any = merged(read_record(Path(options.folder).expanduser()).config.read_as, named)
+    if not is_live_test(log_readers(files["clicks"], **read_as)):
+        return None
+    unused = [key for key in files if key not in ("clicks", *named)]
+    unused += given(options, "baseline", "config", "likelihood", "metrics", "test", "correction", "unit")
+    if unused:
+        notice(
+            f"a live test needs only its log, and does not use --{', --'.join(unused)}. "
+            "For an estimate from the run's model, pass --columns.clicks.team null"
+        )
+    result = live_test(files["clicks"], **read_as)
+    show(result.verdict, *result.tables)
+    return 0 if result.winner == "new" else FAILS
+
+
+def _forget_team(files: dict[str, Any]) -> None:
+    """Any name given for the log's columns takes the place of all the run's own, which the team's alone must not."""
+    columns = files.get("columns")
+    if isinstance(columns, dict) and columns.get("clicks") == {"team": None}:
+        del columns["clicks"]
 
 
 def _criteria(config: str | None, options: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from priorlab.core.exact_titles import TITLE, title_key, title_lift
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.serve.bundle import Bundle, id_keys, not_whole
 from priorlab.serve.hits import Hits, Id, ReadHits, Time, seconds
+from priorlab.serve.team_draft import Team, team_draft
 from priorlab.serve.terms import AgeTerm, IntentTerm
 
 
@@ -70,15 +71,39 @@ class Reranker:
         read = ReadHits.of(hits)
         if not read.ids:
             return []
-        rows = self._rows(read.names)
-        likelihood = self._curve(read.scores * self._factor)
-        scores = likelihood + _weakened(self._fixed[rows].sum(1), strength)
-        for values in self._moving(rows, read, time, query).values():
-            scores += strength * values
-        if (has_title := self._exact_titles(rows, read, query)) is not None:
-            scores += title_lift(scores, has_title)
+        scores = self._scores(read, time, query, strength)
         listed = scores.tolist()
         return [(read.ids[place], listed[place]) for place in _ranked(scores)]
+
+    def interleave(
+        self,
+        hits: Hits[Id],
+        *,
+        key: object,
+        query: str | None = None,
+        time: Time = None,
+        against: "Reranker | None" = None,
+    ) -> list[tuple[Id, Team]]:
+        """A page for a live test: each id with its team, which is "new", "old", or None where the sides agree.
+
+        Log the team beside each result that you show, and give the log to `priorlab evaluate RUN --clicks LOG`.
+
+        Args:
+            hits: As for `rerank`. A document that one side prunes can only be the other's.
+            key: The search's id. Keys that are the same as text give the same page, in any process.
+            query: As for `rerank`.
+            time: As for `rerank`.
+            against: The old side. By default it is the ranker's own order: by score, or nearest first if the run was
+                fitted to distances, with ties as they are given.
+        """
+        if not isinstance(against, Reranker | None):
+            raise PriorlabError(f"against takes a Reranker, as from Reranker.load(folder), not {against!r:.80}")
+        read = ReadHits.of(hits)
+        if not read.ids:
+            return []
+        new = self._scores(read, time, query)
+        old = read.scores * self._factor if against is None else against._scores(read, time, query)
+        return [(read.ids[place], team) for place, team in team_draft(_ranked(new), _ranked(old), key)]
 
     def explain(
         self, hits: Hits[Id], *, time: Time = None, query: str | None = None, strength: float = 1.0
@@ -112,6 +137,16 @@ class Reranker:
             raise PriorlabError(
                 f"the bundle knows none of these {len(names)} ids, such as '{names[0]}'; spell them as the corpus does"
             )
+
+    def _scores(self, hits: ReadHits, time: Time, query: str | None, strength: float = 1.0) -> np.ndarray:
+        rows = self._rows(hits.names)
+        likelihood = self._curve(hits.scores * self._factor)
+        scores = likelihood + _weakened(self._fixed[rows].sum(1), strength)
+        for values in self._moving(rows, hits, time, query).values():
+            scores += strength * values
+        if (has_title := self._exact_titles(rows, hits, query)) is not None:
+            scores += title_lift(scores, has_title)
+        return scores
 
     def _moving(self, rows: np.ndarray, hits: ReadHits, time: Time, query: str | None) -> dict[str, np.ndarray]:
         """The terms that change with the request."""

@@ -174,6 +174,7 @@ CLICKS = Layout(
         "action_kind": ("type",),  # of an action that is only called an interaction
         "cart": ("cart", "carts", "added_to_cart", "add_to_cart"),
         "purchase": ("purchase", "purchases", "purchased", "orders", "ordered", "bought"),
+        "team": ("team",),  # of a live test; training does not read it
     },
     required=(
         ("query", "query_text", "user_query", "search"),

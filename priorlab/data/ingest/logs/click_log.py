@@ -26,6 +26,7 @@ SCHEMA = pl.Schema(
 )
 LATER_SHARE = 0.2  # of a timed log's rows: the latest, which are held out for evaluation
 _DEEPEST = 10_000
+_IF_A_CLICK = "If one is a click, give it a weight, as in --reading.actions '{NAME: 1}'"
 _NOBODY = [*MISSING, "anonymous", "anon", "guest", "unknown", "undefined", "(not set)", "0", "-1"]
 
 
@@ -40,27 +41,14 @@ class ClickLog:
 def read_click_log(readers: Sequence[TableReader]) -> ClickLog:
     """The files are one log: a search in one may have its clicks in another."""
     origin, unknown_actions = ", ".join(reader.origin for reader in readers), Counter[str]()
-    digests = [file_digest(Path(reader.table)) if reader.file else "" for reader in readers]
-    if len(set(digests)) < len(digests):
-        raise PriorlabError(f"one log is given twice, which would count its clicks twice: {origin}")
+    digests = distinct_digests(readers)
     files = [_read(reader, number, unknown_actions) for number, reader in enumerate(readers)]
     rows, users = (pl.concat(frames) for frames in zip(*files, strict=True))
     del files
-    cure = "If one is a click, give it a weight, as in --reading.actions '{NAME: 1}'"
-    if unknown_actions:
-        notice(
-            f"these actions are neither impressions nor clicks, and are left out: {some(sorted(unknown_actions), 6)}"
-        )
     if not rows["clicked"].sum():
-        others = f". It has {some(sorted(unknown_actions), 6)}. {cure}" if unknown_actions else ""
+        others = f". It has {some(sorted(unknown_actions), 6)}. {_IF_A_CLICK}" if unknown_actions else ""
         raise PriorlabError(f"{origin} has no click, so there is nothing to learn from{others}")
-
-    for action, count in unknown_actions.most_common(1):
-        if count > rows["clicked"].sum():
-            raise PriorlabError(
-                f"{origin} has {count:,} rows of the action '{action}', more than all its clicks. Give it a weight, "
-                f"1 if it is a click and 0 if not: --reading.actions '{{{action}: 1}}'"
-            )
+    check_actions(rows, unknown_actions, origin)
 
     rows, named, has_ids = _with_queries(tidy.shared_in_search(rows, "query", "text", "user"), origin)
     rows = rows.filter(pl.col("shown") + pl.col("clicked") > 0)
@@ -81,12 +69,33 @@ def read_click_log(readers: Sequence[TableReader]) -> ClickLog:
     return ClickLog(counts.cast(SCHEMA).sort("query", "doc", "position", "is_later"), queries, has_ids, span)
 
 
+def distinct_digests(readers: Sequence[TableReader]) -> list[str]:
+    digests = [file_digest(Path(reader.table)) if reader.file else "" for reader in readers]
+    if len(set(digests)) < len(digests):
+        origin = ", ".join(reader.origin for reader in readers)
+        raise PriorlabError(f"one log is given twice, which would count its clicks twice: {origin}")
+    return digests
+
+
+def check_actions(rows: pl.DataFrame, unknown_actions: Counter[str], origin: str) -> None:
+    if unknown_actions:
+        notice(
+            f"these actions are neither impressions nor clicks, and are left out: {some(sorted(unknown_actions), 6)}"
+        )
+    for action, count in unknown_actions.most_common(1):
+        if count > rows["clicked"].sum():
+            raise PriorlabError(
+                f"{origin} has {count:,} rows of the action '{action}', more than all its clicks. Give it a weight, "
+                f"1 if it is a click and 0 if not: --reading.actions '{{{action}: 1}}'"
+            )
+
+
 def _read(reader: TableReader, number: int, unknown_actions: Counter[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Its rows, in a few bytes each; and the names of its busier users."""
     batches, users = [], []
     for raw in progress(reader.batches(), "Reading the log"):
         batch = as_rows(raw, reader.origin, reader.reading, unknown_actions)
-        batches.append(_compact(batch, number))
+        batches.append(compact(batch, number))
         busy = batch["user"].drop_nulls().value_counts().top_k(100, by="count")
         users.append(busy.select(pl.col("user").hash(), name="user"))
     if not batches:
@@ -98,7 +107,7 @@ def _read(reader: TableReader, number: int, unknown_actions: Counter[str]) -> tu
     return rows.with_columns(time=parse_dates(cells, "time", reader.origin, reader.reading)), pl.concat(users)
 
 
-def _compact(batch: pl.DataFrame, number: int) -> pl.DataFrame:
+def compact(batch: pl.DataFrame, number: int) -> pl.DataFrame:
     position = pl.col("position").cast(pl.Float64, strict=False)
     is_whole = (position == position.round()) & position.is_between(0, _DEEPEST)
     # Only events join across files. Other logs may each number their searches from 1.
