@@ -48,7 +48,8 @@ def large_bundle(folder: Path) -> Path:
     columns |= {"text": pl.Series(["a b", "a b c d"]).gather(random.integers(2, size=DOCUMENTS))}
     pl.DataFrame(columns | {"date": random.integers(1.5e9, 1.7e9, DOCUMENTS)}).write_parquet(folder / "corpus.parquet")
     run = priorlab.train(data="demo", priors=["freshness", "length"], out=folder / "run")
-    priorlab.export(priorlab.load(run, folder / "corpus.parquet"), "bundle", folder / "bundle")
+    enlarged = priorlab.load(run, folder / "corpus.parquet", accept_changes=True)  # it has none of the demo's ids
+    priorlab.export(enlarged, "bundle", folder / "bundle")
     return folder / "bundle"
 
 
