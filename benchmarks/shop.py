@@ -24,6 +24,7 @@ class Shop:
     appeal: float = 1.0  # its spread; 0 leaves nothing to learn
     falloff: float = 0.8  # rank k is looked at with chance k to the minus this
     leaves_after_click: float = 0.0
+    titles: float = 0.0  # the share of queries that seek one product, which the ranker tends to score far higher
     promotion: float = 0.0  # the spread of a meaningless boost in the live order
     bot: float = 0.0  # the share of searches that one user makes, who clicks all of one aisle
 
@@ -37,6 +38,8 @@ class Shop:
         self.added = OPENING + (WEEK * np.where(is_new, 10, -100) * random.random(self.products)).astype(int)
         self.listed = np.array([random.permutation(self.products)[: self.hits] for _ in range(self.queries)])
         self.scores = random.standard_normal(self.listed.shape)
+        self.is_title = np.random.default_rng([self.seed, 0]).random(self.queries) < self.titles
+        self.scores[self.is_title, 0] += 4
         popularity = np.arange(1, self.queries + 1) ** -0.8
         self.traffic = popularity / popularity.sum()
 
@@ -83,4 +86,6 @@ class Shop:
         page = np.argsort(-order, 1)[:, :PAGE]
         products, scores = np.take_along_axis(self.listed, page, 1), np.take_along_axis(self.scores, page, 1)
         looks = np.arange(1.0, PAGE + 1) ** -self.falloff
-        return products, looks / (1 + np.exp(2.5 - scores - self.merit[products]))
+        attracts = 1 / (1 + np.exp(2.5 - scores - self.merit[products]))
+        for_a_title = np.where(page == 0, 0.9, attracts / 10)
+        return products, looks * np.where(self.is_title[:, None], for_a_title, attracts)

@@ -20,6 +20,11 @@ USERS = {
     "leave after a click": {"leaves_after_click": 0.5},
     "look far down": {"falloff": 0.2},
 }
+BROWSERS = {
+    "look by rank alone": {},
+    "40% seek a title": {"titles": 0.4},
+    "the same, and stop when satisfied": {"titles": 0.4, "falloff": 0.3, "leaves_after_click": 0.8},
+}
 NOTHING_TO_LEARN = {
     "alone": {},
     "a meaningless boost": {"promotion": 1, "falloff": 2},
@@ -99,13 +104,14 @@ def best_boosted_share(shops: list[Shop]) -> float:
     return float(max(np.mean(each(setup, shops)) for setup in setups))
 
 
-def gains(seeds: int, weeks: int) -> None:
+def gains(seeds: int, weeks: int, with_peer: bool = True) -> None:
     rows = []
     for name, habits in USERS.items():
         shops = [Shop(seed, **habits) for seed in range(seeds)]
         shares = np.mean(each(partial(shares_of_the_ceiling, weeks=weeks), shops), 0)
         row = {"users": name} | {f"week {week}": float(shares[week - 1]) for week in (1, 3, 8) if week <= weeks}
-        row["LightGBM, week 1"] = best_boosted_share(shops)
+        if with_peer:
+            row["LightGBM, week 1"] = best_boosted_share(shops)
         row["the ceiling's gain"] = float(np.mean([own.clicks(2, lift=own.merit) / own.clicks(2) - 1 for own in shops]))
         rows.append(row)
     report("The share of a perfect prior's gain that is served", rows, f"Means of {seeds} shops.")
@@ -121,22 +127,44 @@ def harm(seeds: int, _: int) -> None:
     report("With nothing to learn", rows, f"Of {seeds} shops each.")
 
 
-def intervals(*_: int) -> None:
-    found = each(first_week, [Shop(seed, products=300, queries=100, searches=3000) for seed in range(40)])
-    row = {
-        "interval holds the truth": sum(gain.low <= true <= gain.high for gain, true, _ in found),
-        "mean estimate": float(np.mean([gain.mean for gain, _, _ in found])),
-        "mean truth": float(np.mean([true for _, true, _ in found])),
-    }
-    report("The gain in clicks a search, in 40 small shops", [row])
+def decisions(shop: Shop) -> list[tuple[Difference, float]]:
+    """What `evaluate` reports after a week, and `refresh` after two, each with the true change."""
+    with scratch() as folder:
+        first, live = next(weeks_of(shop, 1, folder))
+        shop.write_week(2, folder, live)
+        logs = [folder / "log-1.csv", folder / "log-2.csv"]
+        second = priorlab.refresh(first, folder / "run-2", clicks=logs, likelihood=folder / "ranker-2.csv")
+        priorlab.export(second.run, "bundle", folder / "bundle-2")
+        assert second.comparison
+        return [
+            (first.evaluate().comparison.gain, shop.clicks(1, live) - shop.clicks(1)),
+            (second.comparison.gain, shop.clicks(2, Reranker.load(folder / "bundle-2")) - shop.clicks(2, live)),
+        ]
+
+
+def intervals(seeds: int, _: int) -> None:
+    rows = []
+    for name, habits in BROWSERS.items():
+        found = each(
+            decisions, [Shop(seed, products=300, queries=200, searches=6000, **habits) for seed in range(seeds)]
+        )
+        for command, made in zip(("evaluate", "refresh"), zip(*found, strict=True), strict=True):
+            row = {"users": name, "command": command}
+            row["holds the truth"] = sum(gain.low <= true <= gain.high for gain, true in made)
+            row["finds a gain"] = sum(gain.low > 0 for gain, _ in made)
+            means = np.mean([(gain.low, gain.high, true) for gain, true in made], 0).tolist()
+            rows.append(row | dict(zip(("mean low", "mean high", "mean truth"), means, strict=True)))
+    report(f"The 95% interval of the gain in clicks a search, in {seeds} small shops each", rows)
 
 
 if __name__ == "__main__":
     jobs = {"gains": gains, "harm": harm, "intervals": intervals}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs))
+    parser.add_argument("--no-peer", action="store_true", help="leave LightGBM out")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--weeks", type=int, default=8)
     arguments = parser.parse_args()
+    jobs["gains"] = partial(gains, with_peer=not arguments.no_peer)
     for chosen in arguments.only:
         jobs[chosen](arguments.seeds, arguments.weeks)

@@ -1,21 +1,22 @@
 """Whether a run meets its criteria. `evaluate` and `refresh` both decide here."""
 
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from priorlab.core.errors import PriorlabError, SettingError, under_key
+from priorlab.core.errors import SettingError, under_key
 from priorlab.core.table import Table
 from priorlab.data.ingest.parts import read_queries
 from priorlab.data.queries import Queries, plain_query
 from priorlab.data.read.layouts import QUERIES
 from priorlab.data.read.tables import reader
 from priorlab.data.source import Source
-from priorlab.evaluate.known_items import known_items, known_items_table
+from priorlab.evaluate.groups import FIRST, Group, groups_table, worse_off
+from priorlab.evaluate.results import Results
 from priorlab.metrics.comparison import Comparison
-from priorlab.posterior.model import Model
 from priorlab.settings.criteria import Criteria, QuerySet
 from priorlab.storage.atomic import atomic_folder
 from priorlab.storage.manifest import read_manifest, write_manifest
@@ -59,47 +60,71 @@ class Decision:
         return "\n\n".join([self.verdict, *map(str, self.tables)])
 
 
-def decide(comparison: Comparison, criteria: Criteria, queries: Queries, model: Model, rival: str) -> Decision:
-    """`comparison` has the rival and then the run, and its first metric decides. `queries` knows their fields."""
-    metric, gain = next(iter(next(iter(comparison.differences.values())).items()))
-    before, after = (values[metric] for values in comparison.values.values())
-    checks = [_interval_check(gain.low, gain.high, criteria.margin)]
+def decide(results: Results, criteria: Criteria, rival: str, favours_newer: bool = False) -> Decision:
+    """`results` have the rival and then the run, and their first metric decides.
+
+    Where there is too little data to tell, the run fails, unless it `favours_newer` and its mean is within the margin.
+    """
+    comparison, gain = results.comparison, results.comparison.gain
+    is_excused = favours_newer and gain.high >= 0 and gain.mean >= -criteria.margin
+    standing = _standing(results, criteria.margin)
+    is_met = (gain.high >= 0 and gain.low >= -criteria.margin) or is_excused
+    checks = [
+        Check(
+            "the low end of the gain's interval", gain.low, f"at least {-criteria.margin:g}", "" if is_met else standing
+        )
+    ]
+    if is_excused:
+        checks = [Check("the gain", gain.mean, f"at least {-criteria.margin:g}")]
     if criteria.least_gain is not None:
         failure = "" if gain.mean >= criteria.least_gain else f"the new run gains less than {criteria.least_gain:g}"
         checks.append(Check("the gain", gain.mean, f"at least {criteria.least_gain:g}", failure))
-    compared = queries.with_ids(pl.Series(comparison.query_ids, dtype=pl.String))
     for name, wanted in criteria.sets.items():
         with under_key("criteria", "sets", name):
-            checks.append(_set_check(name, wanted, after - before, compared))
-    tables = [comparison.table(f"Against {rival}")]
+            checks.append(_set_check(name, wanted, comparison, results.queries))
     if criteria.most_known_item_loss is not None:
-        found = known_items(model)
-        if not found:
-            raise PriorlabError("criteria.most_known_item_loss needs a run that can search, and this one cannot")
-        checks += [_known_item_check(own.asked_by, own.loss, criteria.most_known_item_loss) for own in found]
-        tables.append(known_items_table(found))
+        checks += _known_item_checks(results.groups, criteria.most_known_item_loss)
 
     failures = [check.failure for check in checks if check.failure]
-    standing = "it is better" if gain.low > 0 else f"it is no worse, to within {criteria.margin:g}"
-    figures = f"The change in {metric} is {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})"
-    reason = " ".join([f"{'; '.join(failures) or standing}. {figures}.", *comparison.caveats])
+    metric = next(iter(next(iter(comparison.values.values()))))
+    figures = f"The change in {metric} is {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})."
+    sentences = [f"{'; '.join(failures) or standing}.", figures, worse_off(results.groups), *comparison.caveats]
     rows = [
-        {"criterion": own.criterion, "found": own.found, "needed": own.needed, "met": "no" if own.failure else "yes"}
-        for own in checks
+        {
+            "criterion": check.criterion,
+            "found": check.found,
+            "needed": check.needed,
+            "met": "no" if check.failure else "yes",
+        }
+        for check in checks
     ]
-    return Decision(not failures, reason, rival, [*tables, Table("Criteria", rows)])
+    tables = [comparison.table(f"Against {rival}"), Table("Criteria", rows)]
+    if results.groups:
+        tables.insert(1, groups_table(results.groups))
+    return Decision(not failures, " ".join(filter(None, sentences)), rival, tables)
 
 
-def _interval_check(low: float, high: float, margin: float) -> Check:
-    failure = ""
-    if high < 0:
-        failure = "the new run is worse"
-    elif not low >= -margin:
-        failure = f"the new run may be worse by over {margin:g}"
-    return Check("the low end of the gain's interval", low, f"at least {-margin:g}", failure)
+def _standing(results: Results, margin: float) -> str:
+    gain = results.comparison.gain
+    if gain.high < 0:
+        return "the new run is worse"
+    if gain.low > 0:
+        return "it is better"
+    if gain.low >= -margin:
+        return f"it is no worse, to within {margin:g}"
+    unit = "queries" if results.comparison.weights is None else "searches"
+    undecided = f"there are too few {unit} to tell whether it is within {margin:g} of the other"
+    # The interval narrows with the square root of the data. It must clear the margin, or else fall below 0.
+    factors = [((gain.high - gain.mean) / gain.mean) ** 2] if gain.mean < 0 else []
+    if gain.mean > -margin:
+        factors.append(((gain.mean - gain.low) / (gain.mean + margin)) ** 2)
+    cure = "a live test"
+    if factors and np.isfinite(min(factors)):
+        cure = f"about {max(2, math.ceil(min(factors))):,} times as many, or a live test,"
+    return f"{undecided}; {cure} would settle it"
 
 
-def _set_check(name: str, wanted: QuerySet, changes: np.ndarray, compared: Queries) -> Check:
+def _set_check(name: str, wanted: QuerySet, comparison: Comparison, compared: Queries) -> Check:
     is_in = np.ones(len(compared), bool)
     for column, values in wanted.where.items():
         is_in &= compared.field(column).is_in(values).fill_null(False).to_numpy()
@@ -113,11 +138,19 @@ def _set_check(name: str, wanted: QuerySet, changes: np.ndarray, compared: Queri
         raise SettingError(
             (), f"it has none of the {len(compared):,} queries that were compared, so it cannot be checked"
         )
-    change = float(changes[is_in].mean())
+    group = Group.of(name, comparison.among(is_in))
+    change = group.after - group.before
     failure = "" if change >= -wanted.most_loss else f"the new run loses {-change:.4f} on {name}"
     return Check(f"the gain on {name} ({is_in.sum():,} queries)", change, f"at least {0 - wanted.most_loss:g}", failure)
 
 
-def _known_item_check(asked_by: str, loss: float, most: float) -> Check:
-    failure = "" if loss <= most else f"the new run spoils {loss:.0%} of searches by {asked_by}"
-    return Check(f"the share lost of searches by {asked_by}", loss, f"at most {most:g}", failure)
+def _known_item_checks(groups: list[Group], most: float) -> list[Check]:
+    titles = [group for group in groups if group.metric == FIRST and not group.is_part]
+    if not titles:
+        return [Check("searches for a title", 0.0, "at least 10", "too few queries name a title to check them")]
+    checks = []
+    for group in titles:
+        loss = group.change.losses / group.count
+        failure = "" if loss <= most else f"the new run spoils {loss:.0%} of {group.name}"
+        checks.append(Check(f"the share lost of {group.name}", loss, f"at most {most:g}", failure))
+    return checks

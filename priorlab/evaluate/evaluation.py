@@ -15,8 +15,11 @@ from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.evaluate.assumptions import assumptions
+from priorlab.evaluate.groups import Group, by_frequency, groups_of
+from priorlab.evaluate.known_items import title_groups
 from priorlab.evaluate.repeats import Familiar
 from priorlab.evaluate.results import Results
+from priorlab.evaluate.standing import Standing
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
 from priorlab.metrics.comparison import Comparison
@@ -81,14 +84,13 @@ def evaluate_parts(
         rankings, settings.metrics, settings.test, settings.correction, units(queries, settings)
     )
     familiar = Familiar.of(assignments, part, labels)
-    apart, familiar_caveats = familiar.findings(comparison)
     assumed = assumptions([own for own, _ in assignments], collection, yardstick, retrieved)
-    comparison.caveats.extend([*caveats, *familiar_caveats, *assumed])
+    comparison.caveats.extend([*caveats, *familiar.caveats(comparison), *assumed])
 
     if part.role and part.role != split.lower() and not part.split:
         split = part.role  # which stands in for the role that was asked for
     title = f"Results on {split}, cross-fitted" if len(assignments) > 1 else f"Results on {split}"
-    tables = [*yardstick.tables(title, comparison, rankings, familiar.is_seen), *apart]
+    tables = yardstick.tables(title, comparison, rankings)
     if len(model.posterior.stages) > 2:
         measure = yardstick.measures(settings.metrics)[0][0]
         rows = _stage_rows(model, traces, yardstick.judgments, measure, comparison)
@@ -99,7 +101,34 @@ def evaluate_parts(
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved, split)
-    return Results(split, comparison, tables, yardstick, rankings, queries.ids.filter(familiar.is_fitted).to_list())
+    fitted = queries.ids.filter(familiar.is_fitted).to_list()
+    return Results(split, comparison, tables, yardstick, rankings, fitted, familiar.is_seen)
+
+
+def groups_in(results: Results, labels: Labels, model: Model, earlier: Model | None = None) -> list[Group]:
+    """The change on each group of queries. `earlier` made the first ranking, if the likelihood alone did not."""
+    comparison, queries, rankings = results.comparison, results.queries, results.rankings
+    standing, members = Standing.of(labels, queries), by_frequency(comparison)
+    if results.is_seen.any() and not results.is_seen.all():
+        members |= {"seen queries": results.is_seen, "new queries": ~results.is_seen}
+    if comparison.weights is None:
+        members |= standing.members(_best_documents(results.judgments), "queries for {} document")
+    else:  # what was clicked depends on the logged ranking, so a group by that would favour it
+        members |= standing.members(next(iter(rankings.values())).rows[:, 0], "queries with {} first hit")
+    groups = groups_of(comparison, members)
+    try:
+        return groups + title_groups((earlier, model), queries, rankings, standing)
+    except PriorlabError as error:  # as when its engine is out of reach
+        notice(f"no title could be searched for: {error}")
+        return groups
+
+
+def _best_documents(judgments: Judgments) -> np.ndarray:
+    """Of each query: a row with its highest grade, or -1 if none is relevant."""
+    rows, rising = np.full(judgments.count, -1), np.argsort(judgments.grades, kind="stable")
+    relevant = rising[judgments.grades[rising] > 0]
+    rows[judgments.query[relevant]] = judgments.rows[relevant]  # the last to be assigned is the best
+    return rows
 
 
 def count_missing(model: Model, ranking: Candidates, whose: str) -> None:

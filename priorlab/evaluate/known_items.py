@@ -1,67 +1,96 @@
-"""Searches for one known document by its name, on which priors can do harm that no mean shows."""
+"""Searches for one known document by its title, on which priors can do harm that no mean shows. They need no labels."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from priorlab.core.candidates import Candidates
 from priorlab.core.exact_titles import title_key
-from priorlab.core.table import Table
+from priorlab.core.words import words_of
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
+from priorlab.evaluate.groups import FIRST, Group, groups_of
+from priorlab.evaluate.standing import Standing
+from priorlab.metrics.comparison import Comparison
 from priorlab.posterior.model import Model
 
-_SEARCHES, _WITH_A_RERANKER = 300, 30
+_SEARCHES, _MOST_QUERIES = 300, 3000
 _FEW_WORDS, _OPENING_WORDS = 4, 12
+_RIVALS = 10  # the ranks in which no other title may have all of a query's words
 
 
-@dataclass(frozen=True)
-class KnownItems:
-    asked_by: str
-    searches: int
-    first_without_priors: int
-    first_with_priors: int
-    lost: int  # of those that were first; others may have risen
-    example: str  # of one of them
+def title_groups(
+    models: tuple[Model | None, Model], queries: Queries, rankings: Mapping[str, Candidates], standing: Standing
+) -> list[Group]:
+    """How often the wanted document is first, before and after. The earlier model is None for the likelihood alone.
 
-    @property
-    def loss(self) -> float:
-        """As a share of the searches."""
-        return self.lost / self.searches
-
-
-def known_items(model: Model) -> list[KnownItems]:
-    """Empty if the run cannot search. The sample is the same every time."""
-    corpus, random = model.priors.evidence.corpus, np.random.default_rng(0)
-    if model.posterior.likelihood.only_known_queries or not corpus.words.any():
+    They are those of the `queries` that name a title, in their two `rankings`; and, where a run can search
+    cheaply, searches that are made from a sample of the titles.
+    """
+    earlier, model = models
+    corpus, pipeline = model.priors.evidence.corpus, model.posterior
+    if not corpus.words.any():
         return []
-    has_names = _has_names(corpus)
-    rows = np.flatnonzero(corpus.name_sizes if has_names else corpus.words)
-    rows = random.permutation(rows)[: _WITH_A_RERANKER if model.posterior.rerankers else _SEARCHES]
-    names = _names(corpus, rows)
-    kind = "title" if has_names else "opening"
-    found = [_searched(model, f"the exact {kind}", rows, names)]
-    words = [name.split() for name in names]
-    if longer := [place for place, own in enumerate(words) if len(own) > _FEW_WORDS]:
+    if pipeline.likelihood.only_known_queries or pipeline.rerankers:
+        spelled, in_part = _named_titles(queries, next(iter(rankings.values())), corpus)
+        whole = _groups("searches for {} title", spelled, list(rankings.values()), corpus, standing)
+        return whole + _groups("searches for part of {} title", in_part, list(rankings.values()), corpus, standing)
+
+    random, kind = np.random.default_rng(0), "title" if _has_names(corpus) else "opening"
+    rows = random.permutation(np.flatnonzero(corpus.name_sizes if _has_names(corpus) else corpus.words))[:_SEARCHES]
+    words = [name.split() for name in _names(corpus, rows)]
+    searches = {f"searches for {{}} {kind}": (rows, [" ".join(whole) for whole in words])}
+    if longer := [place for place, whole in enumerate(words) if len(whole) > _FEW_WORDS]:
         chosen = [np.sort(random.choice(len(words[place]), _FEW_WORDS, replace=False)) for place in longer]
-        texts = [" ".join(words[place][word] for word in own) for place, own in zip(longer, chosen, strict=True)]
-        found.append(_searched(model, f"four words of the {kind}", rows[longer], texts))
-    return found
+        texts = [" ".join(words[place][word] for word in some) for place, some in zip(longer, chosen, strict=True)]
+        searches[f"searches for four words of {{}} {kind}"] = rows[longer], texts
+    groups = []
+    for wording, (wanted, texts) in searches.items():
+        request = model.request(Queries.typed(texts), cached=False)
+        found = [system.rank(request, 1) for system in (model.baseline, pipeline)]
+        if earlier:
+            firsts = earlier.posterior.rank(earlier.request(request.queries, cached=False), 1)
+            rows_here = np.append(corpus.rows_of(earlier.priors.evidence.corpus.ids), -1)[firsts.rows]
+            found[0] = Candidates(rows_here, firsts.scores)
+        groups += _groups(wording, wanted, found, corpus, standing)
+    return groups
 
 
-def known_items_table(found: list[KnownItems]) -> Table:
-    rows = [
-        {
-            "asked by": own.asked_by,
-            "searches": own.searches,
-            "first without priors": own.first_without_priors,
-            "first with priors": own.first_with_priors,
-            "lost": own.lost,
-            "one that is lost": own.example,
-        }
-        for own in found
-    ]
-    note = "Each search is for one document of a random sample, and counts if that or a namesake comes first."
-    return Table("Known-item searches", rows, [note], private=["one that is lost"])
+def _groups(
+    wording: str, wanted: np.ndarray, rankings: list[Candidates], corpus: Corpus, standing: Standing
+) -> list[Group]:
+    """A search succeeds if its wanted document, or a namesake, is first. -1 marks a query that is no such search."""
+    places = np.flatnonzero(wanted >= 0)
+    keys, values = _keys(corpus, wanted[places]), {}
+    for system, ranking in zip(("before", "after"), rankings, strict=True):
+        values[system] = {FIRST: (_keys(corpus, ranking.rows[places, 0]) == keys).astype(float)}
+    everyone = {wording.format("an" if wording.endswith("opening") else "a"): np.ones(len(places), bool)}
+    comparison = Comparison(list(map(str, places)), values)
+    parts = groups_of(comparison, standing.members(wanted[places], wording))
+    return [*groups_of(comparison, everyone), *(replace(part, is_part=True) for part in parts)]
+
+
+def _keys(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
+    is_known = (rows >= 0) & (rows < len(corpus))
+    keys = np.array([title_key(name) for name in _names(corpus, np.where(is_known, rows, 0))], np.uint64)
+    return np.where(is_known, keys, np.uint64(0))
+
+
+def _named_titles(queries: Queries, ranking: Candidates, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """For each query, the top candidate whose title it spells; and else the only one whose title has all its words."""
+    whole, in_part = np.full((2, len(queries)), -1)
+    for place in range(0, len(queries), 1 + len(queries) // _MOST_QUERIES):
+        text, rows = queries.texts[place], ranking.rows[place, :_RIVALS]
+        asked, rows = set(words_of(text)), rows[(rows >= 0) & (rows < len(corpus))]
+        titles = dict(zip(rows.tolist(), corpus.names(rows), strict=True)) if asked else {}
+        having = [row for row, title in titles.items() if asked <= set(words_of(title))]
+        spelled = [row for row in having if title_key(titles[row]) == title_key(text)]
+        if spelled:
+            whole[place] = spelled[0]
+        elif len(having) == 1 and len(asked) > 1:
+            in_part[place] = having[0]
+    return whole, in_part
 
 
 def _has_names(corpus: Corpus) -> bool:
@@ -72,15 +101,3 @@ def _names(corpus: Corpus, rows: np.ndarray) -> list[str]:
     if _has_names(corpus):
         return corpus.names(rows)
     return [" ".join(text.split()[:_OPENING_WORDS]) for text in corpus.texts(rows)]
-
-
-def _searched(model: Model, asked_by: str, rows: np.ndarray, texts: list[str]) -> KnownItems:
-    corpus, request = model.priors.evidence.corpus, model.request(Queries.typed(texts), cached=False)
-    wanted, is_first = [title_key(name) for name in _names(corpus, rows)], []
-    for pipeline in (model.baseline, model.posterior):
-        firsts = pipeline.rank(request, 1).rows[:, 0]
-        keys = [title_key(name) for name in _names(corpus, firsts.clip(0))]
-        is_first.append((firsts >= 0) & (np.array(keys, np.uint64) == np.array(wanted, np.uint64)))
-    lost = np.flatnonzero(is_first[0] & ~is_first[1])
-    example = texts[lost[0]] if len(lost) else ""
-    return KnownItems(asked_by, len(texts), int(is_first[0].sum()), int(is_first[1].sum()), len(lost), example)

@@ -1,16 +1,15 @@
 """Queries that repeat, under another id, one that fitted the model. A gain on them is memory, and is named so."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from priorlab.core.table import Table, show_p
+from priorlab.core.table import show_p
 from priorlab.data.queries import Queries
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
-from priorlab.metrics.comparison import Comparison, difference_cells, fitted_caveat
-from priorlab.metrics.significance import Test, paired
+from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.posterior.model import Assignment, Model
 
 _SIGNATURE = 10  # candidates
@@ -41,15 +40,19 @@ class Familiar:
     def is_seen(self) -> np.ndarray:
         return self.is_fitted | self.repeats
 
-    def findings(self, comparison: Comparison) -> tuple[list[Table], list[str]]:
-        """The tables and the caveats that these queries call for."""
+    def caveats(self, comparison: Comparison) -> list[str]:
         caveats = [fitted_caveat(int(self.is_fitted.sum()), len(self.is_fitted))] if self.is_fitted.any() else []
         if not self.repeats.any():
-            return [], caveats
-        metric = next(iter(comparison.means["posterior"]))
-        values = {system: own[metric] for system, own in comparison.values.items()}
-        table, caveat = seen_and_new(self.is_seen, metric, values, comparison.test)
-        return [table], [*caveats, caveat] if caveat else caveats
+            return caveats
+        seen, whole = self.is_seen, comparison.gain
+        new = None if seen.all() else comparison.among(~seen).gain
+        holds_on_new = new is not None and new.mean > 0 and new.p < 0.05
+        rests_on_repeats = whole.mean > 0 and whole.p < 0.05 and not holds_on_new
+        if not (rests_on_repeats or (seen.mean() >= _MANY and whole.wins)):
+            return caveats
+        repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting, which priors can remember"
+        on_new = "none is new" if new is None else f"on the new ones the change is {new.mean:+.4f} (p {show_p(new.p)})"
+        return [*caveats, f"{repeated}; {on_new}."]
 
 
 def is_repeat(model: Model, queries: Queries) -> np.ndarray:
@@ -64,30 +67,6 @@ def is_repeat(model: Model, queries: Queries) -> np.ndarray:
             signature in known for signature in _signatures(model, queries[np.flatnonzero(~has_text)])
         ]
     return repeats
-
-
-def seen_and_new(
-    repeats: np.ndarray, metric: str, values: Mapping[str, np.ndarray], test: Test = "t"
-) -> tuple[Table, str]:
-    """The table, and a caveat if the repeats are many or the gain rests on them. `values` has two systems."""
-    before, after = values.values()
-    rows, changes = [], {}
-    for name, own in (("seen", repeats), ("new", ~repeats)):
-        if own.any():
-            changes[name] = paired(after[own], before[own], test)
-            means = {system: float(by_query[own].mean()) for system, by_query in values.items()}
-            rows.append({"queries": name, "count": int(own.sum()), **means, **difference_cells(changes[name])})
-    table = Table(f"{metric} on seen and new queries", rows, ["A seen query repeats one that fitted the model."])
-
-    whole, new = paired(after, before, test), changes.get("new")
-    holds_on_new = new is not None and new.mean > 0 and new.p < 0.05
-    rests_on_repeats = whole.mean > 0 and whole.p < 0.05 and not holds_on_new
-    if not (rests_on_repeats or (repeats.mean() >= _MANY and whole.wins)):
-        return table, ""
-    caveat = f"{repeats.sum():,} of the {len(repeats):,} queries repeat one seen in fitting, which priors can remember"
-    if new is None:
-        return table, f"{caveat}; none is new."
-    return table, f"{caveat}; on the new ones the change is {new.mean:+.4f} (p {show_p(new.p)})."
 
 
 def _signatures(model: Model, queries: Queries) -> list[bytes]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from priorlab.core.candidates import Candidates
@@ -11,6 +12,7 @@ from priorlab.core.table import Table, show_p
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import write_qrels, write_run_file
+from priorlab.evaluate.groups import Group, worse_off
 from priorlab.evaluate.served import Served
 from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.comparison import Comparison
@@ -31,6 +33,8 @@ class Results:
     yardstick: Yardstick
     rankings: dict[str, Candidates]
     fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
+    is_seen: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # whether each is or repeats one of those
+    groups: list[Group] = field(default_factory=list)
     served: Served = field(default_factory=Served)
 
     @property
@@ -60,7 +64,7 @@ class Results:
 
     @property
     def verdict(self) -> str:
-        return " ".join(filter(None, (self._change(), self.served.assumption, self.caveat)))
+        return " ".join(filter(None, (self._change(), worse_off(self.groups), self.served.assumption, self.caveat)))
 
     def _change(self) -> str:
         metric, difference = next(iter(self.comparison.differences["posterior"].items()))
@@ -73,6 +77,9 @@ class Results:
             f"The priors {'raise' if after > before else 'lower'} {metric} on {self.split} from {before:.4f} to "
             f"{after:.4f}"
         )
+        if self.comparison.weights is not None:
+            interval = f"The gain is between {difference.low:+.4f} and {difference.high:+.4f} a search."
+            return f"{change}, which is {sureness} ({p}). {interval}"
         if self.comparison.users is None:
             return f"{change}, which is {sureness} ({p})."
         return f"{change}. By user the change is {difference.mean:+.4f}, which is {sureness} ({p})."
@@ -85,7 +92,10 @@ class Results:
                 fitted = self.fitted if system == "posterior" else []
                 path = draft / f"{system}.run"
                 write_run_file(path, self.queries.ids, collection.corpus.ids, ranking, system, fitted)
-            by_query = {s: {m: v.tolist() for m, v in values.items()} for s, values in self.comparison.values.items()}
+            by_query = {
+                system: {metric: values.tolist() for metric, values in self.comparison.of_each_query(system).items()}
+                for system in self.rankings
+            }
             content = {
                 "split": self.split,
                 "verdict": self.verdict,

@@ -13,6 +13,7 @@ from priorlab.core.context import DAY, duration
 from priorlab.core.table import Table
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
+from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.model import Assignment
 from priorlab.posterior.stage import Stage
@@ -49,13 +50,18 @@ class Served:
 
 
 def served(
-    assignments: Sequence[Assignment], part: Part, labels: Labels, rankings: dict[str, Candidates], measure: Measure
+    assignments: Sequence[Assignment],
+    part: Part,
+    labels: Labels,
+    rankings: dict[str, Candidates],
+    gains: Judgments,
+    measure: Measure,
 ) -> Served:
     """`rankings` are the likelihood's and the posterior's, of all the assignments' queries, which `part` has."""
     models = [model for model, _ in assignments]
     if all(model.is_idle for model in models):
         return Served()
-    replay = _Replay(assignments, part, labels, rankings, measure)
+    replay = _Replay(assignments, part, labels, rankings, gains, measure)
     assumption = f"That assumes {replay.most_hits:,} hits a query"
     if models[0].posterior.retrieve.whole_corpus:
         assumption = "That assumes a search of the whole corpus"
@@ -108,6 +114,7 @@ class _Replay:
     part: Part
     labels: Labels
     rankings: dict[str, Candidates]
+    gains: Judgments  # those of the run's own figures, so that every figure has one estimator
     measure: Measure
 
     @cached_property
@@ -218,6 +225,4 @@ class _Replay:
         return hits.take(np.sort(np.argpartition(ranks, size, 1)[:, :size], 1))
 
     def _means(self, rankings: list[Candidates]) -> list[float]:
-        compared = [self.rankings["posterior"], *rankings]
-        gains = self.labels.yardstick(self.part, self.rankings["likelihood"], compared).judgments
-        return [float(gains.evaluate(ranking, self.measure).mean()) for ranking in rankings]
+        return [float(self.gains.evaluate(ranking, self.measure).mean()) for ranking in rankings]

@@ -66,6 +66,7 @@ def refresh(
         run: The run in service, which is not changed.
         out: The new run's folder.
         margin: In place of `criteria.margin`. The new run is promoted if it meets the config's criteria.
+            With neither, it is promoted unless it is worse, or looks over 0.01 worse, since it has seen more data.
         accept_changes: Whether to go on though a field that the priors read has changed its units or values.
         overwrite: Whether to replace a run that is at `out`.
         trust_code: Whether code that came with the run may run.
@@ -87,12 +88,13 @@ def refresh(
             require_alike(_differences(old, resolve(layers)), accept_changes)
         new = train_with(layers, out, overwrite=overwrite)
         try:
-            comparison = against(new, old, "test", new.config.evaluation, shares_hits=True)
+            results = against(new, old, "test", new.config.evaluation, shares_hits=True)
         except (NothingHeldOutError, WithheldError) as error:
             return Refresh(new, False, f"Keep {old.folder}: {error}.", None)
-        decision = new.decided(comparison, old, "test", None if margin is None else {"margin": margin})
+        criteria = None if margin is None else {"margin": margin}
+        decision = new.decided(results, old, "test", criteria, favours_newer=not criteria and not new.config.criteria)
     action = f"Promote {new.folder}" if decision.passes else f"Keep {old.folder}"
-    return Refresh(new, decision.passes, f"{action}: {decision.reason}", comparison, decision)
+    return Refresh(new, decision.passes, f"{action}: {decision.reason}", results.comparison, decision)
 
 
 def _layers(old: Run, settings: dict[str, Any]) -> list[Layer]:

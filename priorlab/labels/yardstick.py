@@ -50,10 +50,8 @@ class Yardstick:
         ids = self.queries.ids.to_list()
         return Comparison(ids, values, test, correction, users, caveats=list(self.caveats), notes=withheld)
 
-    def tables(
-        self, title: str, comparison: Comparison, rankings: Mapping[str, Candidates], is_seen: np.ndarray
-    ) -> list[Table]:
-        """What `evaluate` shows first. `is_seen` marks the queries that the model has met."""
+    def tables(self, title: str, comparison: Comparison, rankings: Mapping[str, Candidates]) -> list[Table]:
+        """What `evaluate` shows first."""
         return [comparison.table(title)]
 
     def as_qrels(self, corpus: Corpus) -> pl.DataFrame:

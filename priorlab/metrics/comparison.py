@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ class Comparison:
     caveats: list[str] = field(default_factory=list)  # shown beside every figure
     notes: list[str] = field(default_factory=list)  # shown under the table
     against: dict[str, str] = field(default_factory=dict)  # a system's baseline, where that is not the first
+    # Where a query counts for its searches: those, over their mean. Each of its `values` is multiplied by that.
+    weights: np.ndarray | None = None
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -53,11 +56,36 @@ class Comparison:
                 found[system][metric] = replace(difference, p=p)
         return found
 
+    @property
+    def gain(self) -> Difference:
+        """Of the first system that is tested, by the first metric: what a verdict is about."""
+        return next(iter(next(iter(self.differences.values())).values()))
+
+    def among(self, is_kept: np.ndarray) -> "Comparison":
+        """On some of the queries, by the same method."""
+        share = 1.0 if self.weights is None else self.weights[is_kept].mean()
+        values = {
+            system: {metric: by_query[is_kept] / share for metric, by_query in by_metric.items()}
+            for system, by_metric in self.values.items()
+        }
+        return replace(
+            self,
+            query_ids=list(compress(self.query_ids, is_kept)),
+            values=values,
+            users=None if self.users is None else self.users[is_kept],
+            weights=None if self.weights is None else self.weights[is_kept] / share,
+        )
+
+    def of_each_query(self, system: str) -> dict[str, np.ndarray]:
+        """By metric: the values of one search."""
+        weights = 1.0 if self.weights is None else self.weights
+        return {metric: values / weights for metric, values in self.values[system].items()}
+
     def per_query(self) -> pl.DataFrame:
         """Columns system, query, and one for each metric."""
         return pl.concat(
-            pl.DataFrame({"system": system, "query": self.query_ids, **values})
-            for system, values in self.values.items()
+            pl.DataFrame({"system": system, "query": self.query_ids, **self.of_each_query(system)})
+            for system in self.values
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError, printable
 from priorlab.report.learned import learned_findings
 from priorlab.report.plots import draw, require_format
-from priorlab.report.sections import decision_findings, examples, known_item_findings, result_findings
+from priorlab.report.sections import decision_findings, examples, result_findings
 from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files
@@ -38,10 +38,8 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     if decision:
         sections["Decision"] = decision_findings(decision)
     if run.labels.exist:
-        results, notices = run.measure(split, run.config.evaluation)
+        results, notices = run.measure(split, run.config.evaluation, by_group=True)
         sections["Results"] = result_findings(results)
-    if searches := known_item_findings(run):
-        sections["Known items"] = searches
     sections["What was learned"] = learned_findings(run)
     lacking = []
     for title, job in _ANALYSES.items():

@@ -8,10 +8,8 @@ import numpy as np
 from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.gains import most_moved
 from priorlab.core.candidates import Candidates
-from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.evaluate.decision import Decision
-from priorlab.evaluate.known_items import known_items, known_items_table
 from priorlab.evaluate.results import Results
 from priorlab.labels.clicks.examination import ExaminationTable
 from priorlab.labels.splits import Part
@@ -49,25 +47,19 @@ def decision_findings(decision: Decision) -> Findings:
     return Findings(tables={f"decision-{number}": table for number, table in enumerate(decision.tables, 1)})
 
 
-def known_item_findings(run: Run) -> Findings | None:
-    try:
-        found = known_items(run.model)
-    except PriorlabError as error:  # as when its engine is out of reach
-        return Findings(warnings=[f"No known item could be searched for: {error}"])
-    return Findings(tables={"known-items": known_items_table(found)}) if found else None
-
-
 def examples(run: Run, results: Results) -> list[Example]:
     """The queries most helped and most hurt, with their rankings before and after."""
-    before, after = (next(iter(values.values())) for values in results.comparison.values.values())
+    before, after = (next(iter(results.comparison.of_each_query(system).values())) for system in results.rankings)
     grades = {
         system: results.judgments.grades_of(ranking.rows[:, :_SHOWN]) for system, ranking in results.rankings.items()
     }
     assignments = [(run.model, Part(None, results.queries))]
     if run.record.measured_models:
         assignments = [(model, part) for model, part in run.assignments(results.split)]
+    searches = 1 if results.comparison.weights is None else results.comparison.weights
+    grades = {system: (values.T / searches).T for system, values in grades.items()}
     found = []
-    moved = most_moved(after - before, 6) + most_moved(before - after, 4)
+    moved = most_moved(searches * (after - before), 6) + most_moved(searches * (before - after), 4)
     for query in moved or range(min(3, len(before))):
         one = results.queries[np.array([query])]
         model = next(model for model, part in assignments if part.queries.positions_of(one.ids)[0] >= 0)

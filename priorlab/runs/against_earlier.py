@@ -11,13 +11,13 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
-from priorlab.evaluate.evaluation import joined_part, units, with_hits
+from priorlab.evaluate.evaluation import groups_in, joined_part, units, with_hits
 from priorlab.evaluate.repeats import is_repeat
+from priorlab.evaluate.results import Results
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
-from priorlab.metrics.comparison import Comparison
 from priorlab.posterior.model import Assignment, Model
 from priorlab.runs.folder import read_model
 from priorlab.runs.likeness import corpus_differences
@@ -35,7 +35,7 @@ class NothingHeldOutError(PriorlabError):
     """Every query fitted one of the two runs."""
 
 
-def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hits: bool = False) -> Comparison:
+def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hits: bool = False) -> Results:
     """Both are measured as the newer run is. With `shares_hits`, both re-rank the newer run's run files."""
     assignments = new.assignments(split)
     whole = joined_part(assignments, new.collection)
@@ -67,7 +67,8 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hit
         )
     for message in corpus_differences(old.collection.corpus, new.collection.corpus, old.model.data_readers):
         comparison.caveats.append(f"The baseline is misled by the new data: {message}.")
-    return comparison
+    results = Results(split, comparison, [], yardstick, rankings)
+    return replace(results, groups=groups_in(results, new.labels, new.model, rival))
 
 
 def _rival(new: "Run", old: "Run", queries: Queries, shares_hits: bool) -> Model:

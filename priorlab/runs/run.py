@@ -21,7 +21,8 @@ from priorlab.data.queries import Queries
 from priorlab.data.read.dates import parse_moment
 from priorlab.evaluate.assumptions import unserved
 from priorlab.evaluate.decision import Decision, decide
-from priorlab.evaluate.evaluation import evaluate_parts, joined_part, with_hits
+from priorlab.evaluate.evaluation import evaluate_parts, groups_in, joined_part, with_hits
+from priorlab.evaluate.groups import groups_table
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.served import served
 from priorlab.evaluate.weights_table import weights_table
@@ -196,7 +197,7 @@ class Run:
         self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Unpack[Statistics]
     ) -> Results:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
-        results, notices = self.measure(split, self._evaluation(metrics, settings))
+        results, notices = self.measure(split, self._evaluation(metrics, settings), by_group=True)
         results.tables.append(self.weights_table())
         if folder := self.results_folder(split):
             results.write(folder, self.collection, notices)
@@ -221,7 +222,7 @@ class Run:
         **settings: Unpack[Statistics],
     ) -> Comparison:
         """This run against an earlier one, both on this run's data, and on the queries that fitted neither."""
-        return against(self, opened(baseline), split, self._evaluation(metrics, settings))
+        return against(self, opened(baseline), split, self._evaluation(metrics, settings)).comparison
 
     def decide(
         self,
@@ -235,21 +236,26 @@ class Run:
 
         The decision is saved in `eval/`, and the report opens with it.
         """
-        if baseline is None:
-            assignments = with_hits(self.assignments(split))
-            results = evaluate_parts(assignments, self.labels, self._evaluation(metrics, settings), split)
-            return self.decided(results.comparison, None, split, criteria)
-        baseline = opened(baseline)
-        return self.decided(self.against(baseline, split, metrics, **settings), baseline, split, criteria)
+        evaluation = self._evaluation(metrics, settings)
+        if baseline is not None:
+            baseline = opened(baseline)
+            return self.decided(against(self, baseline, split, evaluation), baseline, split, criteria)
+        results = evaluate_parts(with_hits(self.assignments(split)), self.labels, evaluation, split)
+        return self.decided(replace(results, groups=groups_in(results, self.labels, self.model)), None, split, criteria)
 
     def decided(
-        self, comparison: Comparison, baseline: "Run | None", split: str, criteria: Mapping[str, Any] | None = None
+        self,
+        results: Results,
+        baseline: "Run | None",
+        split: str,
+        criteria: Mapping[str, Any] | None = None,
+        favours_newer: bool = False,
     ) -> Decision:
         own = (self.config.criteria or Criteria()).model_dump(mode="json")
         with under_key("criteria"):
             asked = Criteria.parse(merged(own, dict(criteria or {})))
         rival = f"the run {baseline.identity}" if baseline else "the likelihood"
-        decision = decide(comparison, asked, self.collection.queries, self.model, rival)
+        decision = decide(results, asked, rival, favours_newer)
         if folder := self.results_folder(split, AGAINST_A_RUN if baseline else AGAINST_THE_LIKELIHOOD):
             decision.write(folder, asked)
         return decision
@@ -308,7 +314,7 @@ class Run:
         request = self.model.request(queries, explain=explain, cached=False)
         return hits(searched(pipeline, request, k), self.collection.corpus, explain, text)
 
-    def measure(self, split: str, settings: Evaluation) -> tuple[Results, list[str]]:
+    def measure(self, split: str, settings: Evaluation, by_group: bool = False) -> tuple[Results, list[str]]:
         """The results, and every notice that bears on them, training's included."""
         with collect_notices() as notices:
             for message in self.record.notices:
@@ -322,8 +328,11 @@ class Run:
                 joined_part(assignments, self.collection),
                 results.yardstick.measures(settings.metrics)[0][0],
             )
-            results = replace(results, served=served(assignments, part, self.labels, results.rankings, measure))
-            results.tables.extend(results.served.tables)
+            as_served = served(assignments, part, self.labels, results.rankings, results.judgments, measure)
+            groups = groups_in(results, self.labels, self.model) if by_group and not self.model.is_idle else []
+            results = replace(results, served=as_served, groups=groups)
+            results.tables.extend([groups_table(groups)] if groups else [])
+            results.tables.extend(as_served.tables)
             for part in self.labels.also_measured_on(assignments[0].part):
                 try:
                     also = evaluate_parts([Assignment(self._on_the_log, part)], self.labels, settings, split)

@@ -10,7 +10,6 @@ import pytest
 import priorlab
 from benchmarks.served import DAY, replayed
 from priorlab import PriorlabError
-from priorlab.evaluate.known_items import known_items
 from priorlab.exporters import bundle as bundle_module
 from priorlab.serve import Reranker
 from tests.support import demo_frames, planted, raw_fields, write_folder
@@ -149,10 +148,12 @@ def test_an_exact_title_stays_first_and_known_items_show_what_that_saves(films, 
     kept = train(films, priors=FAME)
     free = train(films, priors=FAME, stages={"fuse": {"keep_titles": False}})
     assert [run.search("WORD7: sequel")["doc"][0] for run in (kept, free)] == ["sequel7", "hit7"]
-    assert known_items(kept.model)[0].loss == 0 and known_items(free.model)[0].loss > 0.3
+    assert (
+        "for a title" not in kept.evaluate().verdict and "searches for a title (300 of 300" in free.evaluate().verdict
+    )
     bound = ["--criteria.most_known_item_loss", 0.05]
     assert (cli("evaluate", kept.folder, *bound)[0], cli("evaluate", free.folder, *bound)[0]) == (0, 3)
-    assert "Known-item searches" in priorlab.write_report(free).read_text()
+    assert "searches for a title" in priorlab.write_report(free).read_text()
 
     status, _, errors = cli("export", kept.folder, "--to", "csv")
     assert status == 2 and "fails its criteria" in errors
@@ -201,3 +202,23 @@ def test_a_run_and_its_report_say_what_they_were_made_from(small, train, tmp_pat
     assert all(
         text in page for text in (f"git commit {commit}", f"data {small.fingerprint}", f"numpy {np.__version__}")
     )
+
+
+def test_title_searches_are_measured_over_a_run_file(films, train, cli):
+    titles = [{"id": f"t{number}", "text": f"Word{number} sequel"} for number in range(0, 150, 5)]
+    asked = pl.concat([films.queries.table.select("id", "text"), pl.DataFrame(titles)])
+    wanted = [
+        {"qid": query["id"], "doc": f"sequel{query['id'][1:]}", "grade": 1.0, "split": "test"} for query in titles
+    ]
+    qrels = pl.concat([films.qrels.rename({"query": "qid"}), pl.DataFrame(wanted)], how="diagonal")
+    corpus = pl.DataFrame({"id": films.corpus.ids, "title": films.corpus.titles(np.arange(300)), "text": "of them"})
+    collection = priorlab.collection_from_frames(corpus.with_columns(fame=films.corpus.field("fame")), asked, qrels)
+    lines = [
+        {"qid": qid, "doc": f"{kind}{qid[1:]}", "score": score}
+        for qid in asked["id"]
+        for kind, score in (("sequel", 1.0), ("hit", 0.9))
+    ]
+    stages = {"fuse": {"keep_titles": False, "weights": {"fame": 500}}}
+    run = train(collection, likelihood=pl.DataFrame(lines), priors=FAME, stages=stages)
+    status, output, _ = cli("evaluate", run.folder, "--criteria.most_known_item_loss", 0.05)
+    assert status == 3 and "searches for a title (30 of 30 were first, now 0)" in output

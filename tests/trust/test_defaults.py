@@ -222,7 +222,7 @@ def test_an_unknown_action_that_outnumbers_the_clicks_stops_the_job():
 
 def test_a_folder_in_another_encoding_stops(tmp_path):
     for number in range(3):
-        (tmp_path / f"{number}.md").write_bytes("# Чайник\n\nКипятит воду.".encode("cp1251"))
+        (tmp_path / f"{number}.md").write_bytes("# Чайник\n\nДля воды.".encode("cp1251"))
     with pytest.raises(PriorlabError, match="--reading"):
         priorlab.load_collection(corpus=tmp_path)
     assert (

@@ -90,12 +90,12 @@ def test_a_real_gain_is_not_called_leakage(tmp_path):
     assert is_gain and "leakage" not in said and "repeat" not in said
 
 
-def test_seen_and_new_queries_stand_apart(small_run):
-    results, partition = small_run.evaluate(), small_run.model.partition
+def test_seen_and_new_queries_stand_apart(demo_run):
+    results, partition = demo_run.evaluate(), demo_run.model.partition
     is_seen = np.isin(results.queries.texts, partition.train.queries.texts + partition.dev.queries.texts)
-    seen, new = next(table for table in results.tables if "seen and new" in table.title).rows
-    assert 0 < seen["count"] == is_seen.sum() == len(is_seen) - new["count"]
-    assert new["posterior"] == pytest.approx(results.comparison.values["posterior"]["nDCG@10"][~is_seen].mean())
+    seen, new = (group for group in results.groups if group.name in ("seen queries", "new queries"))
+    assert 0 < seen.count == is_seen.sum() == len(is_seen) - new.count
+    assert new.after == pytest.approx(results.comparison.values["posterior"]["nDCG@10"][~is_seen].mean())
 
 
 def test_a_teachers_training_queries_are_scored_out_of_fold_and_are_named_in_test(train):

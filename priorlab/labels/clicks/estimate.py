@@ -5,7 +5,7 @@ it, over the looks that it had, corrects that.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,14 +17,15 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
+from priorlab.labels.clicks.browsing import UNSURE_OF_SIZE, Gains, rival_curves
 from priorlab.labels.clicks.examination import Examination, examination_table
 from priorlab.labels.clicks.model import MOST_CELLS, ClickModel, fit_click_model
-from priorlab.labels.clicks.shown import Shown, covariates
+from priorlab.labels.clicks.shown import LEADS, Shown, covariates
 from priorlab.labels.yardstick import WithheldError, Yardstick
 from priorlab.metrics.comparison import Comparison, difference_cells
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
-from priorlab.metrics.significance import Correction, Difference, Test, ratio_difference
+from priorlab.metrics.significance import Correction, Difference, Test
 
 METRIC = "expected clicks"
 _TOP = 10
@@ -50,15 +51,20 @@ class ExpectedClicks(Measure):
         return np.where(np.isfinite(grades), grades, 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _ClickComparison(Comparison):
-    """Its test also counts the doubt about the examination curve."""
+    """Its interval also counts what is not known of how people browse."""
 
-    known: dict[str, dict[str, Difference]] = field(default_factory=dict)
+    gains: dict[str, Gains]  # of each system but the first
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
-        return self.known
+        metric = next(iter(next(iter(self.values.values()))))
+        return {system: {metric: gains.difference()} for system, gains in self.gains.items()}
+
+    def among(self, is_kept: np.ndarray) -> Comparison:
+        gains = {system: gains.among(is_kept) for system, gains in self.gains.items()}
+        return replace(super().among(is_kept), gains=gains)  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,10 @@ class _Results:
     @property
     def worth_of_a_click(self) -> float:
         return float(self.shown.worth.sum() / (self.shown.clicks.sum() or 1)) or 1.0
+
+    def sample(self) -> tuple[Shown, np.ndarray]:
+        """What a model is fitted to, and the places of its results."""
+        return replace(self.shown, clicks=self.shown.worth / self.worth_of_a_click).thinned(MOST_CELLS)
 
     def gains(self, model: ClickModel, places: np.ndarray) -> np.ndarray:
         """Of these results, over all their queries' searches, were each always looked at."""
@@ -133,17 +143,13 @@ class ClickEstimate(Yardstick):
     ) -> "ClickEstimate":
         """The model reads the scores of the `rankings`, so it sees in these searches how far each is to be trusted."""
         results = _Results.of(shown, [candidates, *rankings], clip, len(examination.basis))
-        sample, places = replace(shown, clicks=shown.worth / results.worth_of_a_click).thinned(MOST_CELLS)
+        sample, places = results.sample()
         model = fit_click_model(sample, results.covariates[places], examination)
         gains = results.gains(model, np.arange(len(results.query))) / results.searches.mean()
-        caveats = []
-        if model.examination.is_a_guess:
-            caveats.append("The log hardly shows how often each rank is looked at; the interval allows for that.")
         return cls(
             queries,
             Judgments(len(queries), results.query, results.rows, gains),
             unit="clicks",
-            caveats=caveats,
             results=results,
             model=model,
             name=METRIC if np.array_equal(shown.clicks, shown.worth) else "expected weighted clicks",
@@ -153,12 +159,12 @@ class ClickEstimate(Yardstick):
     def searches(self) -> np.ndarray:
         return self.results.searches
 
-    def as_qrels(self, corpus: Corpus) -> pl.DataFrame:
-        """Of what was shown: the model's guesses are no labels."""
+    def relevant(self, corpus: Corpus) -> pl.DataFrame:
+        """What was clicked: the model's guesses are no labels."""
         shown = self.results.shown
-        gains = np.where(shown.by_result(shown.worth) > 0, self.judgments.grades[: len(shown.query)].clip(0), 0)
         rows = np.where(shown.rows < len(corpus), shown.rows, -1)
-        return Yardstick(self.queries, Judgments(len(self.queries), shown.query, rows, gains)).as_qrels(corpus)
+        clicked = Judgments(len(self.queries), shown.query, rows, shown.by_result(shown.worth))
+        return Yardstick(self.queries, clicked).relevant(corpus)
 
     @cached_property
     def misfit(self) -> str:
@@ -188,26 +194,31 @@ class ClickEstimate(Yardstick):
     ) -> Comparison:
         if self.misfit:
             raise WithheldError(f"no gain can be estimated from the log, since {self.misfit}")
-        plain, everyone = super().compare(rankings, metrics), np.ones(len(self.queries), bool)
+        plain = super().compare(rankings, metrics)
         (_, baseline), *others = rankings.items()
-        known = {system: {self.name: self._difference(ranking, baseline, everyone)} for system, ranking in others}
-        before, *_, after = (self._never_shown(ranking, everyone) for ranking in rankings.values())
+        gains = {system: self._gains(ranking, baseline) for system, ranking in others}
+        before, *_, after = (self._never_shown(ranking) for ranking in rankings.values())
         if after > before + _MOSTLY_SHOWN:
             plain.caveats.append(
                 f"These searches never showed {after:.0%} of the new top 10, whose clicks are modelled."
             )
-        return _ClickComparison(plain.query_ids, plain.values, caveats=plain.caveats, known=known)
+        if any(gain.fitted.any() for gain in gains.values()):
+            plain.caveats.append(UNSURE_OF_SIZE)
+        weights = self.searches / self.searches.mean()
+        return _ClickComparison(plain.query_ids, plain.values, caveats=plain.caveats, weights=weights, gains=gains)
 
-    def tables(
-        self, title: str, comparison: Comparison, rankings: Mapping[str, Candidates], is_seen: np.ndarray
-    ) -> list[Table]:
-        groups = {"all": np.ones(len(is_seen), bool), "seen": is_seen, "new": ~is_seen}
-        if is_seen.all() or not is_seen.any():
-            groups = {"seen" if is_seen.any() else "new": groups["all"]}
-        rows = [row for name, among in groups.items() for row in self._rows(rankings, name, among)]
+    def tables(self, title: str, comparison: Comparison, rankings: Mapping[str, Candidates]) -> list[Table]:
+        rows: list[dict[str, Any]] = [
+            {"ranking": "logged", "clicks": self.results.shown.worth.sum() / self.searches.sum()}
+        ]
+        for system, ranking in rankings.items():
+            row = {"ranking": system, "clicks": comparison.means[system][self.name]}
+            if system in comparison.differences:
+                row |= difference_cells(comparison.differences[system][self.name])
+            rows.append(row | {"top 10 never shown": self._never_shown(ranking)})
         note = (
             f"A doubly robust estimate from {self.searches.sum():,.0f} searches, with weights clipped at "
-            f"{self.results.clip:g}. The gain is over the logged ranking, and its interval is by query."
+            f"{self.results.clip:g}. The gain is over the {next(iter(rankings))}."
         )
         clicks = Table("Expected clicks a search", rows, [note, *comparison.caveats])
         return [clicks, examination_table(self.model.examination)]
@@ -217,36 +228,37 @@ class ClickEstimate(Yardstick):
         looks = self.model.examination.probabilities
         return ExpectedClicks(self.name, METRIC, len(looks), 1, tuple(looks.tolist()))
 
-    def _clicks(self, ranking: Candidates | None, models: Sequence[ClickModel]) -> np.ndarray:
-        """[models, queries]: over all of each query's searches; with no ranking, those that were logged."""
-        shown = self.results.shown
-        if ranking is None:
-            return np.tile(shown.by_query(shown.by_result(shown.worth)), (len(models), 1))
+    @cached_property
+    def _rivals(self) -> list[ClickModel]:
+        """Other accounts of the same clicks. A curve that the user gave has none."""
+        fitted = self.model.examination
+        if not fitted.covariance.any():
+            return []
+        sample, places = self.results.sample()
+        columns = self.results.covariates[places]
+        rivals = [fit_click_model(sample, columns, curve) for curve in rival_curves(fitted, self.results.shown)]
+        # With the leads, a model tends to put too little down to the rank, and without them too much.
+        columns[:, LEADS] = 0
+        return [*rivals, fit_click_model(sample, columns, Examination.plausible(len(fitted.basis)))]
+
+    def _clicks(self, ranking: Candidates, models: Sequence[ClickModel]) -> np.ndarray:
+        """[models, queries]: over all of each query's searches."""
         places = self.results.places_of(ranking, len(self.model.examination.basis))
         query, column = np.nonzero(places >= 0)
-        gains = (self.results.gains(own, places[query, column]) * own.examination.at(column + 1) for own in models)
-        return np.array([np.bincount(query, own, len(places)) for own in gains])
+        gains = (
+            self.results.gains(model, places[query, column]) * model.examination.at(column + 1) for model in models
+        )
+        return np.array([np.bincount(query, of_results, len(places)) for of_results in gains])
 
-    def _difference(self, ranking: Candidates, baseline: Candidates | None, among: np.ndarray) -> Difference:
-        """In clicks a search. Its interval counts the queries' variance, and the model's, the curve included."""
-        models, searches = [self.model, *self.model.nearby()], self.searches[among]
-        gains, *moved = (self._clicks(ranking, models) - self._clicks(baseline, models))[:, among]
-        variance = sum(((own.sum() - gains.sum()) / searches.sum()) ** 2 for own in moved)
-        return ratio_difference(gains, searches, variance)
+    def _gains(self, ranking: Candidates, baseline: Candidates) -> Gains:
+        shown, nearby = self.results.shown, self.model.nearby()
+        models = [self.model, *nearby, *self._rivals]
+        gains = self._clicks(ranking, models) - self._clicks(baseline, models)
+        fitted, of_nearby, of_rivals = gains[0], gains[1 : 1 + len(nearby)], gains[1 + len(nearby) :]
+        return Gains(fitted, of_nearby, of_rivals, self.searches, shown.by_query(shown.by_result(shown.clicks)))
 
-    def _never_shown(self, ranking: Candidates, among: np.ndarray) -> float:
+    def _never_shown(self, ranking: Candidates) -> float:
         """The share of the top 10 that these searches never showed."""
-        places, valid = self.results.places_of(ranking, _TOP)[among], ranking.valid[among, :_TOP]
+        places, valid = self.results.places_of(ranking, _TOP), ranking.valid[:, :_TOP]
         is_shown = (places >= 0) & (places < len(self.results.shown.query))
         return float((valid & ~is_shown).sum() / max(1, valid.sum()))
-
-    def _rows(self, rankings: Mapping[str, Candidates], group: str, among: np.ndarray) -> list[dict[str, Any]]:
-        rows = []
-        for system, ranking in {"logged": None, **rankings}.items():
-            clicks = float(self._clicks(ranking, [self.model])[0, among].sum() / self.searches[among].sum())
-            row = {"queries": f"{group} ({among.sum():,})", "ranking": system, "clicks": clicks}
-            if ranking is not None:
-                row |= difference_cells(self._difference(ranking, None, among))
-                row["top 10 never shown"] = self._never_shown(ranking, among)
-            rows.append(row)
-        return rows

@@ -11,6 +11,7 @@ from priorlab.core.candidates import Candidates
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 
+LEADS = slice(-2, None)  # among the covariates
 _WILDEST = 4.0  # standard deviations of a score
 
 
@@ -63,8 +64,12 @@ class Shown:
 
 
 def covariates(query: np.ndarray, rows: np.ndarray, rankings: Sequence[Candidates], is_shown: np.ndarray) -> np.ndarray:
-    """For some results: a 1; then of each ranking, whether it lacks them, their score, and their query's level."""
+    """For some results: a 1; then of each ranking, whether it lacks them, their score, and their query's level.
+
+    Last come their `_leads` in the first ranking.
+    """
     columns = [np.ones(len(query))]
+    leads = [np.zeros(len(query))] * 2 if rankings else []
     for ranking in rankings:
         scores = _scores_of(ranking, query, rows)
         is_known = np.isfinite(scores)
@@ -76,9 +81,23 @@ def covariates(query: np.ndarray, rows: np.ndarray, rankings: Sequence[Candidate
         levels_spread = max(spread, levels[is_shown].std())
         columns.append(np.where(is_known, (scores - levels) / spread, 0).clip(-2 * _WILDEST, _WILDEST))
         columns.append(((levels - levels[is_shown].mean()) / levels_spread).clip(-_WILDEST, _WILDEST))
+        if ranking is rankings[0]:
+            leads = _leads(ranking, query, np.where(is_known, scores, levels), spread)
         if not is_known[is_shown].all():
             columns.append(~is_known)
-    return np.column_stack(columns)
+    return np.column_stack([*columns, *leads])
+
+
+def _leads(ranking: Candidates, query: np.ndarray, scores: np.ndarray, spread: float) -> list[np.ndarray]:
+    """How far each result is ahead of its query's best other one, and how far behind it.
+
+    A clear winner is often what was wanted, and its clicks must not be put down to its rank. Both are 0 at a tie, so
+    results that nearly tie are what tells the worth of rank 1 itself.
+    """
+    best = np.where(ranking.valid[:, 0], ranking.scores[:, 0], 0)
+    second = best if ranking.depth < 2 else np.where(ranking.valid[:, 1], ranking.scores[:, 1], best)
+    ahead, behind = (scores - second[query]).clip(0) / spread, (best[query] - scores).clip(0) / spread
+    return [np.tanh(ahead), np.tanh(behind)]
 
 
 def _scores_of(ranking: Candidates, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
