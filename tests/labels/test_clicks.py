@@ -141,8 +141,8 @@ def test_a_timed_log_holds_out_its_latest_searches_and_parts_seen_queries_from_n
     is_new = pl.col("query_id").str.ends_with("7")
     log = world.log(searches=6).filter(~is_new | (number == 5)).with_columns(time=pl.date(2024, 1, 1 + number))
     run = train(clicks=write_folder(tmp_path, {"log": log}) / "log.csv", likelihood=world.run)
-    groups = {row["queries"] for row in run.evaluate().tables[0].rows}
-    assert groups == {"all (200)", "seen (180)", "new (20)"}
+    counts = {group.name: group.count for group in run.evaluate().groups}
+    assert (counts["seen queries"], counts["new queries"]) == (180, 20)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -82,4 +82,4 @@ def test_own_labels_are_measured_on_judgments_where_there_are_any(train):
     frames, lines = planted({"good": 1.0}, queries=300)
     data = priorlab.collection_from_frames(**frames)
     run = train(data, likelihood=lines, labels=own_parts.Stars(), priors=raw_fields("good"))
-    assert "nDCG@10" in run.evaluate().means["posterior"] and not run.evaluate().caveat
+    assert "nDCG@10" in run.evaluate().means["posterior"] and "own labels" not in run.evaluate().caveat

@@ -66,7 +66,8 @@ def open_newer(data: Any, source: Source, kept: Collection) -> Collection:
         named = {"corpus" if is_text_folder else "data": data}
     read_as = source.read_as
     reading = read_as["reading"] | {"lists": kept.lists} | named.pop("reading", {})
-    columns = read_as["columns"] | named.pop("columns", {})
+    given = named.pop("columns", {})
+    columns = {kind: read_as["columns"].get(kind, {}) | given.get(kind, {}) for kind in read_as["columns"] | given}
     return open_source(Source.parse({**named, "reading": reading, "columns": columns}))
 
 

@@ -14,19 +14,22 @@ from priorlab.labels.clicks.shown import Shown
 from priorlab.metrics.significance import Difference, ratio_difference
 
 UNSURE_OF_SIZE = "The log cannot fix the size of the gain: quote the interval, and let a live test settle it."
-_POWERS = (-0.35, 0.35)  # how far the power of the fitted curve may be from 1, where no result ever moves
+_FLATTER, _STEEPER = 0.65, 1.35  # powers of the fitted curve, where no result ever moves
 _MOVES = 25  # the information from results that move which halves that doubt's variance
 
 
 def rival_curves(fitted: Examination, shown: Shown) -> list[Examination]:
-    """A flatter and a steeper one."""
+    """A flatter one, a steeper one, and the usual 1/rank; none for a curve that the user gave."""
+    if not fitted.covariance.any():
+        return []
     # A result that is shown at several ranks measures the slope directly: its clicks times its log rank's variance.
     times, log_ranks = shown.by_result(shown.times), np.log(shown.ranks)
     mean = shown.by_result(shown.times * log_ranks) / times
     variance = shown.by_result(shown.times * log_ranks**2) / times - mean**2
     doubt = np.sqrt(_MOVES / (_MOVES + shown.by_result(shown.clicks) @ variance))
     fixed = replace(fitted, covariance=np.zeros_like(fitted.covariance))
-    return [replace(fixed, slopes=fitted.slopes * (1 + doubt * power)) for power in _POWERS]
+    rivals = [fitted.slopes * _FLATTER, fitted.slopes * _STEEPER, np.full(len(fitted.slopes), -1.0)]
+    return [replace(fixed, slopes=fitted.slopes + doubt * (slopes - fitted.slopes)) for slopes in rivals]
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Gains:
 
     fitted: np.ndarray  # under the fitted model
     nearby: np.ndarray  # under models that are one standard error from it, in each direction of its parameters
-    rivals: np.ndarray  # under rival models of browsing
+    rivals: np.ndarray  # under the rival curves
     searches: np.ndarray
     clicks: np.ndarray  # that were logged
 

@@ -20,7 +20,7 @@ from priorlab.data.queries import Queries
 from priorlab.labels.clicks.browsing import UNSURE_OF_SIZE, Gains, rival_curves
 from priorlab.labels.clicks.examination import Examination, examination_table
 from priorlab.labels.clicks.model import MOST_CELLS, ClickModel, fit_click_model
-from priorlab.labels.clicks.shown import LEADS, Shown, covariates
+from priorlab.labels.clicks.shown import Shown, covariates
 from priorlab.labels.yardstick import WithheldError, Yardstick
 from priorlab.metrics.comparison import Comparison, difference_cells
 from priorlab.metrics.judgments import Judgments
@@ -230,16 +230,10 @@ class ClickEstimate(Yardstick):
 
     @cached_property
     def _rivals(self) -> list[ClickModel]:
-        """Other accounts of the same clicks. A curve that the user gave has none."""
-        fitted = self.model.examination
-        if not fitted.covariance.any():
-            return []
+        """Fitted to the same clicks under other examination curves."""
         sample, places = self.results.sample()
-        columns = self.results.covariates[places]
-        rivals = [fit_click_model(sample, columns, curve) for curve in rival_curves(fitted, self.results.shown)]
-        # With the leads, a model tends to put too little down to the rank, and without them too much.
-        columns[:, LEADS] = 0
-        return [*rivals, fit_click_model(sample, columns, Examination.plausible(len(fitted.basis)))]
+        curves = rival_curves(self.model.examination, self.results.shown)
+        return [fit_click_model(sample, self.results.covariates[places], curve) for curve in curves]
 
     def _clicks(self, ranking: Candidates, models: Sequence[ClickModel]) -> np.ndarray:
         """[models, queries]: over all of each query's searches."""

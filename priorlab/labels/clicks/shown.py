@@ -11,7 +11,6 @@ from priorlab.core.candidates import Candidates
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 
-LEADS = slice(-2, None)  # among the covariates
 _WILDEST = 4.0  # standard deviations of a score
 
 
@@ -66,10 +65,9 @@ class Shown:
 def covariates(query: np.ndarray, rows: np.ndarray, rankings: Sequence[Candidates], is_shown: np.ndarray) -> np.ndarray:
     """For some results: a 1; then of each ranking, whether it lacks them, their score, and their query's level.
 
-    Last come their `_leads` in the first ranking.
+    The first ranking gives their `_leads` too.
     """
     columns = [np.ones(len(query))]
-    leads = [np.zeros(len(query))] * 2 if rankings else []
     for ranking in rankings:
         scores = _scores_of(ranking, query, rows)
         is_known = np.isfinite(scores)
@@ -82,10 +80,10 @@ def covariates(query: np.ndarray, rows: np.ndarray, rankings: Sequence[Candidate
         columns.append(np.where(is_known, (scores - levels) / spread, 0).clip(-2 * _WILDEST, _WILDEST))
         columns.append(((levels - levels[is_shown].mean()) / levels_spread).clip(-_WILDEST, _WILDEST))
         if ranking is rankings[0]:
-            leads = _leads(ranking, query, np.where(is_known, scores, levels), spread)
+            columns += _leads(ranking, query, np.where(is_known, scores, levels), spread)
         if not is_known[is_shown].all():
             columns.append(~is_known)
-    return np.column_stack([*columns, *leads])
+    return np.column_stack(columns)
 
 
 def _leads(ranking: Candidates, query: np.ndarray, scores: np.ndarray, spread: float) -> list[np.ndarray]:
