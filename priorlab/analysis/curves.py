@@ -72,8 +72,10 @@ def add_curve(
     dev = _sweeps([trial.dev for trial in trials], name, measure, raw)
     test = _sweeps([trial.test for trial in trials], name, measure, raw)
     title = "All priors together" if name == ALL else name
-    oracle = f"{split} (oracle)"
-    rows = _sampled_rows(dev, "dev", axis, points) + _sampled_rows(test, oracle, axis, points)
+    chooser, oracle = _name_of(trials[0].dev, "dev"), f"{_name_of(trials[0].test, split)} (oracle)"
+    if len(trials) > 1:  # each fold is its own part of one split
+        chooser = "dev"
+    rows = _sampled_rows(dev, chooser, axis, points) + _sampled_rows(test, oracle, axis, points)
     note = (
         "The band is the 95% interval of the gain over weight 0. "
         "Choosing a weight from an oracle curve would be tuning on test."
@@ -87,10 +89,14 @@ def add_curve(
 
     dev_steps = dev.exact(axis.low, axis.high)
     test_steps = test.exact(axis.low, axis.high)
-    rows = _step_rows(dev_steps, "dev", axis, measure) + _step_rows(test_steps, oracle, axis, measure)
+    rows = _step_rows(dev_steps, chooser, axis, measure) + _step_rows(test_steps, oracle, axis, measure)
     chart = Chart("steps", axis.label, measure.name, "split", axis.fitted)
     findings.add(f"exact-{key}", Table(f"{title}: the exact curve", rows), chart)
     _add_optimum(findings, axis, dev_steps, test_steps, test, split)
+
+
+def _name_of(inputs: FuseInputs, role: str) -> str:
+    return inputs.part.split or role
 
 
 def _uncurved(inputs: FuseInputs, name: str) -> FuseInputs:

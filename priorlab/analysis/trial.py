@@ -82,7 +82,7 @@ class FuseInputs:
         labelled = Labelled(request, self.labelled.ranking, self.labelled.targets, self.labelled.curve)
         return replace(self, columns=columns, labelled=labelled)
 
-    def refit(self, names: Sequence[str], signed: Sequence[str], config: Config) -> Composer:
+    def refit(self, names: Sequence[str], signed: Sequence[str], config: Config, guard: bool = True) -> Composer:
         """As training would have fitted these terms alone. The user's own composer keeps the others, at 0."""
         composer, fixed = Composer(names), {}
         own = self.stage.composer.names
@@ -90,7 +90,9 @@ class FuseInputs:
             composer, fixed = self.stage.composer_class(own), {name: 0.0 for name in own if name not in names}
         columns = {name: self.columns[name] * (name in names) for name in composer.names}
         signed, measure = [*self.stage.signed, *signed], Measure.parse(config.training.metric)
-        return fit_weights(composer, self.labelled, columns, fixed, signed, measure).composer
+        return fit_weights(
+            composer, self.labelled, columns, fixed, signed, measure, guard and self.stage.guard
+        ).composer
 
 
 @dataclass(frozen=True)

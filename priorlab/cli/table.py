@@ -1,4 +1,4 @@
-"""Run the paper's Table 2: likelihoods, pruned and fused with priors, before and after re-ranking."""
+"""Run an experiment from one config: systems × seeds × likelihoods × test sets."""
 
 import argparse
 from pathlib import Path
@@ -8,28 +8,40 @@ from priorlab.cli.options import add_data, all_settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--config", action="append", required=True, metavar="FILE", help="table2, table2-small or a file"
+        "--config",
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="a file, or table2, table2-small or table-residual",
     )
     add_data(parser)
-    parser.add_argument("--training-data", metavar="SOURCE", help="for the priors that the config trains first")
     parser.add_argument(
-        "--out", required=True, metavar="FOLDER", help="for the tables; priors trained there are reused"
+        "--training-data", metavar="SOURCE", help="on which the priors are trained; default: the data's own"
     )
+    parser.add_argument("--out", required=True, metavar="FOLDER", help="for the tables; the same command resumes there")
     parser.add_argument("--overwrite", action="store_true", help="replace the tables of an earlier command")
 
 
 def execute(options: argparse.Namespace) -> None:
-    from priorlab.analysis.study import read_study, run_study
+    from priorlab.analysis.cells import Cells
+    from priorlab.analysis.study import read_study
+    from priorlab.analysis.study_tables import run_study
+    from priorlab.report.plots import draw
     from priorlab.report.table_files import table_files
     from priorlab.report.terminal import show
     from priorlab.storage.atomic import atomic_folder, check_replaceable, claimed
 
     study, tables = (read_study(options.config, all_settings(options, "training_data")), Path(options.out) / "tables")
     check_replaceable(tables, options.overwrite, "findings.json")
-    findings = run_study(study, Path(options.out))
+    made = run_study(Cells(study, Path(options.out)))
+    findings = made.findings
     with claimed(tables, options.overwrite, "findings.json"), atomic_folder(tables) as draft:
         findings.write(draft, config=study.model_dump(mode="json"))
         for name, table in findings.tables.items():
             for file, content in table_files(table, name).items():
                 (draft / file).write_bytes(content)
+        for name, latex in made.latex.items():
+            (draft / f"{name}.tex").write_text(latex, encoding="utf-8")
+        for name, chart in findings.charts.items():
+            (draft / f"{name}.pdf").write_bytes(draw(findings.tables[name], chart, "pdf"))
     show(*findings.readable, "", f"Saved in {tables}.")

@@ -5,9 +5,18 @@ likelihoods:
   BM25: {type: run_file, path: runs/bm25.run.gz}
   # The run's scores are near 1e5 and its quantisation is not recorded. For γ = 1 to mean anything, bring them near 20.
   SPLADE: {type: run_file, path: runs/splade.run.gz, multiplier: 2e-4}
-trained:
-  QualT5: {config: qualt5, where: {part: [labelled, dl21-22]}, training: {epochs: 1}}
-  head: {config: passage-prior, where: {part: [labelled, dl21-22]}}
+  TAS-B: {type: run_file, path: runs/tasb.run.gz}
+systems:
+  QualT5:
+    config: qualt5
+    where: {part: [labelled, dl21-22]}
+    training: {epochs: 1}
+    stages: {fuse: {guard: false}}
+  head:
+    config: passage-prior
+    where: {part: [labelled, dl21-22]}
+    stages: {fuse: {guard: false}}
+gammas: [1, learned]
 prune_by: QualT5
 prune_within_pool: true
 depth: 100

@@ -6,10 +6,11 @@ splits: [dl19, dl20]
 likelihoods:
   BM25: {type: bm25, scale: terrier}
   SPLADE: {type: splade, model: naver/splade-cocondenser-ensembledistil}
-priors:
-  QualT5-Tiny: {type: qualt5, model: pyterrier-quality/qt5-tiny}
-  QualT5-Small: {type: qualt5, model: pyterrier-quality/qt5-small}
-  QualT5-Base: {type: qualt5, model: pyterrier-quality/qt5-base}
+systems:
+  QualT5-Tiny: {priors: {quality: {type: qualt5, model: pyterrier-quality/qt5-tiny}}}
+  QualT5-Small: {priors: {quality: {type: qualt5, model: pyterrier-quality/qt5-small}}}
+  QualT5-Base: {priors: {quality: {type: qualt5, model: pyterrier-quality/qt5-base}}}
+gammas: [1, learned]
 prune_by: QualT5-Small
 prune_share: 0.2
 depth: 1000

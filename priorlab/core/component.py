@@ -67,6 +67,9 @@ def import_named(path: str) -> Any:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         reason = f"cannot import '{path}': {error}"
+        if isinstance(error, ModuleNotFoundError) and error.name and path.startswith(error.name) and ".py:" not in path:
+            file = f"{path.partition(':')[0].replace('.', '/')}.py"
+            reason += f". Its code is not saved with it: copy {file} into the working directory, or onto PYTHONPATH"
     if ".py:" in path:
         reason += "; leave out .py"
     if "<locals>" in path or "<lambda>" in path:

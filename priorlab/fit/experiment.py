@@ -17,9 +17,10 @@ from priorlab.data.corpus import positions_in
 from priorlab.data.ingest.load import open_source
 from priorlab.data.trec.files import require_overlap, require_trec_ids
 from priorlab.fit import by_hand
+from priorlab.fit.carried import check_carried_weights
 from priorlab.fit.labelled import Labelled, sample_of
 from priorlab.fit.leaks import check_for_leaks
-from priorlab.fit.plan import Plan, make_plan, of_fold, without_trained
+from priorlab.fit.plan import Plan, make_plan, of_fold, only_testing, without_trained
 from priorlab.labels.base import WAYS_TO_LEARN, Labels
 from priorlab.labels.choice import open_labels
 from priorlab.labels.splits import Part, Partition
@@ -67,7 +68,11 @@ class Experiment:
         _bind(pipeline, priors, collection)
 
         labels.take_ranker(partial(pipeline.plain_candidates, collection.evidence))
-        plan = make_plan(labels, config, pipeline.likelihood)
+        fits_nothing = not any(stage.needs_dev for stage in pipeline.later.values()) and not any(
+            map(may_learn, priors.values())
+        )
+        carries = fits_nothing and any(fuse.weights_from for fuse in pipeline.fusions.values())
+        plan = only_testing(labels, config) if carries else make_plan(labels, config, pipeline.likelihood)
         if labels.exist:
             plan = _with_usable_dev(plan, priors, pipeline, labels)
         else:
@@ -184,6 +189,7 @@ def _check(config: Config, pipeline: Pipeline, priors: dict[str, Prior], labels:
     fit_for([Measure.parse(config.training.metric)], collection.qrels["grade"].to_numpy())
     _orient(pipeline, labels, partition.train)
     check_for_leaks(pipeline, request, labels, partition, config.allow_echo)
+    check_carried_weights(pipeline, request)
 
 
 def _orient(pipeline: Pipeline, labels: Labels, train: Part) -> None:

@@ -10,7 +10,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.inference.consent import enclosing_run
 from priorlab.labels.base import Labels
-from priorlab.labels.splits import Part, Partition, PlanKind, Splitting, shuffled
+from priorlab.labels.splits import Part, Partition, PlanKind, Splitting, named_parts, shuffled
 from priorlab.likelihoods.base import Likelihood
 from priorlab.priors.base import Prior
 from priorlab.priors.out_of_fold import trained_throughout
@@ -39,6 +39,14 @@ def make_plan(labels: Labels, config: Splitting, likelihood: Likelihood) -> Plan
         return Plan("cross-fitting" if others else "splits", first, others)
     served = _with_folds(with_held_out.partitions(config, likelihood)[0], labels)
     return Plan("held-out searches", served, [first])
+
+
+def only_testing(labels: Labels, config: Splitting) -> Plan:
+    """For a run that takes all its weights from another."""
+    nothing, parts = Part.empty(labels.collection), named_parts(labels.collection, config)
+    if "test" not in parts:
+        raise PriorlabError("weights that are carried over need judgments to be tested on; name them with --test-split")
+    return Plan("splits", Partition(nothing, nothing, parts["test"]), [])
 
 
 def _with_folds(partition: Partition, labels: Labels) -> Partition:

@@ -81,7 +81,8 @@ class PriorModule(RankingModule):
         self.save_hyperparameters({"priors": self.prior_specs(), **settings})
         self.objective = Objective(self.priors, self.settings, None if isinstance(loss, str) else loss)
         self.offsets, self.bias = self.objective.offsets, self.objective.bias
-        self.mean_loss, self.baseline, self._steps = MeanMetric(), RankingMetric(metric), StepFigures()
+        self.mean_loss, self.validation_loss = MeanMetric(), MeanMetric()
+        self.baseline, self._steps = RankingMetric(metric), StepFigures()
 
     @property
     def has_converged(self) -> bool:
@@ -127,17 +128,19 @@ class PriorModule(RankingModule):
         self._steps.log_gradient(self)
 
     def validation_step(self, batch: Batch, batch_idx: int = 0) -> None:
-        """Logs `val/METRIC`, and the likelihood's own figure as `val/likelihood/METRIC`."""
-        super().validation_step(batch, batch_idx)
-        if self.trainer.loggers and batch.labelled:
+        """Logs `val/METRIC` and `val/loss`, and the likelihood's own figure as `val/likelihood/METRIC`."""
+        assert batch.labelled is not None
+        logits = self(batch)
+        self.log_metric(self.metric, "val", batch.labelled, _ranked(batch.labelled, logits))
+        by_query = self.objective.losses(logits, batch)
+        self.validation_loss.update(by_query[batch.targets.amax(1) > 0])
+        self.log("val/loss", self.validation_loss, batch_size=len(batch))
+        if self.trainer.loggers:
             self.log_metric(self.baseline, "val/likelihood", batch.labelled, batch.labelled.ranking)
 
     def rank(self, batch: Batch) -> tuple[Labelled, Candidates]:
         assert batch.labelled is not None
-        scores = self(batch).detach().double().cpu().numpy()
-        if not np.isfinite(scores).all():
-            raise PriorlabError("a prior gives scores that are not finite; under 16-mixed, try bf16-mixed or 32-true")
-        return batch.labelled, batch.labelled.ranking.rescored(scores, {})
+        return batch.labelled, _ranked(batch.labelled, self(batch))
 
     def configure_optimizers(self) -> Any:
         """L-BFGS, or Adam with a group for each prior."""
@@ -165,6 +168,10 @@ class PriorModule(RankingModule):
     def on_train_start(self) -> None:
         if self.data is None:
             return
+        if self.trainer.enable_autolog_hparams:  # `train` has logged its own
+            config = self.data.experiment.config.model_dump(mode="json", exclude={"priors", "training", "wandb"})
+            for logger in self.loggers:
+                logger.log_hyperparams({"priorlab": config | {"training": self._how_it_fits()}})
         trained_on = self.data.labelled("train").as_trained_on()
         for name in self.objective.trained:
             self.priors[name].trained_on |= trained_on
@@ -233,6 +240,13 @@ class LBFGS(torch.optim.Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> None:  # type: ignore[override]
         assert closure is not None
         self.has_converged = descend(closure, self._parameters, self._curvatures)
+
+
+def _ranked(labelled: Labelled, logits: Tensor) -> Candidates:
+    scores = logits.detach().double().cpu().numpy()
+    if not np.isfinite(scores).all():
+        raise PriorlabError("a prior gives scores that are not finite; under 16-mixed, try bf16-mixed or 32-true")
+    return labelled.ranking.rescored(scores, {})
 
 
 def _rate_at(step: int, warmup_steps: int, steps: int, decay: float, steps_per_epoch: int) -> float:

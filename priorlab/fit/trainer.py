@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelSummary, ProgressBar
+from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
@@ -66,6 +67,11 @@ def fit_under_trainer(fit: Fit) -> int:
             data = CandidateDataModule.of(fit.data, settings)
             trainer.fit(module, data, ckpt_path=fit.checkpoint if resumes else None)
     epochs.restore_best(module)
+    for logger in overrides.loggers:
+        if isinstance(logger, WandbLogger) and epochs.best_epoch:  # whose summary would hold the last epoch's
+            kept = epochs.history[epochs.best_epoch - 1][settings.metric]
+            names = (f"val/{settings.metric}", f"{'+'.join(module.objective.trained)}/{settings.metric}")
+            logger.experiment.summary.update(dict.fromkeys(names, kept) | {"kept_epoch": epochs.best_epoch})
     return epochs.best_epoch
 
 

@@ -41,6 +41,7 @@ class WeightModule(RankingModule):
         carry: Whether the score from before a re-ranker is one more term.
         metric: What validation and test measure.
         composer: A subclass of `Composer`, or its `module:Class`; by default the log-linear sum.
+        guard: If false, λ is kept whether or not it passes those tests.
     """
 
     fits_on = "dev"
@@ -53,12 +54,14 @@ class WeightModule(RankingModule):
         carry: bool = False,
         metric: str = "nDCG@10",
         composer: type[Composer] | Composer | str | None = None,
+        guard: bool = True,
     ) -> None:
         super().__init__(priors, metric)
         self.fixed, self.signed, self.carry = dict(fixed or {}), list(signed or []), carry
+        self.guard = guard
         names = [*self.priors, EARLIER] if carry else list(self.priors)
         self.composer = composer if isinstance(composer, Composer) else composer_class(composer)(names)
-        settings = {"fixed": self.fixed, "signed": self.signed, "carry": carry, "metric": metric}
+        settings = {"fixed": self.fixed, "signed": self.signed, "carry": carry, "metric": metric, "guard": guard}
         self.save_hyperparameters({"priors": self.prior_specs(), **settings, "composer": self._composer_path})
         self.is_fitted = False
         self.note = ""  # on the fitted λ, such as why they are all 0
@@ -122,7 +125,7 @@ class WeightModule(RankingModule):
             columns = self._unfitted_fuse().columns(dev.ranking, dev.request)
             if list(columns) != self.composer.names:
                 raise PriorlabError(f"the composer's names must be {list(columns)}, not {self.composer.names}")
-            fitted = fit_weights(self.composer, dev, columns, self.fixed, self.signed, self.metric.measure)
+            fitted = fit_weights(self.composer, dev, columns, self.fixed, self.signed, self.metric.measure, self.guard)
         self.composer.set_extra_state(fitted.composer.state())
         self.is_fitted, self.note, self.incoming = True, fitted.note, fitted.incoming
         self.keeps_titles = fitted.keeps_titles
@@ -173,7 +176,7 @@ class WeightModule(RankingModule):
 
     def _unfitted_fuse(self) -> Fuse:
         own = type(self.composer) if self._composer_path else None
-        return Fuse(list(self.priors), self.fixed, self.signed, self.carry, composer=own)
+        return Fuse(list(self.priors), self.fixed, self.signed, self.carry, composer=own, guard=self.guard)
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {

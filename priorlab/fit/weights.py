@@ -37,8 +37,12 @@ def fit_weights(
     fixed: Mapping[str, float],
     signed: Sequence[str],
     measure: Measure,
+    guard: bool = True,
 ) -> FittedWeights:
-    """A fitted copy of the composer. `columns` has the raw value of each of its terms, beside dev's candidates."""
+    """A fitted copy of the composer. `columns` has the raw value of each of its terms, beside dev's candidates.
+
+    Without the `guard`, λ is kept whether or not it beats the likelihood.
+    """
     whole = Labelled(dev.request, dev.ranking.noting(**columns), dev.targets, dev.curve)
     counted = whole.counted()
     terms = [counted.fitting_scores(), *(counted.ranking.extras[name] for name in composer.names)]
@@ -51,10 +55,13 @@ def fit_weights(
         if name in rules:
             terms[place] = np.zeros(terms[place].shape)
     learned = [name for name in composer.names if name not in fixed]
-    fitted = _tested_fit(start, informative_batch(terms, start.spreads, counted), learned, signed)
+    # A user's composer may look at a whole list, which no sample of it would stand for.
+    batch = informative_batch(terms, start.spreads, counted, whole_lists=not composer.is_sum)
+    fitted = _tested_fit(start, batch, learned, signed, guard)
 
     trial = trial_of(whole, fitted.composer, measure)
-    fitted = vetoed(fitted, trial, learned)
+    if guard:
+        fitted = vetoed(fitted, trial, learned)
     trial.warn_of_harm(fitted.composer, list(fixed))
     asked = whole if whole.targets.estimate else counted  # the queries that the trial has
     may_keep_titles = len(dev.targets.values.grades) > 0 and not rules  # which no title should undo
@@ -73,11 +80,15 @@ def deviations_of(terms: list[np.ndarray], names: Sequence[str], dev: Labelled) 
     return deviations
 
 
-def informative_batch(terms: Sequence[np.ndarray], deviations: Sequence[float], labelled: Labelled) -> Batch:
+def informative_batch(
+    terms: Sequence[np.ndarray], deviations: Sequence[float], labelled: Labelled, whole_lists: bool = False
+) -> Batch:
     """Enough of the queries that have a relevant candidate, always drawn alike, so that no seed decides λ."""
     batch = Batch.of(terms, deviations, labelled.ranking.rows, labelled.targets)
     queries = np.random.default_rng(0).permutation(batch.informative())
     size = min(pool_size(batch.valid.numpy(), queries, _LEAST_POOL), labelled.ranking.depth)
+    if whole_lists:
+        size = labelled.ranking.depth
     return batch.pooled(queries[: _MOST_CANDIDATES // max(1, size)], size)
 
 
@@ -112,10 +123,10 @@ def losses_of(composer: Composer, batch: Batch) -> np.ndarray:
 def _losses(composer: Composer, batch: Batch) -> Tensor:
     """Plain cross-entropy also counts what rises far down a list, so it can tell from fewer queries."""
     is_plain = batch.weighs_exposure or batch.role_size <= _FEW_QUERIES
-    return listwise_losses(composer(batch.columns), batch, 0 if is_plain else _FOCUS).double()
+    return listwise_losses(composer.log_odds(batch.columns, batch.present), batch, 0 if is_plain else _FOCUS).double()
 
 
-def _tested_fit(start: Composer, batch: Batch, learned: list[str], signed: Sequence[str]) -> FittedWeights:
+def _tested_fit(start: Composer, batch: Batch, learned: list[str], signed: Sequence[str], guard: bool) -> FittedWeights:
     """The learned λ stay 0 unless their held-out loss is significantly lower than that of λ = 0."""
     if len(batch) < _FEWEST_QUERIES:
         note = f"Only {len(batch)} dev queries have a relevant candidate and another, too few to learn from: λ stays 0."
@@ -124,6 +135,10 @@ def _tested_fit(start: Composer, batch: Batch, learned: list[str], signed: Seque
     without = solved(start, batch, [])
     if not learned:
         return FittedWeights(without, loss=float(losses_of(without, batch).mean()))
+    if not guard:
+        composer = solved(without, batch, learned, signed)
+        note = "The test against harm is off, so λ may be fitted to chance."
+        return FittedWeights(composer, note=note, loss=float(losses_of(composer, batch).mean()))
     gain = _cross_validated_gain(without, batch, learned, signed)
     if gain.mean > _ROUNDING and gain.p / 2 < _SIGNIFICANCE:
         composer = solved(without, batch, learned, signed)

@@ -1,8 +1,10 @@
 """The folder in which a run is made. It holds checkpoints, from which the same command resumes."""
 
 import inspect
+import os
 import re
 import shutil
+import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +23,7 @@ from priorlab.settings.file_paths import map_files
 from priorlab.storage import ownership
 from priorlab.storage.atomic import publish, remove_if_empty, unfinished
 from priorlab.storage.digest import digest, file_digest, tree_digest
-from priorlab.storage.manifest import write_manifest
+from priorlab.storage.manifest import read_manifest, write_manifest
 from priorlab.storage.versions import format_version
 
 _CHECKPOINTS = "checkpoints"
@@ -58,6 +60,11 @@ class Draft:
     def work(self) -> Path:
         return self.folder / _CHECKPOINTS / self.key
 
+    @property
+    def wandb_id(self) -> str | None:
+        """None under a sweep's agent, which names the row itself."""
+        return None if "WANDB_RUN_ID" in os.environ else read_manifest(self.work, "draft")["wandb_id"]
+
     def open(self, overwrite: bool) -> None:
         if format_version(self.work / "draft.json"):
             log.info("Resuming %s.", self.folder)
@@ -72,7 +79,7 @@ class Draft:
             half_written.unlink()
         if self.folder.exists() and any(entry.is_file() for entry in self.folder.rglob("*")):
             raise PriorlabError(f"{self.folder} is in the way; move it, or choose another --out")
-        write_manifest(self.work, "draft", {})
+        write_manifest(self.work, "draft", {"wandb_id": uuid.uuid4().hex[:12]})
 
     def discard_if_empty(self) -> None:
         """After a failure that leaves nothing to resume from."""

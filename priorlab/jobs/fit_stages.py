@@ -8,6 +8,7 @@ import numpy as np
 from priorlab.core.errors import under_key
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
+from priorlab.fit.carried import carried_weights
 from priorlab.fit.data import FitData
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.guard import trial_of
@@ -88,13 +89,15 @@ def _curve(pipeline: Pipeline, fusion: str, dev: Labelled, how: StageFit) -> Sco
 
 
 def _fit_fusion(stage: Fuse, name: str, dev: Labelled, how: StageFit) -> FittedWeights:
+    if stage.weights_from:
+        return carried_weights(stage, name, dev.request.priors)
     if stage.gamma is not None:
         return _raw_fusion(stage, stage.gamma, dev, how.metric)
     if how.folds and stage.only_adds:
         return _mean_fusion(stage, [fold.fusions[name].fitted for fold in how.folds], dev)
     columns = stage.columns(dev.ranking, dev.request)
     composer = stage.composer_class(list(columns))
-    return fit_weights(composer, dev, columns, stage.fixed, stage.signed, Measure.parse(how.metric))
+    return fit_weights(composer, dev, columns, stage.fixed, stage.signed, Measure.parse(how.metric), stage.guard)
 
 
 def _raw_fusion(stage: Fuse, gamma: float, dev: Labelled, metric: str) -> FittedWeights:

@@ -1,9 +1,10 @@
 """The steps of `train`: the priors of each partition, then their stages, then the run's files."""
 
 import gc
-import uuid
 from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from priorlab.core.console import log
 from priorlab.core.errors import PriorlabError
@@ -16,6 +17,7 @@ from priorlab.fit.overrides import Overrides
 from priorlab.fit.plan import of_fold
 from priorlab.jobs.draft import Draft, input_files
 from priorlab.jobs.fit_stages import fit_model
+from priorlab.labels.splits import Partition, shuffled
 from priorlab.posterior.model import Assignment, Model
 from priorlab.priors.base import may_learn
 from priorlab.priors.conformance import check_own_priors
@@ -27,18 +29,21 @@ from priorlab.settings.sections import Wandb
 from priorlab.storage.digest import digest
 from priorlab.storage.failed_writes import writing
 
+_FEWEST_HALVED = 10  # dev queries
 _MANY_CANDIDATES = 5_000_000
 
 
 def fit_run(experiment: Experiment, draft: Draft, overrides: Overrides, notices: list[str]) -> None:
     """`notices` goes on filling while this works."""
     config, out = experiment.config, draft.out
-    wandb, settings = _own_row(config, out.name), config.model_dump(mode="json")
+    wandb, settings = _one_row(config, draft), config.model_dump(mode="json")
     try:
         with (
             writing(draft.folder),
             tracking(draft.folder, wandb, "train", settings, out.parent, overrides.loggers) as tracker,
         ):
+            if tracker.wandb and wandb.project:  # a sweep's agent, or a run that was open, has an id of its own
+                wandb = wandb.model_copy(update={"id": tracker.wandb.experiment.id})
             for message in notices:
                 log.debug(message)
             fit_all_priors(experiment, draft, replace(overrides, loggers=tracker.loggers), tracker)
@@ -104,17 +109,34 @@ def _report(model: Model, experiment: Experiment, tracker: Tracker) -> None:
         weights |= {f"gamma/{stage}/{name}": gamma for name, gamma in fuse.composer.gammas.items()}
     tracker.figures(weights)
     tracker.table("weights", weights_table(model, experiment.labels))
-    if tracker.loggers and experiment.labels.exist:
+    if tracker.loggers and experiment.labels.exist and len(model.partition.dev):
         assignments = [Assignment(model, model.partition.dev)]
         dev = evaluate_parts(assignments, experiment.labels, experiment.config.evaluation, "dev")
         tracker.table("results", dev.tables[0])
         tracker.figures({f"dev/{metric}": value for metric, value in dev.means["posterior"].items()})
+        tracker.figures(
+            {f"dev/held_out/{metric}": value for metric, value in _held_out_means(model, experiment).items()}
+        )
 
 
-def _own_row(config: Config, name: str) -> Wandb:
-    """In W&B. Runs that differ only in their seed share a group."""
+def _held_out_means(model: Model, experiment: Experiment) -> dict[str, float]:
+    """For a sweep: each half of dev is ranked by stages that were fitted on the other."""
+    dev = model.partition.dev
+    if len(dev) < _FEWEST_HALVED:
+        return {}
+    first, second = (dev[half] for half in np.array_split(shuffled(dev.queries), 2))
+    assignments = []
+    for fitting, ranked in ((first, second), (second, first)):
+        partition = Partition(model.partition.train, fitting, model.partition.test)
+        assignments.append(Assignment(fit_model(model.priors.priors, experiment, partition, []), ranked))
+    return evaluate_parts(assignments, experiment.labels, experiment.config.evaluation, "dev").means["posterior"]
+
+
+def _one_row(config: Config, draft: Draft) -> Wandb:
+    """In W&B, which a resumed run keeps. Runs that differ only in their seed share a group."""
+    name = draft.out.name
     if not config.wandb.project:
         return config.wandb.named_after(name)
     system = digest(config.model_dump(mode="json", exclude={"seed", "wandb"}))[:8]
     group = config.wandb.group or f"{'+'.join(config.priors)[:60]}-{system}"
-    return config.wandb.model_copy(update={"group": group, "id": uuid.uuid4().hex[:12]}).named_after(name)
+    return config.wandb.model_copy(update={"group": group, "id": draft.wandb_id}).named_after(name)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from priorlab.core.latex import as_latex
+from priorlab.core.latex import NO_TYPE_3, as_latex
 from priorlab.core.table import Table
 from priorlab.metrics.significance import Correction, Difference, Test, adjust, half_width, paired
 
@@ -129,12 +129,13 @@ class Comparison:
                 for metric, mean in means[system].items():
                     if systems and mean == max(means[own][metric] for own in (baseline, *systems)):
                         bold.add((len(rows), metric))
-                rows.append({"system": system} | {metric: self._cell(system, metric) for metric in means[system]})
-        notes = [self._method(), "† marks p < 0.05.", *self.caveats]
+                rows.append({"system": system} | {metric: self.cell(system, metric) for metric in means[system]})
+        notes = [self._method(), "† marks p < 0.05.", *self.notes, *self.caveats]
         return as_latex(Table(title, rows, notes), bold, breaks[1:])
 
     def plot(self, path: str | Path) -> None:
         """Each system's gain over its baseline, with its 95% interval. The file's ending gives the format."""
+        from matplotlib import rc_context
         from matplotlib.figure import Figure
 
         metrics, places = list(next(iter(self.values.values()))), np.arange(len(self.differences))
@@ -147,9 +148,11 @@ class Comparison:
             axes.set_yticks(-places, labels, parse_math=False)
             axes.set_ylim(0.5 - len(places), 0.5)
             axes.set_xlabel(f"gain in {metric}")
-        figure.savefig(path)
+        with rc_context(NO_TYPE_3):
+            figure.savefig(path)
 
-    def _cell(self, system: str, metric: str) -> str:
+    def cell(self, system: str, metric: str) -> str:
+        """As a paper's table has it."""
         cell = f"{self.means[system][metric]:.4f}"
         if (deviation := self._seed_cells(system, metric)["sd"]) is not None:
             cell += f" ± {deviation:.4f}"

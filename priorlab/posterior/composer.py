@@ -1,6 +1,7 @@
 """S = s + Σ λ·u: the one place where a likelihood and priors are added."""
 
 import copy
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ class Composer(nn.Module):
     So λ is the log-odds of relevance that one standard deviation of its prior is worth, whatever the units of
     either. Scores are served in the units of the likelihood's curve, which is usually the identity.
 
-    For your own, subclass it: add parameters in `__init__`, and override `forward`.
+    For your own, subclass it: add parameters in `__init__`, and override `forward(standardised, valid)`.
     """
 
     def __init__(self, names: Sequence[str], spreads: Sequence[float] | None = None) -> None:
@@ -42,6 +43,20 @@ class Composer(nn.Module):
             coefficients = coefficients[[0, *map(self._column, names)]]
         with torch.autocast(standardised.device.type, enabled=False):  # half precision would make false ties
             return standardised @ coefficients.to(standardised.dtype)
+
+    def log_odds(self, standardised: Tensor, valid: Tensor) -> Tensor:
+        """`forward`, with the [queries, depth] mask of real candidates if it takes one.
+
+        One that does not is given the lists of each length in turn, so that it never meets padding.
+        """
+        if "valid" in inspect.signature(self.forward).parameters:
+            return self(standardised, valid=valid)
+        if self.is_sum:
+            return self(standardised)
+        lengths, log_odds = valid.sum(1), standardised.new_zeros(valid.shape)
+        for length in lengths[lengths > 0].unique().tolist():
+            log_odds[lengths == length, :length] = self(standardised[lengths == length, :length]).to(log_odds.dtype)
+        return log_odds
 
     @property
     def scale(self) -> float:
@@ -72,7 +87,8 @@ class Composer(nn.Module):
             return np.zeros(ranking.rows.shape) + sum(self.terms(values).values())
         columns = [self.curve.without_outliers(ranking.scores), *(values[name] for name in self.names)]
         parts = [centred(column, ranking.valid) / own for column, own in zip(columns, self.spreads, strict=True)]
-        log_odds = self(torch.tensor(np.stack(parts, -1), dtype=torch.float32)).double().numpy()
+        standardised = torch.tensor(np.stack(parts, -1), dtype=torch.float32)
+        log_odds = self.log_odds(standardised, torch.tensor(ranking.valid)).double().numpy()
         return (log_odds / self.scale - parts[0]) * self.spreads[0]
 
     def log_odds_per_unit(self, name: str) -> float:
@@ -132,6 +148,28 @@ class Composer(nn.Module):
 
     def _column(self, name: str) -> int:
         return 1 + self.names.index(name)
+
+
+@torch.no_grad()
+def check_composer(composer: Composer) -> None:
+    """Refuse a new one whose log-odds for a query depend on the other queries of its batch, or on padding."""
+    random = torch.Generator().manual_seed(0)
+    for parameter in composer.parameters():
+        parameter.add_(0.5 * torch.rand(parameter.shape, generator=random))  # since a 0 may switch a term off
+    batch = torch.randn(3, 40, 1 + len(composer.names), generator=random)
+    valid = torch.arange(40) < torch.tensor([[12], [40], [12]])
+    batch[0] -= batch[0, :12].mean(0)
+    batch[~valid] = 0
+    together = composer.log_odds(batch, valid)
+    if together.shape != valid.shape or not together[valid].isfinite().all():
+        raise SettingError((), f"must give a finite number for each candidate, and not shape {tuple(together.shape)}")
+    alone = composer.log_odds(batch[:1, :12], valid[:1, :12])[0]
+    if not torch.allclose(together[0, :12].diff(), alone.diff(), atol=1e-4):
+        raise SettingError(
+            (),
+            "its result for a query changes when other queries share the batch. Work along each query's own "
+            "candidates, and leave out the padding, where valid is false",
+        )
 
 
 def composer_class(given: "str | type[Composer] | None") -> type[Composer]:

@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 from priorlab.core.candidates import Candidates
 from priorlab.core.component import import_path, suggestion
 from priorlab.core.context import Context
-from priorlab.core.errors import SettingError
+from priorlab.core.errors import SettingError, under_key
 from priorlab.core.exact_titles import TITLE
 from priorlab.core.score_curve import CurveName, ScoreCurve
 from priorlab.core.score_profile import ScoreProfile
-from priorlab.posterior.composer import Composer, composer_class
+from priorlab.posterior.composer import Composer, check_composer, composer_class
 from priorlab.posterior.rerank import EARLIER, Rerank
 from priorlab.posterior.stage import Additive, Request, Stage, added
 from priorlab.posterior.titles import asks_for_its_first, title_lifts
@@ -38,7 +38,8 @@ class Fuse(Additive):
     `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled. `curve` is the way from the incoming score
     to log-odds: `auto` learns it for a run file, a hybrid or a likelihood of your own, and is else the identity.
     `composer` is your own, as `module:Class`. `keep_titles` leaves an exact title first where it came in first: by
-    default, if that costs dev nothing and no group is moved by hand.
+    default, if that costs dev nothing and no group is moved by hand. `guard: false` keeps λ whether or not it passes
+    the test against harm. `weights_from` names a run whose weights are taken as they are, with nothing fitted.
     """
 
     fitted: FittedWeights
@@ -53,7 +54,11 @@ class Fuse(Additive):
         curve: Literal["auto"] | CurveName = "auto",
         composer: str | type[Composer] | None = None,
         keep_titles: bool | None = None,
+        guard: bool = True,
+        weights_from: str | None = None,
     ) -> None:
+        if weights_from and (weights or signed or composer or gamma is not None or curve != "auto"):
+            raise SettingError(("weights_from",), "takes all of that run's fusion, so nothing else of it may be set")
         if gamma is not None and (weights or signed or carry or composer or curve not in ("auto", "identity")):
             raise SettingError(("gamma",), "is raw, and cannot go with weights, signed, carry, a curve or a composer")
         self.chosen = priors
@@ -62,7 +67,8 @@ class Fuse(Additive):
         self.carry, self.keep_titles = carry, keep_titles
         self.gamma = gamma
         self.curve_name = curve
-        self.needs_dev = gamma is None
+        self.guard, self.weights_from = guard, weights_from
+        self.needs_dev = gamma is None and not weights_from
         self.composer_class = composer_class(composer)
         self.pin(composer=import_path(self.composer_class) if composer else None)
 
@@ -77,6 +83,9 @@ class Fuse(Additive):
         _require_among("signed", self.signed, names)
         if self.carry and not any(isinstance(stage, Rerank) for stage in earlier):
             raise SettingError(("carry",), "needs a rerank stage before this one")
+        if not self.only_adds:
+            with under_key("composer"):
+                check_composer(self.composer_class(names))
 
     @property
     def composer(self) -> Composer:
@@ -179,7 +188,7 @@ class Fuse(Additive):
         return [name for name in self.composer.names if name != EARLIER]
 
     def learns_from_labels(self, priors: PriorSet) -> bool:
-        return self.gamma is None and any(name not in self.fixed for name in self.names(priors))
+        return self.needs_dev and any(name not in self.fixed for name in self.names(priors))
 
 
 def on_curve(ranking: Candidates, curve: ScoreCurve) -> Candidates:

@@ -76,7 +76,7 @@ class Pipeline:
                 fuse = self.fusions[name]
                 break
         asked = fuse.curve_name if fuse else "auto"
-        if fuse and fuse.gamma is not None:
+        if fuse and not fuse.needs_dev:
             return None
         if self.retrieve.whole_corpus and likelihood is self.likelihood:
             if asked not in ("auto", "identity"):

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from priorlab.analysis.findings import BAND, Chart
 from priorlab.core.errors import PriorlabError
+from priorlab.core.latex import NO_TYPE_3
 from priorlab.core.table import Table
 
 _COLOURS = ("#1f5fa8", "#d1691b", "#2a8a5b", "#7a4fa3", "#777777")
@@ -23,6 +24,7 @@ _STYLE: Any = {
     "legend.frameon": False,
     "text.parse_math": False,
     "svg.hashsalt": "priorlab",
+    **NO_TYPE_3,
 }
 
 
@@ -33,8 +35,7 @@ def require_format(name: str) -> None:
 
 def draw(table: Table, chart: Chart, file_format: str) -> bytes:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(4.6, 3.0))
-        figure.subplots_adjust(left=0.15, right=0.96, bottom=0.16, top=0.9)
+        figure = Figure(figsize=(4.6, 3.3), layout="constrained")
         axes = figure.add_subplot(title=table.title, xlabel=chart.x, ylabel=chart.y)
         if chart.kind == "heatmap":
             _heatmap(axes, table, chart)
@@ -76,7 +77,7 @@ def _series(axes: Any, table: Table, chart: Chart) -> None:
     if chart.mark is not None:
         axes.axvline(chart.mark, color="#555555", linestyle=":", linewidth=1, label="as fitted")
     if chart.series or BAND in table.columns:
-        axes.legend(loc="best" if len(table.rows) < 500 else "lower right")
+        axes.figure.legend(loc="outside lower center", ncols=2)
     axes.grid(axis="y", color="#eeeeee")
     axes.set_axisbelow(True)
 
@@ -85,5 +86,7 @@ def _legend(chart: Chart, label: Any) -> str:
     if label is None:
         return chart.y
     if chart.series == "split":
-        return f"{label.removesuffix(' (oracle)')} queries, " + ("which chose it" if label == "dev" else "held out")
+        return f"{label.removesuffix(' (oracle)')} queries, " + (
+            "held out" if "(oracle)" in label else "which chose it"
+        )
     return label if isinstance(label, str) else f"{chart.series} {label}"

@@ -10,15 +10,26 @@ from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import load_collection
 from priorlab.data.trec.files import read_run_file
 from priorlab.likelihoods.run_file import RunFile, cached_run_file
+from priorlab.priors.base import Prior, load_prior
 from priorlab.runs.run import Run, opened
+from priorlab.storage.manifest import has_manifest
 
 RESULT_COLUMNS = ["qid", "docno", "score"]
 
 
-def as_transformer(run: Run | str | Path) -> Any:
-    """A PyTerrier transformer that re-ranks results by the run's posterior."""
-    from priorlab.runs.pyterrier_transformer import PosteriorTransformer
+def as_transformer(run: Run | Prior | str | Path, gamma: float | None = None) -> Any:
+    """A PyTerrier transformer that re-ranks results: by a run's posterior, or by `score + gamma · prior`.
 
+    A lone prior, or its folder, is given the documents in the results' own columns. Its `gamma` is 1 by default.
+    """
+    from priorlab.runs.pyterrier_transformer import PosteriorTransformer, PriorTransformer
+
+    if not isinstance(run, Run | Prior) and has_manifest(Path(run), "prior"):
+        run = load_prior(run)
+    if isinstance(run, Prior):
+        return PriorTransformer(run, 1.0 if gamma is None else gamma)
+    if gamma is not None:
+        raise PriorlabError("a run has its own weights; gamma is for a lone prior")
     return PosteriorTransformer(opened(run))
 
 
@@ -30,4 +41,4 @@ def as_likelihood(transformer: Any, data: Any) -> RunFile:
     results = transformer(pl.DataFrame({"qid": queries.ids, "query": queries.texts}).to_pandas())
     if not set(RESULT_COLUMNS) <= set(results.columns):
         raise PriorlabError(f"the transformer must give the columns {RESULT_COLUMNS}, not {list(results.columns)}")
-    return RunFile(cached_run_file(read_run_file(results[RESULT_COLUMNS])))
+    return RunFile(cached_run_file(read_run_file(results.filter([*RESULT_COLUMNS, "rank"]), with_ranks=True)))

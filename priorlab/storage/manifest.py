@@ -9,7 +9,7 @@ from priorlab.storage.atomic import atomic_file, recover, unfinished
 from priorlab.storage.migrations import migrated
 
 VERSIONS = {"run": 4, "collection": 4, "prior": 3, "pipeline": 4, "store": 2, "bundle": 2}
-VERSIONS |= dict.fromkeys(("results", "findings", "export", "draft", "decision"), 1)
+VERSIONS |= dict.fromkeys(("results", "findings", "export", "draft", "decision", "cell"), 1)
 
 
 def has_manifest(folder: Path, kind: str) -> bool:

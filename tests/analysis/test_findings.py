@@ -72,28 +72,3 @@ def test_a_drifted_corpus_is_caught(small_run):
 def test_gini_is_half_the_relative_mean_difference():
     counts = np.random.default_rng(0).poisson(2, 50)
     assert gini(counts) == pytest.approx(np.abs(counts[:, None] - counts).mean() / (2 * counts.mean()))
-
-
-def test_the_papers_table_agrees_with_single_runs(train, tmp_path, cli):
-    frames, lines = planted({"good": 2.0}, queries=400)
-    collection = priorlab.collection_from_frames(**frames)
-    lines.write_csv(tmp_path / "run.csv")
-    (tmp_path / "study.yaml").write_text(
-        f"splits: [dev, test]\nlikelihoods: {{ours: {{type: run_file, path: {tmp_path}/run.csv}}}}\n"
-        "priors: {good: {type: field, column: good, kind: raw}}\nprune_by: good\nmetrics: nDCG@10\n"
-        f"rerankers: {{again: {{type: run_file, path: {tmp_path}/run.csv}}}}\n"
-    )
-    assert (
-        cli("table", "--config", tmp_path / "study.yaml", "--data", collection.folder, "--out", tmp_path / "out")[0]
-        == 0
-    )
-    rows = {
-        row["pipeline"]: row for row in pl.read_csv(tmp_path / "out/tables/table-1.csv", infer_schema=False).to_dicts()
-    }
-    means = train(collection, likelihood=lines, priors=raw_fields("good")).evaluate().means
-    assert rows["baseline"]["test first stage"] == f"{means['likelihood']['nDCG@10']:.4f}"
-    learned = rows["good, learned λ"]
-    assert learned["test first stage"] == f"{means['posterior']['nDCG@10']:.4f}†"
-    assert learned["test +again"] == rows["baseline"]["test first stage"]
-    by_split = [float(learned[f"{split} first stage"].rstrip("†")) for split in ("dev", "test")]
-    assert float(learned["overall first stage"]) == pytest.approx(np.sqrt(np.prod(by_split)), abs=1e-4)

@@ -1,6 +1,6 @@
 import pytest
 
-from priorlab.analysis.study import read_study
+from priorlab.analysis.study import read_study, stacked
 from priorlab.core.component import build
 from priorlab.likelihoods.base import Likelihood
 from priorlab.posterior.pipeline import Pipeline
@@ -18,8 +18,9 @@ def test_every_shipped_config_builds_and_opens_with_its_command(name):
     assert "\n#   priorlab " in shipped_configs()[name].read_text()
     if name.startswith("table"):
         study = read_study([name], {})
-        assert [build(spec, Likelihood) for spec in (study.likelihoods | study.rerankers).values()]
-        priors = study.priors
+        rankers = [study.of_likelihood(likelihood)["likelihood"] for likelihood in study.likelihoods]
+        assert [build(spec, Likelihood) for spec in (*rankers, *study.rerankers.values())]
+        priors = resolved(stacked(next(iter(study.systems.values())))).priors
     else:
         config = resolved(name)
         assert Pipeline.build(config.likelihood, config.stages).fusions

@@ -149,7 +149,7 @@ def test_an_exact_title_stays_first_and_known_items_show_what_that_saves(films, 
     free = train(films, priors=FAME, stages={"fuse": {"keep_titles": False}})
     assert [run.search("WORD7: sequel")["doc"][0] for run in (kept, free)] == ["sequel7", "hit7"]
     assert (
-        "for a title" not in kept.evaluate().verdict and "searches for a title (300 of 300" in free.evaluate().verdict
+        "Worse" not in kept.evaluate().verdict and "Worse: searches for an unpopular title" in free.evaluate().verdict
     )
     bound = ["--criteria.most_known_item_loss", 0.05]
     assert (cli("evaluate", kept.folder, *bound)[0], cli("evaluate", free.folder, *bound)[0]) == (0, 3)
@@ -221,4 +221,5 @@ def test_title_searches_are_measured_over_a_run_file(films, train, cli):
     stages = {"fuse": {"keep_titles": False, "weights": {"fame": 500}}}
     run = train(collection, likelihood=pl.DataFrame(lines), priors=FAME, stages=stages)
     status, output, _ = cli("evaluate", run.folder, "--criteria.most_known_item_loss", 0.05)
+    print(output)
     assert status == 3 and "searches for a title (30 of 30 were first, now 0)" in output

@@ -41,7 +41,7 @@ def test_repeated_queries_are_compared_on_searches_that_neither_run_saw(shop, cl
     logs = ["--clicks", shop / "log-1.csv", "--clicks", shop / "log-2.csv"]
     rankers = ["--likelihood", shop / "ranker-1.csv", "--likelihood", shop / "ranker-2.csv"]
     status, said, _ = cli("refresh", shop / "live", *logs, *rankers, "--margin", 0.1, "--out", tmp_path / "new")
-    assert status == 0 and "Promote" in said
+    assert status == 0 and "Promote" in said, said.splitlines()[-1]
     clicks = priorlab.load(tmp_path / "new").collection.clicks
     assert clicks["shown"].sum() == pytest.approx(60_000, rel=0.02)
     assert clicks.filter("is_later")["shown"].sum() == pytest.approx(6000, rel=0.05)
