@@ -56,7 +56,7 @@ def test_what_was_only_shown_is_no_interaction(outcome):
 @pytest.mark.parametrize("power", [0.5, 1.0])
 def test_examination_is_learned(power):
     world = World.of(1, queries=1500, power=power)
-    np.testing.assert_allclose(bound(world.log()).examination.probabilities, world.examination, atol=0.06)
+    np.testing.assert_allclose(bound(world.log()).examination.probabilities, world.examination, atol=0.05)
 
 
 @pytest.mark.parametrize("power", [0.3, 1.5])

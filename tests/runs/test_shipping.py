@@ -204,7 +204,7 @@ def test_a_run_and_its_report_say_what_they_were_made_from(small, train, tmp_pat
     )
 
 
-def test_title_searches_are_measured_over_a_run_file(films, train, cli):
+def test_title_searches_are_measured_over_a_run_file(films, train, cli, tmp_path):
     titles = [{"id": f"t{number}", "text": f"Word{number} sequel"} for number in range(0, 150, 5)]
     asked = pl.concat([films.queries.table.select("id", "text"), pl.DataFrame(titles)])
     wanted = [
@@ -219,7 +219,8 @@ def test_title_searches_are_measured_over_a_run_file(films, train, cli):
         for kind, score in (("sequel", 1.0), ("hit", 0.9))
     ]
     stages = {"fuse": {"keep_titles": False, "weights": {"fame": 500}}}
-    run = train(collection, likelihood=pl.DataFrame(lines), priors=FAME, stages=stages)
+    pl.DataFrame(lines).write_csv(tmp_path / "hits.csv")
+    likelihood = {"type": "run_file", "path": tmp_path / "hits.csv", "lower_is_better": False}
+    run = train(collection, likelihood=likelihood, priors=FAME, stages=stages)
     status, output, _ = cli("evaluate", run.folder, "--criteria.most_known_item_loss", 0.05)
-    print(output)
     assert status == 3 and "searches for a title (30 of 30 were first, now 0)" in output
