@@ -19,6 +19,7 @@ nav:
   - lightning.md
   - extending.md
   - evaluation.md
+  - experiments.md
   - decisions.md
   - deployment.md
   - recipes.md

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import priorlab
+from priorlab.analysis.cells import Cell
 from priorlab.fit.trainer import quiet_trainer
 from priorlab.serve import Reranker
 from tests.support import ROOT
@@ -94,13 +95,23 @@ def test_a_released_store_of_offsets_opens_but_needs_vouching_for(train):
 VERSION_3 = ROOT / "tests/fixtures/v3"
 
 
+def scores_in(run_file):
+    lines = [line.split() for line in run_file.read_text().splitlines()]
+    return {(query, doc): float(score) for query, _, doc, _, score, _ in lines}
+
+
 @pytest.mark.parametrize("name", ["judged", "clicked"])
 def test_a_run_of_version_3_opens_whole(name, tmp_path):
     expected = json.loads((VERSION_3 / "expected.json").read_text(encoding="utf-8"))[name]
     run = priorlab.load(shutil.copytree(VERSION_3 / name, tmp_path / "run"))
     assert run.weights == expected["weights"] and any(run.weights.values())
     assert run.saved_decision("test").verdict == expected["verdict"]
-    assert run.evaluate().means["posterior"] == pytest.approx(expected["means"], abs=1e-4)
+    shutil.rmtree(run.folder / "eval")
+    means = run.evaluate().means["posterior"]
+    then, now = (scores_in(folder / "eval/test/posterior.run") for folder in (VERSION_3 / name, run.folder))
+    assert {pair: now[pair] for pair in then} == pytest.approx(then, abs=1e-4)
+    if name == "judged":  # clicks are estimated from the ranking, by today's estimator
+        assert means == pytest.approx(expected["means"], abs=1e-4)
     assert priorlab.train(from_run=run, out=tmp_path / "again").priors.keys() == run.priors.keys()
 
 
@@ -119,3 +130,19 @@ def test_checkpoints_of_version_3_give_their_figures():
         module = kind.load_from_checkpoint(VERSION_3 / f"{name}.ckpt", weights_only=True)
         with quiet_trainer(accelerator="cpu") as trainer:
             assert trainer.test(module, data, verbose=False) == [pytest.approx(expected[name])]
+
+
+def test_a_run_of_version_4_its_checkpoint_and_a_cell_open_whole(tmp_path):
+    folder = ROOT / "tests/fixtures/v4"
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    run = priorlab.load(shutil.copytree(folder / "judged", tmp_path / "run"))
+    assert run.weights == expected["weights"]
+    assert run.evaluate().means["posterior"] == pytest.approx(expected["means"], abs=1e-4)
+
+    module = priorlab.WeightModule.load_from_checkpoint(folder / "weights.ckpt", weights_only=True)
+    with quiet_trainer(accelerator="cpu") as trainer:
+        tested = trainer.test(module, priorlab.CandidateDataModule(ROOT / "tests/fixtures/v2/all"), verbose=False)
+    assert tested == [pytest.approx(expected["checkpoint"])]
+
+    cell = Cell.read(folder / "cell")
+    assert cell.weights == expected["cell"] and all(map(scores_in, cell.run_files.values()))

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         required=True,
         metavar="FILE",
-        help="a file, or table2, table2-small or table-residual",
+        help="a file, or table2, table2-small, table-residual or table-residual-dl",
     )
     add_data(parser)
     parser.add_argument(

@@ -81,7 +81,14 @@ def test_seeds_share_a_group_and_steps_have_their_curves(train, small, tmp_path)
     logged = read_runs(tmp_path)
     assert len({own["id"] for own in logged}) == 3 and len({own["group"] for own in logged}) == 2
     curves = {"train/step_loss", "train/gradient_norm", "train/queries_per_second", "val/likelihood/nDCG@10"}
-    assert curves <= logged[0]["history"].keys()
+    assert curves | {"val/loss"} <= logged[0]["history"].keys()
+
+
+def test_the_sweeps_metric_is_logged_and_is_not_the_one_that_fitted_the_weights(train, small, tmp_path):
+    train(small, priors=["trust", "freshness"], wandb={"project": "tests"})
+    history = read_runs(tmp_path)[0]["history"]
+    metric = yaml.safe_load((ROOT / "sweeps/training.yaml").read_text())["metric"]["name"]
+    assert 0 < history[metric] != history["dev/nDCG@10"]
 
 
 def test_two_experiments_are_two_finished_runs_even_when_one_fails(train, small, tmp_path):
