@@ -212,7 +212,7 @@ def _with_content(spec: dict[str, Any]) -> list[Any]:
     return [spec, [tree_digest(Path(path)) for path in each_table(spec["path"])]]
 
 
-def _own_code(settings: Settings) -> list[str]:
+def _own_code(settings: Settings) -> list[list[str]]:
     """Digests of the user's modules that these settings name, so that a changed class is run again."""
     modules = sorted(set(re.findall(r'"([\w.]+):\w+"', json.dumps(settings, default=str))))
     specs = [find_spec(module.partition(".")[0]) and find_spec(module) for module in modules]
