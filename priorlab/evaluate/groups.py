@@ -73,4 +73,5 @@ def groups_table(groups: list[Group]) -> Table:
     for group in groups:
         row = {"group": group.name, "queries": group.count, "metric": group.metric}
         rows.append(row | {"before": group.before, "after": group.after} | difference_cells(group.change))
-    return Table("By group", rows, ["A seen query repeats one that fitted the model."])
+    has_seen = any(group.name.startswith("seen") for group in groups)
+    return Table("By group", rows, ["A seen query repeats one that fitted the model."] if has_seen else [])

@@ -208,7 +208,8 @@ class _Replay:
             hits = self._shortlist(hits.top(count))
             request = model.request_for(own, self.labels)
             if every:
-                request = replace(request, priors=AsExported(request.priors, float(self.times.min()), every))
+                exported = AsExported(request.priors, model.weights, float(self.times.min()), every)
+                request = replace(request, priors=exported)
             if every is None and _RANK in hits.extras:
                 ranking = hits.rescored(-hits.extras[_RANK], {})
             else:

@@ -98,7 +98,7 @@ class ComposedPrior:
 
     def of_new_document(self, term: Term) -> float:
         """Where its prior cannot say, the mean of the documents that are served."""
-        score = term.prior.score_of_new_document() if term.prior else None
+        score = term.prior.score_of_new_document(term.gamma) if term.prior else None
         return float(term.values[self.is_kept].mean()) if score is None else term.gamma * score
 
     @property

@@ -14,9 +14,10 @@ _SAMPLE = 500  # documents, whose mean stands for the corpus's
 class AsExported(PriorSet):
     """Exports begin at `first`, and are `every` seconds apart. A document that is newer than one counts as new."""
 
-    def __init__(self, fresh: PriorSet, first: float, every: float) -> None:
+    def __init__(self, fresh: PriorSet, weights: dict[str, float], first: float, every: float) -> None:
         super().__init__(fresh.priors, fresh.evidence)
-        self.fresh, self.first, self.every = fresh, first, every
+        self.fresh, self.weights = fresh, weights
+        self.first, self.every = first, every
 
     def scores(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray:
         exported = self._export_times(context.times)
@@ -33,7 +34,7 @@ class AsExported(PriorSet):
         return np.where(np.isfinite(times), self.first + exports_since * np.nan_to_num(self.every, posinf=0), np.inf)
 
     def _neutral(self, name: str, exported: np.ndarray) -> np.ndarray:
-        if (score := self[name].score_of_new_document()) is not None:
+        if (score := self[name].score_of_new_document(self.weights.get(name, 0.0))) is not None:
             return np.full(len(exported), score)
         moments, places = np.unique(exported, return_inverse=True)
         by_date = np.argsort(self.evidence.corpus.visible_from, kind="stable")

@@ -113,7 +113,7 @@ class Prior(nn.Module, Component):
         """What `audit` shows of this prior in particular."""
         return []
 
-    def score_of_new_document(self) -> float | None:
+    def score_of_new_document(self, weight: float) -> float | None:
         """For an id that an export does not know. None, where that depends on its content, is the corpus's mean."""
         return None
 

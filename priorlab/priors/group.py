@@ -73,8 +73,11 @@ class Group(Prior):
             inside &= self._events.before(rows, counted_at, self.evidence.now)[:, 0] >= self.popular_from
         return inside.astype(float)
 
-    def score_of_new_document(self) -> float:
-        return float(not self.column and not self.popular_from)
+    def score_of_new_document(self, weight: float) -> float:
+        if self.popular_from:
+            return 0.0
+        # Its column cannot be seen, and an edited page must not be demoted for that.
+        return float(not self.column or weight > 0)
 
     def describe(self, weight: float) -> str:
         conditions = []

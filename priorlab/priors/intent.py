@@ -93,7 +93,7 @@ class Intent(Prior):
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return ~np.isin(rows, self.memory.gains.indices), "were chosen for no training query, and get 0"
 
-    def score_of_new_document(self) -> float:
+    def score_of_new_document(self, weight: float) -> float:
         return 0.0
 
     def describe(self, weight: float) -> str:

@@ -39,7 +39,7 @@ class Offset(Prior):
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return self.offsets.place(self.corpus.keys[rows]) == 0, "were not seen in training, and get 0"
 
-    def score_of_new_document(self) -> float:
+    def score_of_new_document(self, weight: float) -> float:
         return 0.0
 
     def describe(self, weight: float) -> str:

@@ -68,7 +68,7 @@ class Redundancy(Prior):
     def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
         return self.features(rows, Context.single(end)), self.features(rows, Context.single(start))
 
-    def score_of_new_document(self) -> float:
+    def score_of_new_document(self, weight: float) -> float:
         return 0.0
 
     def describe(self, weight: float) -> str:

@@ -99,7 +99,7 @@ class Trust(Prior):
         return lacks, "have no link, interaction, source or author, and count as having 0 of each"
 
     @torch.no_grad()
-    def score_of_new_document(self) -> float:
+    def score_of_new_document(self, weight: float) -> float:
         """With no link or vote, and the mean reputation."""
         sums = np.zeros((1, len(self.signals) - 2))
         score = weighted_sum(as_tensor(self._signals(sums, np.ones(1))), self.weights[self._present])

@@ -14,7 +14,8 @@ def test_an_ablation_agrees_with_evaluate_and_its_control_gains_nothing(small_ru
     }
     assert (curve[0], curve[1]) == pytest.approx((means["likelihood"]["nDCG@10"], means["posterior"]["nDCG@10"]))
     alone = {row["priors"]: row for row in findings.tables["alone"].rows}
-    assert alone["control: shuffled"]["gain"] == 0 < alone["trust"]["gain"]
+    control = alone["control: shuffled"]  # which the test against harm does not set to 0
+    assert control["gain"] != 0 and control["p"] > 0.05 > alone["trust"]["p"] and alone["trust"]["gain"] > 0
     assert findings.tables["left-out"].rows[0]["nDCG@10"] == pytest.approx(curve[1], abs=0.005)
     assert findings.tables["pruning"].rows[0]["test (oracle)"] == pytest.approx(curve[1])
     for row in findings.tables["optima"].rows:
@@ -30,8 +31,9 @@ def test_a_gamma_curve_is_the_papers_raw_sum(train):
 
 
 def of_priors(findings):
-    """Some of the demo's queries repeat, which is warned of too."""
-    return [warning for warning in findings.warnings if "repeat one seen in fitting" not in warning]
+    """Without the verdict's caveats about the data."""
+    caveats = ("repeat one seen in fitting", "predate the labels")
+    return [warning for warning in findings.warnings if not any(caveat in warning for caveat in caveats)]
 
 
 def test_a_sound_run_raises_no_warning(small_run, small):
@@ -56,7 +58,7 @@ def test_a_prior_that_repeats_the_likelihood_is_caught(train):
     )
     collection = priorlab.collection_from_frames(**frames)
     warnings = [
-        priorlab.audit(train(collection, likelihood=own, priors=raw_fields("good"))).warnings
+        of_priors(priorlab.audit(train(collection, likelihood=own, priors=raw_fields("good"))))
         for own in (lines, knowing)
     ]
     assert warnings[0] == [] and "good repeats what the likelihood knows" in warnings[1][0]

@@ -136,12 +136,15 @@ def test_a_bundle_with_intent_needs_the_query(train, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "prior",
-    [{"type": "group", "column": "version", "values": ["old"]}, {"type": "redundancy", "prefer": {"version": "new"}}],
+    ("prior", "weight"),
+    [
+        ({"type": "group", "column": "version", "values": ["old"]}, -1),
+        ({"type": "group", "column": "version", "values": ["new"]}, 1),
+        ({"type": "redundancy", "prefer": {"version": "new"}}, 1),
+    ],
 )
-def test_an_unknown_id_is_not_taken_for_half_outdated(train, prior, tmp_path):
+def test_an_unknown_id_is_not_taken_for_half_outdated(train, prior, weight, tmp_path):
     corpus = [{"id": f"d{n}", "text": f"page word{n} other{n}", "version": ("old", "new")[n % 2]} for n in range(20)]
-    weight = -1 if prior["type"] == "group" else 1
     run = train(
         priorlab.collection_from_frames(corpus), priors={"old": prior}, stages={"fuse": {"weights": {"old": weight}}}
     )

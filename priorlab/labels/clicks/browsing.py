@@ -2,7 +2,7 @@
 
 Where a query's order never varies, a rank's examination cannot be told from the relevance of what stood there. Nor do
 counts show whether people stop once they are satisfied. So the gain is worked out under each such user, and the
-interval spans all of those estimates, with the sampling error on either side.
+interval spans all of their intervals.
 """
 
 from dataclasses import dataclass, replace
@@ -50,14 +50,16 @@ class Gains:
         searches = self.searches.sum()
         model_variance = (((self.nearby.sum(1) - self.fitted.sum()) / searches) ** 2).sum()
         fitted = ratio_difference(self.fitted, self.searches, model_variance)
-        # A rival curve moves the estimate. Its own sampling error is mostly that of a few clicks far down the page.
-        means = np.append(self.rivals.sum(1) / searches, fitted.mean)
-        margin = fitted.high - fitted.mean
-        low, high = means.min() - margin, means.max() + margin
+        found = [fitted]
+        for gains in self.rivals:
+            # A steep curve gives a few clicks far down the page great weights. That noise is no doubt about the gain.
+            own = ratio_difference(gains, self.searches)
+            moved = self.fitted + (own.mean - fitted.mean) * self.searches
+            with_fitted_error = ratio_difference(moved, self.searches, model_variance)
+            found.append(min(own, with_fitted_error, key=lambda one: one.high - one.low))
+        low, high = np.min([one.low for one in found]), np.max([one.high for one in found])
         # If everyone stops at a click, a further chance of one counts only in a search that would have had none.
         if_stopping = np.exp(-self.clicks.sum() / searches)
         low, high = np.minimum(low, if_stopping * low), np.maximum(high, if_stopping * high)
-        least = np.clip(0.0, means.min(), means.max())  # the estimate that is nearest to no gain
-        shifted = self.fitted + (least - fitted.mean) * self.searches
-        p = ratio_difference(shifted, self.searches, model_variance).p
-        return replace(fitted, low=float(low), high=float(high), p=p)
+        agree = len({np.sign(one.mean) for one in found}) == 1
+        return replace(fitted, low=float(low), high=float(high), p=max(one.p for one in found) if agree else 1.0)
