@@ -1,16 +1,12 @@
 """A negative sample: some candidates of each deep list, which stand for all of it in the listwise loss."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
 
 from priorlab.core.arrays import by_chunks, query_chunks
 
-_CELLS, _LEAST_SIZE = (
-    int(os.environ.get("CELLS", 200_000)),
-    int(os.environ.get("LEAST", 100)),
-)  # in all the lists, and in each
+_CELLS, _LEAST_SIZE = 200_000, 100  # in all the lists, and in each
 _APPEAL = 4  # of each query that a document is relevant to
 
 
