@@ -86,7 +86,7 @@ def decide(results: Results, criteria: Criteria, rival: str, favours_newer: bool
         checks += _known_item_checks(results.groups, criteria.most_known_item_loss)
 
     failures = [check.failure for check in checks if check.failure]
-    metric = next(iter(next(iter(comparison.values.values()))))
+    metric = comparison.first_metric
     figures = f"The change in {metric} is {gain.mean:+.4f} (95% interval {gain.low:+.4f} to {gain.high:+.4f})."
     sentences = [f"{'; '.join(failures) or standing}.", figures, worse_off(results.groups), *comparison.caveats]
     rows = [

@@ -24,7 +24,7 @@ class Group:
 
     @classmethod
     def of(cls, name: str, comparison: Comparison) -> "Group":
-        metric = next(iter(next(iter(comparison.values.values()))))
+        metric = comparison.first_metric
         before, after = (means[metric] for means in comparison.means.values())
         return cls(name, len(comparison.query_ids), metric, before, after, comparison.gain)
 

@@ -134,21 +134,23 @@ def _tested_fit(start: Composer, batch: Batch, learned: list[str], signed: Seque
 
     without = solved(start, batch, [])
     if not learned:
-        return FittedWeights(without, loss=float(losses_of(without, batch).mean()))
+        return _with_loss(without, batch)
     if not guard:
-        composer = solved(without, batch, learned, signed)
         note = "The test against harm is off, so λ may be fitted to chance."
-        return FittedWeights(composer, note=note, loss=float(losses_of(composer, batch).mean()))
+        return _with_loss(solved(without, batch, learned, signed), batch, note)
     gain = _cross_validated_gain(without, batch, learned, signed)
     if gain.mean > _ROUNDING and gain.p / 2 < _SIGNIFICANCE:
-        composer = solved(without, batch, learned, signed)
-        return FittedWeights(composer, loss=float(losses_of(composer, batch).mean()))
+        return _with_loss(solved(without, batch, learned, signed), batch)
 
     has_fixed = len(learned) < len(start.names)
     failure = "The other priors add nothing to the fixed ones" if has_fixed else "The priors do not beat the likelihood"
     reason = f"{len(batch):,} queries are too few to tell" if gain.high > _NEGLIGIBLE else "they look useless here"
     note = f"{failure} in cross-validation on dev: λ is 0, since {reason}."
-    return FittedWeights(without, note=note, loss=float(losses_of(without, batch).mean()))
+    return _with_loss(without, batch, note)
+
+
+def _with_loss(composer: Composer, batch: Batch, note: str = "") -> FittedWeights:
+    return FittedWeights(composer, note=note, loss=float(losses_of(composer, batch).mean()))
 
 
 def _cross_validated_gain(start: Composer, batch: Batch, learned: list[str], signed: Sequence[str]) -> Difference:

@@ -57,6 +57,10 @@ class Comparison:
         return found
 
     @property
+    def first_metric(self) -> str:
+        return next(iter(next(iter(self.values.values()))))
+
+    @property
     def gain(self) -> Difference:
         """Of the first system that is tested, by the first metric: what a verdict is about."""
         return next(iter(next(iter(self.differences.values())).values()))

@@ -59,8 +59,7 @@ class _ClickComparison(Comparison):
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
-        metric = next(iter(next(iter(self.values.values()))))
-        return {system: {metric: gains.difference()} for system, gains in self.gains.items()}
+        return {system: {self.first_metric: gains.difference()} for system, gains in self.gains.items()}
 
     def among(self, is_kept: np.ndarray) -> Comparison:
         gains = {system: gains.among(is_kept) for system, gains in self.gains.items()}
