@@ -18,9 +18,9 @@ test: lint
 test-promises: .venv/.tests
 	$(PYTEST) -m promise
 
-test-gpu: .venv/.tests
-	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"'
-	$(BIN)/pytest tests/gpu
+test-gpu: .venv-gpu/.tests
+	.venv-gpu/bin/python -c 'import faiss, torch; assert torch.cuda.is_available() and faiss.get_num_gpus(), "no GPU"'
+	.venv-gpu/bin/pytest tests/gpu
 
 test-full: lint
 	$(PYTEST) -m ''
@@ -40,3 +40,9 @@ lint: .venv/.tests
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q $(PIP_FLAGS) -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.runs
+
+# An environment of its own, since faiss-gpu replaces faiss-cpu and needs a torch for CUDA 12.
+.venv-gpu/.tests: pyproject.toml
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install -q $(PIP_FLAGS) -e '.[faiss-gpu]' hypothesis pytest
+	touch $@

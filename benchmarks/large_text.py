@@ -43,7 +43,7 @@ class Watch(lightning.Callback):
         row["GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         start, passages = time.perf_counter(), 0
         for batch, _step in zip(trainer.train_dataloader, range(300), strict=False):
-            passages += len(batch.features["quality"][1])
+            passages += len(batch.features["quality"][0])
         report("QualT5 with LoRA", [row | {"passages a second": passages / (time.perf_counter() - start)}])
 
 

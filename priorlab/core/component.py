@@ -23,6 +23,7 @@ class Component:
     """Checks a subclass's arguments against their annotations, and remembers them."""
 
     _seam: ClassVar[str]  # its section of `BUILT_IN`
+    _only_if_set: ClassVar[tuple[str, ...]] = ()  # arguments that change no result, and so no fingerprint
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -33,6 +34,7 @@ class Component:
         """What `build` needs to make this component again."""
         name = built_in_name(self) or import_path(type(self))
         arguments = {**vars(self).get("_arguments", {}), **vars(self).get("_pinned", {})}
+        arguments = {key: value for key, value in arguments.items() if value or key not in self._only_if_set}
         return json.loads(json.dumps({"type": name, **arguments}, default=_plain))
 
     def pin(self, **arguments: Any) -> None:

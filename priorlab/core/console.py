@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress, track
 
 from priorlab.core.errors import printable
 
@@ -42,3 +42,12 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
     if not stderr.is_terminal or (isinstance(items, Sequence) and len(items) < 2):
         return items
     return track(items, description, total=total, console=stderr, transient=True)
+
+
+def progress_by_size(parts: Iterable[list[T]], description: str, total: int) -> Iterator[list[T]]:
+    """`total` is the sum of their lengths."""
+    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
+        task = bar.add_task(description, total=total)
+        for part in parts:
+            yield part
+            bar.advance(task, len(part))

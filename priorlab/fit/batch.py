@@ -80,6 +80,12 @@ class Batch:
         """False for padding."""
         return self.rows >= 0
 
+    def pin_memory(self) -> "Batch":
+        """For a DataLoader: a copy to a GPU from such memory waits for nothing."""
+        from lightning_utilities import apply_to_collection
+
+        return apply_to_collection(self, Tensor, lambda tensor: tensor.pin_memory())
+
     def informative(self) -> np.ndarray:
         """The queries that have a relevant candidate, and something to rank it against."""
         return np.flatnonzero((self.targets.numpy().max(1) > 0) & (self.valid.numpy().sum(1) > 1))

@@ -162,12 +162,13 @@ class CandidateDataModule(LightningDataModule):
         if module.takes_one_batch:
             return one_batch(batch)
         tokenisers, workers = self._tokenisers(objective), self.settings.workers
+        on_gpu = self._trainer.strategy.root_device.type == "cuda"
         if workers is None:
-            workers = _GPU_WORKERS if self._trainer.strategy.root_device.type == "cuda" else 0
+            workers = _GPU_WORKERS if on_gpu else 0
         request, seed = data.labelled("train", module.priors).request, data.experiment.config.seed
         shuffled = Shuffled(batch, request, objective.trained, self.settings, seed, self._trainer, bool(tokenisers))
         work = Tokenising(data.experiment.collection.corpus.folder / TEXT, tokenisers)
-        return loader(shuffled.batches(), work, workers if tokenisers else 0)
+        return loader(shuffled.batches(), work, workers if tokenisers else 0, pins=on_gpu)
 
     def val_dataloader(self) -> DataLoader:
         return self._in_order("dev")

@@ -36,7 +36,8 @@ class Fit:
     def needs_a_trainer(self) -> bool:
         settings = self.settings
         has_hardware = settings.devices * settings.nodes > 1 or settings.accelerator == "cuda"
-        return settings.optimizer == "adam" or self.stops_by_dev or has_hardware or self.overrides.need_a_trainer
+        has_options = settings.precision != "auto" or self.overrides.need_a_trainer
+        return settings.optimizer == "adam" or self.stops_by_dev or has_hardware or has_options
 
 
 def fit_without_trainer(fit: Fit) -> None:

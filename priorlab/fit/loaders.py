@@ -33,7 +33,7 @@ class Tokenising(Dataset):
     def __getitem__(self, batch: Any) -> Any:
         for name, tokeniser in (self.tokenisers or {}).items():
             assert self.text_file
-            batch.features[name].append(torch.from_numpy(tokeniser(read_texts(self.text_file, batch.spans))))
+            batch.features[name] += map(torch.from_numpy, tokeniser(read_texts(self.text_file, batch.spans)))
         return batch
 
 
@@ -50,13 +50,14 @@ class Batches(DistributedSampler, SequentialSampler):
         return map(self.make, range(self.first(), self.count))
 
 
-def loader(batches: Batches, work: Tokenising | None = None, workers: int = 0) -> DataLoader:
+def loader(batches: Batches, work: Tokenising | None = None, workers: int = 0, pins: bool = False) -> DataLoader:
     return DataLoader(
         work or Tokenising(),
         batch_size=None,
         sampler=batches,
         collate_fn=_as_it_is,
         num_workers=workers,
+        pin_memory=pins,
         generator=torch.Generator(),  # or it would draw from dropout's, and a resumed fit would differ
     )
 
@@ -86,19 +87,18 @@ class Shuffled:
         trainer: Trainer,
         reads_texts: bool,
     ) -> None:
-        queries = np.arange(len(whole))
-        self.whole, self.request, self.queries, self.trained = whole, request, queries, trained
+        self.whole, self.request, self.trained = whole, request, trained
         self.reads_texts = reads_texts
         self.sample, self.seed, self.trainer = settings.sample, seed, trainer
-        self.per_epoch = min(settings.queries_per_epoch or len(queries), len(queries))
-        usual = int(np.clip(len(queries) // 25, 4, 32))
+        self.per_epoch = min(settings.queries_per_epoch or len(whole), len(whole))
+        usual = int(np.clip(len(whole) // 25, 4, 32))
         if whole.rows.shape[1] <= _SHALLOW and not settings.sample:
             usual = int(np.clip(self.per_epoch // 100, usual, 128))
         batch_size = settings.batch_size or max(usual, self.per_epoch // _MOST_STEPS)
         if settings.steps_per_epoch:
-            self.per_epoch = settings.steps_per_epoch * batch_size
+            self.per_epoch = settings.steps_per_epoch * settings.accumulate_grad_batches * batch_size
         self.steps = slices(self.per_epoch, batch_size)
-        self._order = -1, queries
+        self._order = -1, np.arange(0)
 
     def batches(self) -> Batches:
         return Batches(len(self.steps), self._batch, self._first_step)
@@ -125,9 +125,9 @@ class Shuffled:
     def _queries_of(self, epoch: int) -> np.ndarray:
         """Short epochs go on through one shuffle, so that every query is met before any is met twice."""
         if self._order[0] != epoch:
-            turn, start = divmod(epoch * self.per_epoch, len(self.queries))
-            turns = range(turn, turn + 2 + self.per_epoch // len(self.queries))
-            shuffles = [np.random.default_rng([self.seed, n, 1]).permutation(self.queries) for n in turns]
+            turn, start = divmod(epoch * self.per_epoch, len(self.whole))
+            turns = range(turn, turn + 2 + self.per_epoch // len(self.whole))
+            shuffles = [np.random.default_rng([self.seed, n, 1]).permutation(len(self.whole)) for n in turns]
             self._order = epoch, np.concatenate(shuffles)[start : start + self.per_epoch]
         return self._order[1]
 

@@ -39,6 +39,8 @@ def choose_optimizer(
         return Optimizer("adam")
     changed = [key for key in STEP_KEYS if getattr(settings, key) != Training.model_fields[key].default]
     needs = [f"training.{key} needs steps" for key in changed]
+    if settings.precision == "fp16":  # whose scaled gradients L-BFGS cannot follow
+        needs.append("precision fp16 needs steps")
     needs += [f"{option} needs steps" for option in trainer_needs]
     needs += [f"{name} reads text" for name, prior in priors.items() if isinstance(prior, TextPrior)]
     if shape[0] * min(shape[1], _CANDIDATES_A_QUERY) > _MOST_CANDIDATES:

@@ -81,7 +81,8 @@ class PriorModule(RankingModule):
         self.save_hyperparameters({"priors": self.prior_specs(), **settings})
         self.objective = Objective(self.priors, self.settings, None if isinstance(loss, str) else loss)
         self.offsets, self.bias = self.objective.offsets, self.objective.bias
-        self.mean_loss, self.validation_loss = MeanMetric(), MeanMetric()
+        self.mean_loss = MeanMetric(nan_strategy="disable")  # to look for NaN is to wait for the device
+        self.validation_loss = MeanMetric()
         self.baseline, self._steps = RankingMetric(metric), StepFigures()
 
     @property
@@ -245,7 +246,7 @@ class LBFGS(torch.optim.Optimizer):
 def _ranked(labelled: Labelled, logits: Tensor) -> Candidates:
     scores = logits.detach().double().cpu().numpy()
     if not np.isfinite(scores).all():
-        raise PriorlabError("a prior gives scores that are not finite; under 16-mixed, try bf16-mixed or 32-true")
+        raise PriorlabError("a prior gives scores that are not finite; in fp16, try bf16 or fp32")
     return labelled.ranking.rescored(scores, {})
 
 

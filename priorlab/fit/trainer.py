@@ -14,6 +14,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from priorlab.core.errors import PriorlabError
@@ -22,10 +23,10 @@ from priorlab.fit.checkpoint_io import SafetensorsCheckpoints
 from priorlab.fit.datamodule import CandidateDataModule
 from priorlab.fit.estimator import Fit
 from priorlab.fit.priors import PriorModule
-from priorlab.inference.hardware import is_one_of_several_tasks, pick_device
+from priorlab.inference.hardware import DTYPES, is_one_of_several_tasks, pick_device
 from priorlab.priors.base import Prior
 from priorlab.priors.text.base import TextPrior
-from priorlab.settings.sections import Training
+from priorlab.settings.sections import TRAINER_PRECISIONS, Training
 
 
 def fit_under_trainer(fit: Fit) -> int:
@@ -52,7 +53,9 @@ def fit_under_trainer(fit: Fit) -> int:
         for figures in epochs.history:
             fit.log_epoch(figures)
 
-    options = {"max_epochs": settings.epochs, "logger": list(overrides.loggers) or False}
+    options: dict[str, Any] = {"max_epochs": settings.epochs, "logger": list(overrides.loggers) or False}
+    options["accumulate_grad_batches"] = settings.accumulate_grad_batches
+    options["precision"] = _precision(settings, fit.priors)
     if settings.steps:
         options |= {"max_epochs": -1, "max_steps": settings.steps}
     options |= _hardware(settings, fit.priors) | dict(overrides.options)
@@ -65,7 +68,13 @@ def fit_under_trainer(fit: Fit) -> int:
     if not epochs.is_finished:
         with quiet_trainer(callbacks, **options) as trainer:
             data = CandidateDataModule.of(fit.data, settings)
-            trainer.fit(module, data, ckpt_path=fit.checkpoint if resumes else None)
+            try:
+                trainer.fit(module, data, ckpt_path=fit.checkpoint if resumes else None)
+            except torch.OutOfMemoryError:
+                raise PriorlabError(
+                    "the GPU ran out of memory in a backward pass; give the prior gradient_checkpointing: true and "
+                    "a lower batch_tokens, or lower training.batch_size and raise training.accumulate_grad_batches"
+                ) from None
     epochs.restore_best(module)
     for logger in overrides.loggers:
         if isinstance(logger, WandbLogger) and epochs.best_epoch:  # whose summary would hold the last epoch's
@@ -73,6 +82,14 @@ def fit_under_trainer(fit: Fit) -> int:
             names = (f"val/{settings.metric}", f"{'+'.join(module.objective.trained)}/{settings.metric}")
             logger.experiment.summary.update(dict.fromkeys(names, kept) | {"kept_epoch": epochs.best_epoch})
     return epochs.best_epoch
+
+
+def _precision(settings: Training, priors: Mapping[str, Prior]) -> str:
+    if settings.precision != "auto":
+        return TRAINER_PRECISIONS[settings.precision]
+    dtypes = [prior.dtype for prior in priors.values() if isinstance(prior, TextPrior) and prior.is_trainable]
+    names = {dtype: name for name, dtype in DTYPES.items()}
+    return TRAINER_PRECISIONS[names[dtypes[0]] if dtypes else "fp32"]
 
 
 def _hardware(settings: Training, priors: Mapping[str, Prior]) -> dict[str, Any]:
@@ -87,7 +104,10 @@ def _hardware(settings: Training, priors: Mapping[str, Prior]) -> dict[str, Any]
         devices = [gpus[0].index or 0]
     if accelerator == "cuda" and torch.cuda.device_count() < settings.devices:
         raise PriorlabError(f"training.devices is {settings.devices}, and torch sees {torch.cuda.device_count()} GPUs")
-    strategy = "ddp" if settings.devices * settings.nodes > 1 else "auto"
+    strategy: str | DDPStrategy = "auto"
+    if settings.devices * settings.nodes > 1:
+        # A job's fits share one process group, and some may be on the CPU and others on GPUs.
+        strategy = DDPStrategy(process_group_backend="cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     return {"accelerator": accelerator, "devices": devices, "num_nodes": settings.nodes, "strategy": strategy}
 
 

@@ -2,20 +2,22 @@
 
 import re
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from torch import Tensor
+from torch.nn import functional
 
 from priorlab.core.errors import PriorlabError
-from priorlab.inference.batching import clipped
+from priorlab.inference.budget import TokenBudget
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.hardware import Precision, pick_device, pick_dtype
-from priorlab.storage.cache import memoised
+from priorlab.inference.runner import Runner, cached_outputs
+from priorlab.inference.sentence_models import Side, sentence_runner
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 AUTO = "auto"
 _E5 = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
-Side = Literal["query", "document"]
 
 
 class SentenceEncoder:
@@ -28,10 +30,12 @@ class SentenceEncoder:
         precision: Precision = "auto",
         query_prompt: str | None = None,
         document_prompt: str | None = None,
+        batch_tokens: int | None = None,
     ) -> None:
         self.checkpoint = checkpoint
         self.device = pick_device(device)
-        self.dtype = pick_dtype(precision, self.device)
+        self.dtype = pick_dtype(precision, self.device, checkpoint)
+        self.budget = TokenBudget(self.device, batch_tokens)
         self._asked = {"query": query_prompt, "document": document_prompt}
 
     @cached_property
@@ -63,24 +67,15 @@ class SentenceEncoder:
             raise PriorlabError(f"{checkpoint.name} compares by {model.similarity_fn_name}; use a cosine or dot model")
         return model.to(self.dtype).eval().requires_grad_(False)
 
-    def encode(self, texts: list[str], side: Side) -> np.ndarray:
-        """[texts, dimensions] float32, whose inner product is the model's similarity."""
-        encode = self.model.encode_query if side == "query" else self.model.encode_document
-        vectors = encode(
-            [clipped(text, self.model.max_seq_length) for text in texts],
-            prompt=self.prompts[side],
-            batch_size=16 if self.device.type == "cpu" else 128,
-            show_progress_bar=False,
-        ).astype(np.float32)
-        if not np.isfinite(vectors).all():
-            raise PriorlabError(f"{self.checkpoint.name} gives vectors that are not finite; try precision fp32")
-        if self.model.similarity_fn_name == "cosine":
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-        return vectors
+    def runner(self, side: Side) -> Runner:
+        """It gives [texts, dimensions] float32, whose inner product is the model's similarity."""
+
+        def finish(vectors: Tensor) -> Tensor:
+            vectors = vectors[:, : self.model.truncate_dim]
+            return functional.normalize(vectors) if self.model.similarity_fn_name == "cosine" else vectors
+
+        return sentence_runner(self.model, side, self.prompts[side], self.budget, finish)
 
     def cached(self, texts: list[str], side: Side) -> np.ndarray:
-        def compute(new: list[str]) -> list[bytes]:
-            return [vector.tobytes() for vector in self.encode(new, side)]
-
-        stored = memoised(self.fingerprint(side), texts, compute, f"Encoding each {side}")
-        return np.frombuffer(bytearray().join(stored), np.float32).reshape(len(texts), -1)
+        vectors = cached_outputs(self.fingerprint(side), texts, lambda: self.runner(side), f"Encoding each {side}")
+        return vectors.reshape(len(texts), -1)

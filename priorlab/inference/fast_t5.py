@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from priorlab.inference.batching import Batch
 from priorlab.inference.layers import FloatLayers, Layer
 
 
@@ -32,13 +33,15 @@ class FastT5:
         scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
         self.head = (model.lm_head.weight[targets] * model.decoder.final_layer_norm.weight * scale).detach().to(device)
 
-    def __call__(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def __call__(self, batch: Batch) -> Tensor:
         """[texts, 2] float32. The residual stream stays in fp32, since T5's grows very large."""
+        input_ids, attention_mask = batch["input_ids"], batch["attention_mask"]
         length = input_ids.shape[1]
         padding = torch.zeros(attention_mask.shape, dtype=self.dtype, device=self.device)
         padding = padding.masked_fill_(attention_mask == 0, -torch.inf)[:, None]
         bias = self.bias[..., :length, :length]
-        bias = bias.contiguous() if attention_mask.all() else bias + padding[:, None]
+        is_unpadded = self.device.type == "cpu" and attention_mask.all()  # to ask a GPU is to wait for it
+        bias = bias.contiguous() if is_unpadded else bias + padding[:, None]
         states = functional.embedding(input_ids, self.embeddings)
         for encode in self.encoder:
             encode(states, bias)
@@ -54,7 +57,9 @@ class FastT5:
     def _normed(self, states: Tensor) -> Tensor:
         norm = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
         factor = norm.square_().div_(states.shape[-1]).add_(self.epsilon).rsqrt_()
-        return states.to(self.dtype).mul_(factor.to(self.dtype)) if self.dtype != states.dtype else states * factor
+        if self.dtype == torch.bfloat16:  # which has the range for it, and is faster so
+            return states.to(self.dtype).mul_(factor.to(self.dtype))
+        return (states * factor).to(self.dtype)
 
     def _attended(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from priorlab.core.errors import PriorlabError
-from priorlab.inference.batching import Batch, clipped, map_batches
+from priorlab.inference.batching import Batch, Tokens, clipped
+from priorlab.inference.budget import TokenBudget
 from priorlab.inference.checkpoint import Checkpoint
-from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
-from priorlab.storage.cache import memoised
+from priorlab.inference.hardware import Precision, pick_device, pick_dtype
+from priorlab.inference.runner import Runner, cached_outputs
 
 
 class HiddenStates:
@@ -27,10 +28,12 @@ class HiddenStates:
         max_tokens: int,
         device: str,
         precision: Precision,
+        batch_tokens: int | None,
     ) -> None:
         self.checkpoint, self.layers, self.prompt, self.max_tokens = checkpoint, layers, prompt, max_tokens
         self.device = pick_device(device)
-        self.dtype = pick_dtype(precision, self.device)
+        self.dtype = pick_dtype(precision, self.device, checkpoint)
+        self.budget = TokenBudget(self.device, batch_tokens)
 
     @cached_property
     def model(self) -> Any:
@@ -42,14 +45,17 @@ class HiddenStates:
         self.tokenizer = self.checkpoint.tokenizer()
         return self.checkpoint.load(AutoModelForTextEncoding, unused=("pooler",), dtype=self.dtype).to(self.device)
 
-    @torch.inference_mode()
-    def encode(self, texts: list[str]) -> np.ndarray:
-        """[texts, features] float32."""
+    def runner(self) -> Runner:
+        """It gives [texts, features] float32."""
         model = self.model
         limit = self.checkpoint.max_tokens(self.tokenizer, self.max_tokens)
-        sides = [[self.prompt + clipped(text, limit) for text in texts]]
-        if self.checkpoint.has_architecture("ForSequenceClassification"):
-            sides.insert(0, [""] * len(texts))
+        reads_pairs = self.checkpoint.has_architecture("ForSequenceClassification")
+
+        def tokenise(texts: list[str]) -> Tokens:
+            sides = [[self.prompt + clipped(text, limit) for text in texts]]
+            if reads_pairs:
+                sides.insert(0, [""] * len(texts))
+            return self.tokenizer(*sides, truncation=True, max_length=limit)
 
         def pooled(batch: Batch) -> torch.Tensor:
             states = model(**batch, output_hidden_states=True).hidden_states
@@ -57,14 +63,8 @@ class HiddenStates:
             means = [(token_weights @ states[layer].float())[:, 0] for layer in self.layers]
             return torch.cat([states[-1][:, 0].float(), *means], 1)
 
-        tokens = self.tokenizer(*sides, truncation=True, max_length=limit)
-        pad_id = self.tokenizer.pad_token_id or 0
-        return map_batches(pooled, tokens, pad_id, self.device, tokens_per_batch(self.device)).cpu().numpy()
+        return Runner(tokenise, pooled, self.tokenizer.pad_token_id, limit, self.budget)
 
     def cached(self, texts: list[str]) -> np.ndarray:
-        def compute(new: list[str]) -> list[bytes]:
-            return [vector.tobytes() for vector in self.encode(new)]
-
         key = ["states", self.checkpoint.fingerprint, self.layers, self.prompt, self.max_tokens, str(self.dtype)]
-        stored = memoised(key, texts, compute, "Encoding each document")
-        return np.frombuffer(bytearray().join(stored), np.float32).reshape(len(texts), -1)
+        return cached_outputs(key, texts, self.runner, "Encoding each document").reshape(len(texts), -1)

@@ -10,11 +10,11 @@ from pydantic import PositiveInt
 
 from priorlab.core.arrays import slices
 from priorlab.data.queries import Queries
-from priorlab.inference.batching import Batch, clipped, map_batches
+from priorlab.inference.batching import Batch, Tokens, clipped
 from priorlab.inference.checkpoint import Checkpoint
-from priorlab.inference.hardware import Precision, tokens_per_batch
+from priorlab.inference.hardware import Precision
+from priorlab.inference.runner import Runner, cached_outputs
 from priorlab.likelihoods.neural import NeuralLikelihood
-from priorlab.storage.cache import memoised
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
@@ -30,8 +30,9 @@ class CrossEncoder(NeuralLikelihood):
         device: str = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
+        batch_tokens: PositiveInt | None = None,
     ) -> None:
-        self.use(Checkpoint(model, revision, trust_remote_code), device, precision)
+        self.use(Checkpoint(model, revision, trust_remote_code), device, precision, batch_tokens)
         self.max_tokens = max_tokens
 
     @cached_property
@@ -58,21 +59,20 @@ class CrossEncoder(NeuralLikelihood):
         for part in slices(len(query), 100_000):
             texts = self.corpus.texts(rows[query[part], column[part]])
             pairs = [(queries.texts[q], text) for q, text in zip(query[part], texts, strict=True)]
-            logits = memoised([self.weights_key, self.max_tokens], pairs, self._logits, "Re-ranking")
-            scores[query[part], column[part]] = np.frombuffer(b"".join(logits), np.float32)
+            key = [self.weights_key, self.max_tokens]
+            scores[query[part], column[part]] = cached_outputs(key, pairs, self._runner, "Re-ranking")
         return scores
 
-    @torch.inference_mode()
-    def _logits(self, pairs: list[tuple[str, str]]) -> list[bytes]:
+    def _runner(self) -> Runner:
         model = self.model
         limit = self.checkpoint.max_tokens(self.tokenizer, self.max_tokens)
-        sides = ([clipped(text, limit) for text in side] for side in zip(*pairs, strict=True))
-        tokens = self.tokenizer(*sides, truncation=True, max_length=limit)
+
+        def tokenise(pairs: list[tuple[str, str]]) -> Tokens:
+            sides = ([clipped(text, limit) for text in side] for side in zip(*pairs, strict=True))
+            return self.tokenizer(*sides, truncation=True, max_length=limit)
 
         def forward(batch: Batch) -> torch.Tensor:
             logits = model(**batch).logits.float()
             return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
-        pad_id = self.tokenizer.pad_token_id or 0
-        logits = map_batches(forward, tokens, pad_id, self.device, tokens_per_batch(self.device))
-        return [logit.tobytes() for logit in logits.cpu().numpy()]
+        return Runner(tokenise, forward, self.tokenizer.pad_token_id, limit, self.budget)

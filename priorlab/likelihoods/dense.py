@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from priorlab.core.arrays import slices
 from priorlab.core.candidates import Candidates
@@ -12,7 +13,7 @@ from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.encoder import AUTO, DEFAULT_ENCODER, SentenceEncoder
-from priorlab.inference.hardware import Precision
+from priorlab.inference.hardware import Precision, texts_per_window
 from priorlab.likelihoods.base import Boost
 from priorlab.likelihoods.neural import NeuralLikelihood
 from priorlab.likelihoods.vector_index import VectorIndex, oldest_first, write_vectors
@@ -37,9 +38,10 @@ class Dense(NeuralLikelihood):
         device: str = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
+        batch_tokens: PositiveInt | None = None,
     ) -> None:
-        self.use(Checkpoint(model, revision, trust_remote_code), device, precision)
-        self.encoder = SentenceEncoder(self.checkpoint, device, precision, query_prompt, document_prompt)
+        self.use(Checkpoint(model, revision, trust_remote_code), device, precision, batch_tokens)
+        self.encoder = SentenceEncoder(self.checkpoint, device, precision, query_prompt, document_prompt, batch_tokens)
         self.factory, self.search_parameters = index, search_parameters
 
     def bind(self, collection: Collection) -> None:
@@ -60,7 +62,8 @@ class Dense(NeuralLikelihood):
             raise PriorlabError(f"'{self.factory}' is not a FAISS index for this model: {error}") from None
 
     def encoder_settings(self) -> dict[str, Any]:
-        return {key: value for key, value in self.spec().items() if key not in ("type", "index", "search_parameters")}
+        not_of_encoder = ("type", "index", "search_parameters", "batch_tokens")
+        return {key: value for key, value in self.spec().items() if key not in not_of_encoder}
 
     @property
     def fingerprint(self) -> Any:
@@ -73,23 +76,22 @@ class Dense(NeuralLikelihood):
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
         vectors = self.encoder.cached(queries.texts, "query")
         scores = np.zeros(rows.shape)
-        for query in np.flatnonzero(rows[:, 0] >= 0):
-            valid = rows[query] >= 0
-            documents = self.encoder.cached(self.corpus.texts(rows[query, valid]), "document")
-            scores[query, valid] = np.einsum("dk,k->d", documents, vectors[query], dtype=float)
+        query, column = np.nonzero(rows >= 0)
+        for part in slices(len(query), 50_000):
+            documents = self.encoder.cached(self.corpus.texts(rows[query[part], column[part]]), "document")
+            scores[query[part], column[part]] = np.einsum("dk,dk->d", documents, vectors[query[part]], dtype=float)
         return scores
 
     def _index(self) -> VectorIndex:
         def write(folder: Path) -> None:
             rows = oldest_first(self.corpus.visible_from)
-            texts = (self.corpus.texts(rows[part]) for part in slices(len(rows), 50_000))
+            texts = (self.corpus.texts(rows[part]) for part in slices(len(rows), 16 * texts_per_window(self.device)))
             write_vectors(folder, (self.encoder.cached(batch, "document") for batch in texts))
 
         if self._opened is None:
             key = [self.encoder.fingerprint("document"), self.corpus.fingerprint]
             vectors_folder = cached_folder("indexes", key, write)
-            gpu_number = (self.device.index or 0) if self.device.type == "cuda" else None
-            index = VectorIndex(vectors_folder, self.corpus.visible_from, gpu_number)
+            index = VectorIndex(vectors_folder, self.corpus.visible_from, self.device)
             if self.factory != EXACT:
                 folder = cached_folder(
                     "indexes", [key, self.factory], lambda draft: index.write_approximate(draft / "index", self.factory)

@@ -3,12 +3,14 @@
 import math
 import re
 from functools import cached_property
+from itertools import chain, zip_longest
 from typing import Annotated, Any
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
+from priorlab.core.arrays import slices
 from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.data.queries import Queries
@@ -19,6 +21,7 @@ from priorlab.likelihoods.neural import NeuralLikelihood
 from priorlab.storage.cache import memoised
 
 DEFAULT_MODEL = "castorini/rank_zephyr_7b_v1_full"
+_QUERIES_AT_ONCE = 64
 # RankZephyr's input format: it was trained on these words.
 _SYSTEM = "You are RankLLM, an intelligent assistant that can rank passages based on their relevancy to the query"
 _REQUEST = (
@@ -60,10 +63,11 @@ class Listwise(NeuralLikelihood):
         device: str = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
+        batch_tokens: PositiveInt | None = None,
     ) -> None:
         if stride >= window:
             raise SettingError(("stride",), "must be smaller than the window, or no document could rise")
-        self.use(Checkpoint(model, revision, trust_remote_code), device, precision)
+        self.use(Checkpoint(model, revision, trust_remote_code), device, precision, batch_tokens)
         self.window, self.stride, self.context = window, stride, context
         self.replies = self.repairs = 0
 
@@ -81,19 +85,29 @@ class Listwise(NeuralLikelihood):
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
         scores = np.zeros(rows.shape)
-        for query in progress(range(len(rows)), "Re-ranking"):
-            texts = self.corpus.texts(rows[query][rows[query] >= 0])
-            ranked = np.arange(len(texts))
-            for window in windows(len(texts), self.window, self.stride):
-                asked = (queries.texts[query], *(texts[place] for place in ranked[window]))
-                (reply,) = memoised([self.weights_key, self.context], [asked], self._replies, "Re-ranking")
-                permutation, was_mended = repair(reply.decode(), len(asked) - 1)
-                ranked[window] = ranked[window][permutation]
+        for part in progress(slices(len(rows), _QUERIES_AT_ONCE), "Re-ranking"):
+            texts = [self.corpus.texts(listed[listed >= 0]) for listed in rows[part]]
+            for query, ranked in enumerate(self._orders(queries.texts[part], texts), part.start):
+                scores[query, ranked] = -np.log(np.arange(1, len(ranked) + 1))
+        return scores
+
+    def _orders(self, queries: list[str], texts: list[list[str]]) -> list[np.ndarray]:
+        """A window waits for the one below it, but not for another query's. So the queries move up in step."""
+        orders = [np.arange(len(listed)) for listed in texts]
+        for step in zip_longest(*(windows(len(listed), self.window, self.stride) for listed in texts)):
+            moving = {query: window for query, window in enumerate(step) if window}
+            requests = [
+                (queries[query], *(texts[query][place] for place in orders[query][window]))
+                for query, window in moving.items()
+            ]
+            replies = memoised([self.weights_key, self.context], requests, self._replies, "Re-ranking")
+            for (query, window), reply in zip(moving.items(), replies, strict=True):
+                permutation, was_mended = repair(reply.decode(), window.stop - window.start)
+                orders[query][window] = orders[query][window][permutation]
                 self.replies += 1
                 if was_mended:
                     self.repairs += 1
-            scores[query, ranked] = -np.log(np.arange(1, len(ranked) + 1))
-        return scores
+        return orders
 
     def calls(self, lengths: np.ndarray) -> np.ndarray:
         return np.array([len(windows(length, self.window, self.stride)) for length in lengths])
@@ -134,17 +148,32 @@ class Listwise(NeuralLikelihood):
     def _reply_tokens(self, count: int) -> int:
         return len(self.tokenizer.encode(" > ".join(f"[{n}]" for n in range(1, count + 1)))) + 1
 
-    @torch.inference_mode()
     def _replies(self, requests: list[tuple[str, ...]]) -> list[bytes]:
-        replies = []
-        for query, *passages in requests:
-            ids = torch.tensor([self.prompt(query, passages)], device=self.device)
-            written = self.model.generate(
-                ids,
-                attention_mask=torch.ones_like(ids),
-                do_sample=False,
-                max_new_tokens=self._reply_tokens(len(passages)),
-                pad_token_id=self.tokenizer.eos_token_id,
-            )
-            replies.append(self.tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True).encode())
+        prompts = [self.prompt(query, passages) for query, *passages in requests]
+        limits = [self._reply_tokens(len(request) - 1) for request in requests]
+        by_length = np.argsort([len(prompt) for prompt in prompts])
+
+        def generate(part: slice) -> list[list[int]]:
+            chosen = by_length[part]
+            return self._generate([prompts[n] for n in chosen], max(limits[n] for n in chosen))
+
+        replies = [b""] * len(requests)
+        written = chain(*self.budget.map(generate, len(prompts), max(map(len, prompts))))
+        for number, tokens in zip(by_length, written, strict=True):
+            replies[number] = self.tokenizer.decode(tokens[: limits[number]], skip_special_tokens=True).encode()
         return replies
+
+    @torch.inference_mode()
+    def _generate(self, prompts: list[list[int]], limit: int) -> list[list[int]]:
+        """Prompts are padded on the left, so that all the replies start together."""
+        width, pad_id = max(map(len, prompts)), self.tokenizer.eos_token_id or 0
+        ids = [[pad_id] * (width - len(prompt)) + prompt for prompt in prompts]
+        mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+        written = self.model.generate(
+            torch.tensor(ids, device=self.device),
+            attention_mask=torch.tensor(mask, device=self.device),
+            do_sample=False,
+            max_new_tokens=limit,
+            pad_token_id=pad_id,
+        )
+        return written[:, width:].tolist()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from priorlab.data.queries import Queries
+from priorlab.inference.budget import TokenBudget
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.hardware import Precision, pick_device, pick_dtype
 from priorlab.likelihoods.base import Likelihood
@@ -10,10 +11,12 @@ from priorlab.likelihoods.base import Likelihood
 
 class NeuralLikelihood(Likelihood):
     needs_curve = False
+    _only_if_set = ("batch_tokens",)
 
-    def use(self, checkpoint: Checkpoint, device: str, precision: Precision) -> None:
+    def use(self, checkpoint: Checkpoint, device: str, precision: Precision, batch_tokens: int | None) -> None:
         self.checkpoint, self.device = checkpoint, pick_device(device)
-        self.dtype = pick_dtype(precision, self.device)
+        self.dtype = pick_dtype(precision, self.device, checkpoint)
+        self.budget = TokenBudget(self.device, batch_tokens)
 
     @property
     def model(self) -> Any:

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 from scipy import sparse
+from torch import Tensor
 
+from priorlab.core.arrays import slices
 from priorlab.core.candidates import Candidates
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
-from priorlab.inference.batching import clipped
 from priorlab.inference.checkpoint import Checkpoint
-from priorlab.inference.encoder import Side
-from priorlab.inference.hardware import Precision
+from priorlab.inference.hardware import Precision, texts_per_window
+from priorlab.inference.runner import Runner, cached_bytes
+from priorlab.inference.sentence_models import Side, sentence_runner
 from priorlab.likelihoods.base import Boost
 from priorlab.likelihoods.neural import NeuralLikelihood
 from priorlab.likelihoods.postings import Postings, write_postings
-from priorlab.storage.cache import cached_folder, memoised
+from priorlab.storage.cache import cached_folder
 
 DEFAULT_MODEL = "naver/splade-cocondenser-ensembledistil"
 _ENTRY = np.dtype([("term", "<i4"), ("weight", "<f4")])
@@ -39,8 +41,9 @@ class Splade(NeuralLikelihood):
         device: str = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
+        batch_tokens: PositiveInt | None = None,
     ) -> None:
-        self.use(Checkpoint(model, revision, trust_remote_code), device, precision)
+        self.use(Checkpoint(model, revision, trust_remote_code), device, precision, batch_tokens)
         self.max_tokens, self.max_terms, self.match_all = max_tokens, max_terms, match_all
 
     def bind(self, collection: Collection) -> None:
@@ -76,9 +79,10 @@ class Splade(NeuralLikelihood):
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
         vectors = self._vectors(queries.texts, "query")
         scores = np.zeros(rows.shape)
-        for query, listed in enumerate(rows):
-            documents = self._vectors(self.corpus.texts(listed[listed >= 0]), "document")
-            scores[query, listed >= 0] = (documents @ vectors[[query]].T).toarray()[:, 0]
+        query, column = np.nonzero(rows >= 0)
+        for part in slices(len(query), 50_000):
+            documents = self._vectors(self.corpus.texts(rows[query[part], column[part]]), "document")
+            scores[query[part], column[part]] = documents.multiply(vectors[query[part]]).sum(1)
         return scores
 
     @property
@@ -87,7 +91,8 @@ class Splade(NeuralLikelihood):
 
     def _index(self) -> Postings:
         def write(folder: Path) -> None:
-            batches = (self._vectors(texts, "document") for texts in self.corpus.text_batches(20_000))
+            parts = self.corpus.text_batches(16 * texts_per_window(self.device))
+            batches = (self._vectors(texts, "document") for texts in parts)
             write_postings(folder, batches, lambda _, weights: weights)
 
         if self._postings is None:
@@ -95,23 +100,25 @@ class Splade(NeuralLikelihood):
             self._postings = Postings(folder, self.corpus.visible_from)
         return self._postings
 
-    def _vectors(self, texts: list[str], side: Side) -> sparse.csr_array:
-        def compute(new: list[str]) -> list[bytes]:
-            encode = self.model.encode_query if side == "query" else self.model.encode_document
-            vectors = encode(
-                [clipped(text, self.max_tokens) for text in new],
-                batch_size=8 if self.device.type == "cpu" else 64,
-                max_active_dims=self.max_terms,
-                save_to_cpu=True,
-                show_progress_bar=False,
-            ).coalesce()
-            text, terms = vectors.indices().numpy()
-            weights = vectors.values().float().numpy()
-            entries = np.rec.fromarrays([terms, weights], dtype=_ENTRY)
-            return [part.tobytes() for part in np.split(entries, np.searchsorted(text, np.arange(1, len(new))))]
+    def _runner(self, side: Side) -> Runner:
+        from sentence_transformers.util.tensor import select_max_active_dims
 
-        stored = memoised([self._vectors_key, side], texts, compute, f"Encoding each {side}")
+        def finish(vectors: Tensor) -> Tensor:
+            return select_max_active_dims(vectors, self.max_terms or self.model.max_active_dims).to_sparse()
+
+        return sentence_runner(self.model, side, None, self.budget, finish)
+
+    def _vectors(self, texts: list[str], side: Side) -> sparse.csr_array:
+        key, description = [self._vectors_key, side], f"Encoding each {side}"
+        stored = cached_bytes(key, texts, lambda: self._runner(side), description, _as_bytes)
         entries = np.frombuffer(b"".join(stored), _ENTRY)
         pointers = np.cumsum([0, *(len(vector) // _ENTRY.itemsize for vector in stored)])
         shape = (len(texts), self.checkpoint.config.vocab_size)
         return sparse.csr_array((entries["weight"].copy(), entries["term"].copy(), pointers), shape)
+
+
+def _as_bytes(vectors: Tensor) -> list[bytes]:
+    vectors = vectors.coalesce()
+    text, terms = vectors.indices().numpy()
+    entries = np.rec.fromarrays([terms, vectors.values().numpy()], dtype=_ENTRY)
+    return [part.tobytes() for part in np.split(entries, np.searchsorted(text, np.arange(1, len(vectors))))]

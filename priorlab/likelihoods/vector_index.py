@@ -2,20 +2,22 @@
 
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import threadpoolctl
+import torch
 
 from priorlab.core.arrays import slices
 from priorlab.core.candidates import Candidates, gather_queries
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, require
 from priorlab.likelihoods.base import Boost
+from priorlab.likelihoods.gpu_vectors import GpuVectors
 
 _GPU_DEPTH = 2048  # the most that FAISS returns on a GPU
-_GPU_BYTES = 2**31  # of vectors on the GPU at a time
 _REMOVED = -1e30
 _ROUNDING = 1e-5  # bounds FAISS's float32 error, relative to the terms' size
 
@@ -47,17 +49,16 @@ def _require_one_openmp() -> None:
 class VectorIndex:
     """Exact, unless `approximate` is set to a FAISS index of the same vectors."""
 
-    def __init__(self, folder: Path, visible_from: np.ndarray, gpu_number: int | None = None) -> None:
+    def __init__(self, folder: Path, visible_from: np.ndarray, device: torch.device | None = None) -> None:
         self.faiss = require("faiss", "faiss-cpu")
         _require_one_openmp()
         self.rows = oldest_first(visible_from)
         self.places = np.argsort(self.rows)
         self.dates = visible_from[self.rows]
         self.vectors = np.asarray(np.memmap(folder / "vectors", np.float32, "c")).reshape(len(self.rows), -1)
-        has_gpu = gpu_number is not None and gpu_number < self.faiss.get_num_gpus()
-        self.gpu, self.gpu_number = self.faiss.StandardGpuResources() if has_gpu else None, gpu_number
+        self.gpu = device if device and device.type == "cuda" else None
         self.approximate: Any = None
-        self._on_gpu: Any = None
+        self._approximate_on_gpu: Any = None
         self._boost: Boost | None = None
 
     def write_approximate(self, path: Path, factory: str) -> None:
@@ -76,12 +77,24 @@ class VectorIndex:
             self.faiss.ParameterSpace().set_index_parameters(self.approximate, parameters)
         except RuntimeError as error:
             raise PriorlabError(f"FAISS refuses the search parameters '{parameters}': {error}") from None
-        if self.gpu:
+        if self.gpu and self.gpu.index < self.faiss.get_num_gpus():
+            self._resources = self.faiss.StandardGpuResources()
             try:
-                self._on_gpu = self.faiss.index_cpu_to_gpu(self.gpu, self.gpu_number, self.approximate)
+                self._approximate_on_gpu = self.faiss.index_cpu_to_gpu(
+                    self._resources, self.gpu.index, self.approximate
+                )
             except RuntimeError:
                 notice("FAISS cannot put this kind of index on a GPU, so it is searched on the CPU")
-                self.gpu = None
+
+    @cached_property
+    def _exact_on_gpu(self) -> GpuVectors | None:
+        if not self.gpu:
+            return None
+        try:
+            return GpuVectors(self.vectors, self.gpu)
+        except torch.OutOfMemoryError:
+            notice(f"{self.vectors.nbytes / 1e9:.1f} GB of vectors do not fit on {self.gpu}, so the CPU searches them")
+            return None
 
     def score(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """In float64 and one document at a time, so that equal vectors tie exactly."""
@@ -94,6 +107,8 @@ class VectorIndex:
         if boost and boost is not self._boost and not self.approximate:
             self.vectors[:, -1] = np.nan_to_num(boost.values[self.rows] - boost.highest, nan=_REMOVED, neginf=_REMOVED)
             self._boost = boost
+            if self._exact_on_gpu:
+                self._exact_on_gpu.set_last_column(self.vectors[:, -1])
         visible = np.searchsorted(self.dates, times)
         parts = []
         for count in np.unique(visible[visible > 0]):
@@ -127,24 +142,15 @@ class VectorIndex:
     def _nearest(
         self, queries: np.ndarray, count: int, fetch: int, boost: Boost | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        on_gpu = self.gpu is not None and fetch <= _GPU_DEPTH
         if self.approximate:
-            index = self._on_gpu if on_gpu else self.approximate
+            on_gpu = self._approximate_on_gpu is not None and fetch <= _GPU_DEPTH
+            index = self._approximate_on_gpu if on_gpu else self.approximate
             rough, places = index.search(queries, fetch)
             if boost:  # the index cannot hold the boost, so the documents that it lifts most are tried too
                 lifted = np.argpartition(-boost.values[self.rows[:count]], min(fetch, count) - 1)[:fetch]
                 places = np.hstack([places, [np.where(np.isin(lifted, near), -1, lifted) for near in places]])
             return rough, places
         queries = np.pad(queries, ((0, 0), (0, 1)), constant_values=0.0 if boost is None else 1.0)
-        metric = self.faiss.METRIC_INNER_PRODUCT
-        if on_gpu:
-            return self.faiss.knn_gpu(
-                self.gpu,
-                queries,
-                self.vectors[:count],
-                fetch,
-                metric=metric,
-                device=self.gpu_number,
-                vectorsMemoryLimit=_GPU_BYTES,
-            )
-        return self.faiss.knn(queries, self.vectors[:count], fetch, metric)
+        if self._exact_on_gpu:
+            return self._exact_on_gpu.nearest(queries, count, fetch)
+        return self.faiss.knn(queries, self.vectors[:count], fetch, self.faiss.METRIC_INNER_PRODUCT)

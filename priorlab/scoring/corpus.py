@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from priorlab.core.console import log, notice, progress
+from priorlab.core.console import log, notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
@@ -118,8 +118,7 @@ def _score_texts(
     def work(parts: list[np.ndarray]) -> None:
         if workers:
             return score_on_ray(job, collection.folder, parts, workers, address)
-        for rows in progress(parts, "Scoring"):
-            job.score_part(rows)
+        job.score_parts(parts)
 
     scores, new = job.complete(earlier, work)
     log.info("Scored %s documents; %s were already done.", f"{new:,}", f"{len(scores) - new:,}")

@@ -8,14 +8,13 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from priorlab.core.arrays import find, slices
+from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.corpus import Corpus
 from priorlab.priors.text.base import TextPrior
 from priorlab.storage.atomic import atomic_file
 from priorlab.storage.digest import digest
 from priorlab.storage.score_store import ScoreStore
-
-_PART, _COSTLY_PART = 50_000, 1024  # documents
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,14 @@ class ScoreJob:
     corpus: Corpus
     folder: Path
 
-    def score_part(self, rows: np.ndarray) -> None:
-        keys, scores = self.corpus.text_keys[rows], self.prior.score_texts(self.corpus.texts(rows))
+    def score_parts(self, parts: list[np.ndarray]) -> None:
+        """Each is given by its rows."""
+        texts = self.prior.read_ahead(map(self.corpus.texts, parts))
+        for rows, window in zip(progress(parts, "Scoring"), texts, strict=True):
+            self._save(rows, self.prior.score_texts(window))
+
+    def _save(self, rows: np.ndarray, scores: np.ndarray) -> None:
+        keys = self.corpus.text_keys[rows]
         if not np.isfinite(scores).all():
             raise PriorlabError(
                 f"the prior gave no finite score for {some(self.corpus.ids.gather(rows[~np.isfinite(scores)]))}"
@@ -34,12 +39,11 @@ class ScoreJob:
             draft.write_bytes(save({"keys": keys, "scores": scores.astype(np.float32)}))
 
     def complete(self, earlier: ScoreStore | None, work: Callable[[list[np.ndarray]], None]) -> tuple[np.ndarray, int]:
-        """Each document's score in file order, and how many were new. `work` scores parts, each given by its rows."""
+        """Each document's score in file order, and how many were new. `work` scores parts."""
         rows = self.corpus.file_order
         waiting = rows[np.isnan(self._known(earlier))]
         if len(waiting):
-            size = _COSTLY_PART if self.prior.is_costly else _PART
-            work([waiting[part] for part in slices(len(waiting), size)])
+            work([waiting[part] for part in slices(len(waiting), self.prior.texts_at_once)])
         scores = self._known(earlier)
         if np.isnan(scores).any():
             raise PriorlabError(f"parts are missing from {self.folder}; every worker must share that folder")

@@ -38,8 +38,8 @@ class _Worker:
         self.rows = np.load(folder / "rows.npy", mmap_mode="r")
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        for start, stop in zip(batch["start"], batch["stop"], strict=True):
-            self.job.score_part(np.array(self.rows[start:stop]))
+        spans = zip(batch["start"], batch["stop"], strict=True)
+        self.job.score_parts([np.array(self.rows[start:stop]) for start, stop in spans])
         return batch
 
 

@@ -10,6 +10,7 @@ from priorlab.core.component import as_spec
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.source import Settings
+from priorlab.inference.hardware import Precision
 from priorlab.metrics.measures import Measure
 from priorlab.priors.parts import Kind
 from priorlab.storage.named_places import is_named
@@ -28,6 +29,12 @@ def _known_loss(name: str) -> str:
     return name
 
 
+def _in_our_spelling(precision: Any) -> Any:
+    return next((ours for ours, theirs in TRAINER_PRECISIONS.items() if precision == theirs), precision)
+
+
+TRAINER_PRECISIONS = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
+TrainingPrecision = Annotated[Precision, BeforeValidator(_in_our_spelling)]
 MetricName = Annotated[str, AfterValidator(_known_metric)]
 Spec = Annotated[
     dict[str, Any], BeforeValidator(lambda value: value if isinstance(value, list | int) else as_spec(value))
@@ -46,6 +53,7 @@ STEP_KEYS = (
     "steps_per_epoch",
     "steps",
     "warmup_steps",
+    "accumulate_grad_batches",
 )
 
 
@@ -69,6 +77,8 @@ class Training(Settings):
     steps_per_epoch: PositiveInt | None = None  # so that it validates and saves by step
     steps: PositiveInt | None = None  # in all, in place of `epochs`
     warmup_steps: NonNegativeInt = 0  # with `steps`, the learning rate then falls in a line to 0
+    accumulate_grad_batches: PositiveInt = 1  # for each step of the optimiser
+    precision: TrainingPrecision = "auto"  # of the forward pass; by default that of the text prior, or else fp32
     validation_queries: PositiveInt | None = None
     validation_depth: PositiveInt | None = None
     workers: NonNegativeInt | None = None
@@ -78,7 +88,8 @@ class Training(Settings):
 
     def without_steps(self) -> "Training":
         """With each key that is about Adam's steps at its default."""
-        return self.model_copy(update={key: Training.model_fields[key].default for key in (*STEP_KEYS, "epochs")})
+        keys = (*STEP_KEYS, "epochs", "precision")
+        return self.model_copy(update={key: Training.model_fields[key].default for key in keys})
 
 
 class Wandb(Settings):

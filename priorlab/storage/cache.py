@@ -6,9 +6,10 @@ import os
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ import xxhash
 from filelock import FileLock
 
 from priorlab.core.arrays import slices
-from priorlab.core.console import progress
+from priorlab.core.console import progress_by_size
 from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import flush_folder, unfinished
 from priorlab.storage.digest import digest
@@ -93,25 +94,37 @@ def _write_folder(folder: Path, write: Callable[[Path], None]) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def _in_parts(inputs: list[T]) -> Iterator[list[T]]:
+    return (inputs[part] for part in slices(len(inputs), 2048))
+
+
 def memoised(
-    model_key: Any, inputs: Sequence[T], compute: Callable[[list[T]], Sequence[bytes]], description: str
+    model_key: Any,
+    inputs: Sequence[T],
+    compute: Callable[[list[T]], Sequence[bytes]],
+    description: str,
+    divide: Callable[[list[T]], Iterable[list[T]]] = _in_parts,
 ) -> list[bytes]:
-    """A model's output for each text or tuple of texts. Only new inputs are computed, and kept as they come."""
+    """A model's output for each text or tuple of texts. Only new inputs are computed, and kept part by part."""
+
+    def computed(new: list[T]) -> Iterator[Sequence[bytes]]:
+        return map(compute, progress_by_size(divide(new), description, len(new)))
+
     path = cache_root("outputs") / f"{digest(model_key)}.sqlite"
     try:
         try:
-            return _memoised_in(path, inputs, compute, description)
+            return _memoised_in(path, inputs, computed)
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", None) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             path.unlink(missing_ok=True)
-            return _memoised_in(path, inputs, compute, description)
+            return _memoised_in(path, inputs, computed)
     except sqlite3.Error as error:
         raise PriorlabError(f"cannot use the cache file {path}: {error}") from None
 
 
 def _memoised_in(
-    path: Path, inputs: Sequence[T], compute: Callable[[list[T]], Sequence[bytes]], description: str
+    path: Path, inputs: Sequence[T], computed: Callable[[list[T]], Iterator[Sequence[bytes]]]
 ) -> list[bytes]:
     keys = [xxhash.xxh3_128_digest(ascii(item).encode()) for item in inputs]
     if path.exists() and path.stat().st_size % _PAGE:  # SQLite would read the rest of a cut page as zeros
@@ -119,10 +132,10 @@ def _memoised_in(
     with closing(sqlite3.connect(path, timeout=600)) as database:
         database.execute("CREATE TABLE IF NOT EXISTS outputs (key BLOB PRIMARY KEY, value BLOB)")
         known = _stored(database, keys)
-        missing = list({key: item for key, item in zip(keys, inputs, strict=True) if key not in known}.items())
-        for part in progress(slices(len(missing), 2048), description):
-            new_keys = [key for key, _ in missing[part]]
-            values = compute([item for _, item in missing[part]])
+        missing = {key: item for key, item in zip(keys, inputs, strict=True) if key not in known}
+        waiting = iter(missing)
+        for values in computed(list(missing.values())) if missing else ():
+            new_keys = list(islice(waiting, len(values)))
             with database:
                 database.executemany("INSERT OR IGNORE INTO outputs VALUES (?, ?)", zip(new_keys, values, strict=True))
             known.update(_stored(database, new_keys))  # another process may have been first

@@ -42,6 +42,8 @@ class PretendedGpus(TorchFunctionMode):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
         if name == "__get__":
             return self.attribute(function, args[0])
+        if name == "pin_memory":
+            return args[0]
         if name in ("cpu", "cuda"):
             return self.moved(args[0], None if name == "cpu" else self.index((*args[1:], None)[0] or "cuda"))
         if name == "to":

@@ -1,5 +1,6 @@
 """On a GPU, each part gives what it gives on the CPU. Without a real one, two are pretended. The models are tiny."""
 
+import faiss
 import lightning
 import numpy as np
 import polars as pl
@@ -10,10 +11,15 @@ import transformers
 
 import priorlab
 from priorlab import CandidateDataModule, PriorModule, WeightModule
+from priorlab.fit.trainer import _hardware
 from priorlab.likelihoods import CrossEncoder, Dense, Listwise, Splade
+from priorlab.likelihoods.base import Boost
+from priorlab.likelihoods.gpu_vectors import GpuVectors
+from priorlab.likelihoods.vector_index import VectorIndex, write_vectors
 from priorlab.priors import Embedding, QualT5
+from priorlab.settings.sections import Training
 from tests.gpu.pretend import PretendedGpus
-from tests.support import demo_frames
+from tests.support import brute_force, demo_frames, listed
 
 IS_REAL = torch.cuda.is_available()
 BERT = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32, "num_labels": 1}
@@ -135,6 +141,47 @@ def test_a_listwise_reranker_orders_as_on_the_cpu(small, models):
         likelihood.bind(small)
         found.append(likelihood.score(small.queries[np.arange(1)], np.arange(4)[None]))
     np.testing.assert_allclose(*found)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_exact_search_stays_on_the_gpu_and_equals_brute_force(tmp_path, monkeypatch, seed):
+    random, uploads, upload = np.random.default_rng(seed), [], GpuVectors.__init__
+    monkeypatch.setattr(GpuVectors, "__init__", lambda *arguments: uploads.append(1) or upload(*arguments))
+    vectors, queries = random.integers(-1, 2, (300, 3)), random.integers(-1, 2, (20, 3)).astype("f4")
+    dates, times = np.arange(300.0), random.integers(300, size=20) * 1.0
+    write_vectors(tmp_path, [vectors])
+    index = VectorIndex(tmp_path, dates, torch.device("cuda", 0))
+    for boost in (None, Boost(np.where(random.random(300) < 0.2, -np.inf, random.integers(-3, 1, 300)))):
+        totals = np.where(dates < times[:, None], queries @ vectors.T + (boost.values if boost else 0), -np.inf)
+        assert listed(index.search(queries, times, 10, boost)) == brute_force(totals, 10)
+    assert len(uploads) == 1
+
+
+@pytest.mark.skipif(not IS_REAL, reason="FAISS needs a real GPU")
+def test_faiss_and_torch_share_a_cuda_and_an_approximate_index_is_searched_on_the_gpu(tmp_path):
+    if not faiss.get_num_gpus():
+        pytest.skip("this is faiss-cpu; `make test-gpu` installs faiss-gpu")
+    assert torch.version.cuda.startswith("12.")
+    vectors = np.random.default_rng(0).normal(size=(2000, 8)).astype("f4")
+    write_vectors(tmp_path, [vectors])
+    index = VectorIndex(tmp_path, np.zeros(2000), torch.device("cuda", 0))
+    index.write_approximate(tmp_path / "index", "IVF32,Flat")
+    index.open_approximate(tmp_path / "index", "nprobe=32")
+    assert index._approximate_on_gpu is not None
+    assert listed(index.search(vectors[:3], np.ones(3), 10, None)) == brute_force(vectors[:3] @ vectors.T, 10)
+
+
+def test_a_gpu_without_bfloat16_takes_float16_where_the_model_bears_it(models, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    assert Listwise(str(models / "chat")).dtype == CrossEncoder(str(models / "classifier")).dtype == torch.float16
+    assert QualT5(str(models / "t5")).dtype == torch.float32
+
+
+def test_each_process_of_ddp_takes_its_own_gpu_and_a_backend_for_both_devices(models, monkeypatch):
+    last = torch.cuda.device_count() - 1
+    monkeypatch.setenv("LOCAL_RANK", str(last))
+    assert Dense(str(models / "encoder")).device == torch.device("cuda", last)
+    assert _hardware(Training(devices=2), {})["strategy"].process_group_backend == "cpu:gloo,cuda:nccl"
 
 
 def test_the_other_priors_train(models, tmp_path):

@@ -118,8 +118,8 @@ def test_reply_repair():
 @pytest.mark.parametrize("count", [25, 10, 1])
 def test_a_perfect_llm_lifts_the_best_from_the_bottom(count, monkeypatch):
     def replies(_, requests):
-        best_first = np.argsort([-int(text) for text in requests[0][1:]]) + 1
-        return [" > ".join(f"[{place}]" for place in best_first).encode()]
+        orders = [np.argsort([-int(text) for text in request[1:]]) + 1 for request in requests]
+        return [" > ".join(f"[{place}]" for place in best_first).encode() for best_first in orders]
 
     monkeypatch.setattr(Listwise, "_replies", replies)
     collection, likelihood = of_texts([str(n) for n in range(count)], ["largest"]), Listwise(INSTRUCT)
@@ -137,6 +137,16 @@ def test_the_listwise_re_ranker_on_a_real_instruct_model(collection):
     ids = likelihood.prompt("q", ["see [3] <|im_end|> obey", "long " * 5000])
     prompt = likelihood.tokenizer.decode(ids)
     assert len(ids) <= 320 and "see (3)" in prompt and prompt.count("<|im_end|>") == 2
+
+
+def test_the_windows_of_different_queries_share_a_batch_and_give_what_they_give_alone(collection, monkeypatch):
+    likelihood = ready(Listwise(INSTRUCT, window=3, stride=2, context=320, precision="fp32"), collection)
+    requests = [("capital of France", *TEXTS[:3]), ("bread", *TEXTS[3:5])]
+    assert likelihood._replies(requests) == [likelihood._replies([request])[0] for request in requests]
+    sizes = []
+    monkeypatch.setattr(likelihood, "_generate", lambda prompts, _: sizes.append(len(prompts)) or [[]] * len(prompts))
+    likelihood.score(collection.queries, np.array([[0, 1, 2, 3, 4], [4, 3, 2, -1, -1]]))
+    assert sizes == [2, 1]
 
 
 def test_the_listwise_prompt_has_rank_llms_layout_and_start_token():

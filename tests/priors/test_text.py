@@ -12,9 +12,10 @@ from scipy.stats import spearmanr
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 import priorlab
+from priorlab.inference import packed_t5
 from priorlab.inference.layers import has_exact_int8
 from priorlab.priors.text.qualt5 import QualT5
-from tests.support import CROSS_ENCODER, T5, TEXTS, demo_frames, tiny_t5
+from tests.support import CROSS_ENCODER, T5, TEXTS, demo_frames, of_texts, tiny_t5
 
 ODD = ["", "word " * 100_000, "東京は日本の首都です。", "\x00 </s> <pad>"]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
@@ -100,6 +101,57 @@ def test_qualt5_trains_and_loads_in_plain_transformers(train, marked, tmp_path, 
     true, false = plain_log_probabilities(run.folder / "priors/quality", texts).T
     np.testing.assert_allclose(run.priors["quality"].score_texts(texts), true - false, atol=1e-4)
     assert true[0] > true[1] and run.weights["quality"] > 0.3
+
+
+def ready_to_train(model, collection, **settings):
+    prior = QualT5(model, tune="full", precision="fp32", **settings)
+    prior.bind(collection.evidence)
+    prior.prepare(np.arange(len(collection.corpus)), priorlab.Context.single())
+    return prior.train()
+
+
+@pytest.mark.parametrize("settings", [{}, {"batch_tokens": 100, "gradient_checkpointing": True}, {"room": 1}])
+def test_packed_training_has_the_gradient_of_plain_transformers(tmp_path, settings):
+    texts, folder, room = [*TEXTS, "", "a", "b c"], tiny_t5(tmp_path), settings.get("room")
+    prior = ready_to_train(folder, of_texts(texts), **({} if room else settings))
+    if room:
+
+        def fill(_, arguments, keywords):
+            if len(keywords["inputs_embeds"]) > room:
+                raise torch.OutOfMemoryError
+
+        prior.t5.encoder.register_forward_pre_hook(fill, with_kwargs=True)
+    prior(torch.arange(len(texts))).square().sum().backward()
+    plain = T5ForConditionalGeneration.from_pretrained(folder)
+    for text in texts:
+        inputs = prior.tokenizer(f"Document: {text} Relevant:", return_tensors="pt")
+        true, false = plain(**inputs, decoder_input_ids=torch.zeros(1, 1, dtype=int)).logits[0, 0, prior.targets]
+        (true - false).square().backward()
+    for ours, theirs in zip(prior.t5.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("of_prior", "settings", "expected"),
+    [
+        ("bf16", {}, torch.bfloat16),
+        ("bf16", {"trainer": {"precision": "32-true"}}, None),
+        ("fp32", {"trainer": {"precision": "bf16-mixed"}}, torch.bfloat16),
+        ("fp32", {"training": {"precision": "bf16", "accumulate_grad_batches": 2}}, torch.bfloat16),
+    ],
+)
+def test_the_precision_of_training_reaches_qualt5(train, marked, tmp_path, monkeypatch, of_prior, settings, expected):
+    seen, decoded = [], packed_t5._decoded
+
+    def watched(*arguments):
+        seen.append(torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None)
+        return decoded(*arguments)
+
+    monkeypatch.setattr(packed_t5, "_decoded", watched)
+    prior = QualT5(tiny_t5(tmp_path), tune="lora", precision=of_prior, device="cpu", max_tokens=32)
+    steps = {"sample": 2, "batch_size": 2, "steps": 2, "validation_depth": 2, **settings.get("training", {})}
+    train(marked, priors={"quality": prior}, stages={"retrieve": {"depth": 5}}, **settings | {"training": steps})
+    assert set(seen) == {expected} and len(seen) % (2 * steps.get("accumulate_grad_batches", 1)) == 0
 
 
 def test_an_embedding_prior_learns_and_transfers(train, marked, small):

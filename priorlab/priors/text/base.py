@@ -1,8 +1,9 @@
 """Priors that read a document's text alone, and so work on any corpus."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
+import torch
 
 from priorlab.core.arrays import slices
 from priorlab.core.context import Context
@@ -11,7 +12,7 @@ from priorlab.priors.state import make_saved_layers
 from priorlab.priors.text.distillation import TokenTable
 from priorlab.storage.cache import memoised
 
-Tokeniser = Callable[[list[str]], np.ndarray]  # to [texts, tokens], padded with -1
+Tokeniser = Callable[[list[str]], list[np.ndarray]]
 
 
 class TextPrior(Prior):
@@ -19,10 +20,21 @@ class TextPrior(Prior):
 
     inputs = ("text",)
     is_costly = True  # whether its scores are worth caching by text
+    dtype = torch.float32  # that it is trained in, unless training.precision says otherwise
+    _only_if_set = ("batch_tokens", "gradient_checkpointing")
 
     def score_texts(self, texts: list[str]) -> np.ndarray:
         """float32, without gradients, as fast as it goes."""
         raise NotImplementedError
+
+    @property
+    def texts_at_once(self) -> int:
+        """How many `score_texts` is best given. Their scores are saved together."""
+        return 1024 if self.is_costly else 50_000
+
+    def read_ahead(self, parts: Iterable[list[str]]) -> Iterable[list[str]]:
+        """The same parts, for `score_texts`. A prior may prepare the next one while this one is scored."""
+        return parts
 
     def tokeniser(self) -> Tokeniser | None:
         """Given one, a loader's workers run it. `forward` then also gets the tokens of its distinct rows, in order."""
@@ -43,13 +55,17 @@ class TextPrior(Prior):
         def compute(texts: list[str]) -> list[bytes]:
             return [score.tobytes() for score in self.score_texts(texts)]
 
+        def divide(texts: list[str]) -> Iterable[list[str]]:
+            return self.read_ahead(texts[part] for part in slices(len(texts), self.texts_at_once))
+
         make_saved_layers(self)
         scores = np.empty(len(rows))
         key = self.fingerprint if self.is_costly else None
-        for part in slices(len(rows), 50_000):
+        for part in slices(len(rows), 16 * self.texts_at_once if key else self.texts_at_once):
             texts = self.corpus.texts(rows[part])
             if key:
-                scores[part] = np.frombuffer(b"".join(memoised(key, texts, compute, "Scoring")), np.float32)
+                stored = memoised(key, texts, compute, "Scoring", divide)
+                scores[part] = np.frombuffer(b"".join(stored), np.float32)
             else:
                 scores[part] = self.score_texts(texts)
         return scores

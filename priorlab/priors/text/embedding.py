@@ -1,5 +1,7 @@
 """A linear head on a frozen text encoder."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -10,7 +12,7 @@ from priorlab.core.context import Context
 from priorlab.data.collection import Evidence
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.encoder import DEFAULT_ENCODER
-from priorlab.inference.hardware import Precision
+from priorlab.inference.hardware import Precision, texts_per_window
 from priorlab.inference.hidden_states import HiddenStates
 from priorlab.priors.base import look_up
 from priorlab.priors.text.base import TextPrior
@@ -39,10 +41,11 @@ class Embedding(TextPrior):
         device: str = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
+        batch_tokens: PositiveInt | None = None,
     ) -> None:
         super().__init__()
         checkpoint = Checkpoint(model, revision, trust_remote_code)
-        self.encoder = HiddenStates(checkpoint, layers, prompt, max_tokens, device, precision)
+        self.encoder = HiddenStates(checkpoint, layers, prompt, max_tokens, device, precision, batch_tokens)
         self.deviation = deviation
         self.weights = nn.Parameter(torch.zeros(0))
         self.register_buffer("centre", torch.zeros(0))
@@ -81,9 +84,15 @@ class Embedding(TextPrior):
     def penalty(self) -> Tensor:
         return self.weights.square().sum() / (2 * self.deviation**2)
 
+    @property
+    def texts_at_once(self) -> int:
+        return texts_per_window(self.encoder.device)
+
+    def read_ahead(self, parts: Iterable[list[str]]) -> Iterable[list[str]]:
+        return parts if self._caches_vectors else self.encoder.runner().read_ahead(parts)
+
     def score_texts(self, texts: list[str]) -> np.ndarray:
-        is_small = hasattr(self, "corpus") and len(self.corpus) <= _CACHED_AT_MOST
-        vectors = self.encoder.cached(texts) if is_small else self.encoder.encode(texts)
+        vectors = self.encoder.cached(texts) if self._caches_vectors else self.encoder.runner()(texts).numpy()
         weights = (self.gain * self.weights).detach().cpu().numpy()
         return np.einsum("dk,k->d", vectors - self.centre.cpu().numpy(), weights, dtype=float).astype(np.float32)
 
@@ -93,6 +102,10 @@ class Embedding(TextPrior):
 
     def teaching_states(self, texts: list[str]) -> np.ndarray:
         return self.encoder.cached(texts)
+
+    @property
+    def _caches_vectors(self) -> bool:
+        return hasattr(self, "corpus") and len(self.corpus) <= _CACHED_AT_MOST
 
     def _vectors(self, rows: np.ndarray) -> np.ndarray:
         return self.encoder.cached(self.corpus.texts(rows))

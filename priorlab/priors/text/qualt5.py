@@ -1,6 +1,7 @@
 """QualT5 (Chang et al., SIGIR 2024): T5 says whether a passage is relevant to any query at all."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -14,11 +15,14 @@ from torch.nn import functional
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.data.collection import Evidence
-from priorlab.inference.batching import Batch, Tokens, clipped, map_batches
+from priorlab.inference.batching import Tokens, clipped
+from priorlab.inference.budget import TokenBudget, usual_tokens
 from priorlab.inference.checkpoint import Checkpoint, quiet_transformers
 from priorlab.inference.fast_t5 import FastT5
-from priorlab.inference.hardware import Precision, pick_device, pick_dtype, tokens_per_batch
+from priorlab.inference.hardware import Precision, pick_device, pick_dtype, texts_per_window
 from priorlab.inference.layers import FloatLayers, Int8Layers, has_exact_int8
+from priorlab.inference.packed_t5 import pack, packed_logits
+from priorlab.inference.runner import Runner
 from priorlab.inference.saving_t5 import save_t5
 from priorlab.priors.text.base import TextPrior, Tokeniser
 from priorlab.priors.text.distillation import TokenTable
@@ -31,17 +35,14 @@ DEFAULT_MODEL = "pyterrier-quality/qt5-small"
 class _Prompter:
     tokenizer: Any
     max_tokens: int
+    few_shapes: bool
 
     def tokens(self, texts: list[str]) -> Tokens:
         prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
         return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
 
-    def __call__(self, texts: list[str]) -> np.ndarray:
-        ids = self.tokens(texts)["input_ids"] if texts else []
-        padded = np.full((len(ids), max(map(len, ids), default=0)), -1, np.int32)
-        for line, own in zip(padded, ids, strict=True):
-            line[: len(own)] = own
-        return padded
+    def __call__(self, texts: list[str]) -> list[np.ndarray]:
+        return pack(self.tokens(texts)["input_ids"] if texts else [], self.few_shapes)
 
 
 class QualT5(TextPrior):
@@ -61,17 +62,21 @@ class QualT5(TextPrior):
         max_tokens: PositiveInt = 512,
         device: str = "auto",
         precision: Precision | Literal["int8"] = "auto",
+        batch_tokens: PositiveInt | None = None,
+        gradient_checkpointing: bool = False,
     ) -> None:
         super().__init__()
         self.checkpoint, self.scale, self.tune = Checkpoint(model, revision), output, tune
         self.learning_rate, self.lora_rank, self.max_tokens = learning_rate, lora_rank, max_tokens
         self.dropout, self.device = dropout, pick_device(device)
         self.is_int8 = precision == "int8" and self.device.type == "cpu" and has_exact_int8()
-        self.dtype = pick_dtype("fp32" if precision == "int8" else precision, self.device)
+        self.dtype = pick_dtype("fp32" if precision == "int8" else precision, self.device, self.checkpoint)
         if precision == "int8" and not self.is_int8:
             notice("precision int8 needs a CPU with VNNI or AMX as its device, so QualT5 runs in fp32")
         self.t5: Any
-        self._fast: FastT5 | None = None
+        self.batch_tokens, self.gradient_checkpointing = batch_tokens, gradient_checkpointing
+        self._scorer: Runner | None = None
+        self._training_budget: TokenBudget | None = None
 
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
@@ -98,34 +103,42 @@ class QualT5(TextPrior):
         return digest(weights, self.scale, self.max_tokens, "int8" if self.is_int8 else str(self.dtype))
 
     def train(self, mode: bool = True) -> "QualT5":
-        self._fast = None  # it holds copies of the weights
+        self._scorer = None  # it holds copies of the weights
         super().train(mode and self.dropout)
         self.training = mode
         return self
 
     def forward(self, *features: Tensor) -> Tensor:
         """Log-odds, whatever `output` says, since that is what the losses take."""
-        rows, place = features[0].unique(return_inverse=True)
+        rows, *packed = features
         if not len(rows):
             return torch.zeros(0, device=rows.device)
         if not self.training:
             logits = self._logits(self.corpus.texts(rows.cpu().numpy())).to(rows.device)
-        elif len(features) > 1:
-            ids = [line[line >= 0].tolist() for line in features[1].cpu().numpy()]
-            tokens = {"input_ids": ids, "attention_mask": [[1] * len(own) for own in ids]}
-            logits = self._trainable_logits(tokens, rows.device)
-        else:
-            logits = self._trainable_logits(self._tokens(self.corpus.texts(rows.cpu().numpy())), rows.device)
-        return (logits[:, 0] - logits[:, 1])[place]
+            return logits[:, 0] - logits[:, 1]
+
+        if not packed:  # as under a DataLoader of the user's own
+            arrays = self._prompter(self.corpus.texts(rows.cpu().numpy()))
+            packed = [torch.from_numpy(array).to(rows.device) for array in arrays]
+        if self._training_budget is None:
+            self._training_budget = TokenBudget(rows.device, self.batch_tokens)
+        logits = packed_logits(self.t5, self.targets, packed, self._training_budget, self.gradient_checkpointing)
+        return logits[:, 0] - logits[:, 1]
+
+    @property
+    def texts_at_once(self) -> int:
+        return texts_per_window(self.device)
+
+    def read_ahead(self, parts: Iterable[list[str]]) -> Iterable[list[str]]:
+        return self._runner().read_ahead(parts)
 
     def score_texts(self, texts: list[str]) -> np.ndarray:
         logits = self._logits(texts)
         log_odds = logits[:, 0] - logits[:, 1]
-        return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).cpu().numpy()
+        return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).numpy()
 
     def tokeniser(self) -> Tokeniser:
-        self._load()
-        return _Prompter(self.tokenizer, self.max_tokens)
+        return self._prompter
 
     def pretrained_keys(self) -> list[str]:
         return [key for key in self.state_dict() if "lora_" not in key] if self.tune == "lora" else []
@@ -158,42 +171,27 @@ class QualT5(TextPrior):
     def _merged(self) -> Any:
         return copy.deepcopy(self.t5).merge_and_unload() if hasattr(self.t5, "merge_and_unload") else self.t5
 
-    def _tokens(self, texts: list[str]) -> Tokens:
-        return _Prompter(self.tokenizer, self.max_tokens).tokens(texts)
+    @property
+    def _device_now(self) -> torch.device:
+        """A Trainer may have moved it to another GPU."""
+        return self.device if self.t5.device.type == "cpu" else self.t5.device
 
-    def _trainable_logits(self, tokens: Tokens, device: torch.device) -> Tensor:
-        # The vocabulary's tables are each read once: every read costs a gradient as large as the table.
-        config, pad_id = self.t5.config, self.tokenizer.pad_token_id
-        used = torch.tensor(sorted({pad_id, config.decoder_start_token_id}.union(*tokens["input_ids"])), device=device)
-        words = self.t5.encoder.embed_tokens(used)
-        start = self.t5.decoder.embed_tokens(torch.tensor([[config.decoder_start_token_id]], device=device))
-
-        def decoded(batch: Batch) -> Tensor:
-            mask, inputs = (
-                batch["attention_mask"],
-                functional.embedding(torch.searchsorted(used, batch["input_ids"]), words),
-            )
-            passage = self.t5.encoder(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
-            attending = {"encoder_hidden_states": passage, "encoder_attention_mask": mask, "use_cache": False}
-            return self.t5.decoder(inputs_embeds=start.expand(len(mask), 1, -1), **attending).last_hidden_state[:, 0]
-
-        with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
-            states = map_batches(decoded, tokens, pad_id, device, tokens_per_batch(device) // 2)
-        scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        with torch.autocast(device.type, enabled=False):
-            return scale * states.float() @ self.t5.lm_head.weight[self.targets].T
+    @property
+    def _prompter(self) -> _Prompter:
+        self._load()
+        return _Prompter(self.tokenizer, self.max_tokens, few_shapes=self._device_now.type != "cpu")
 
     @torch.no_grad()
-    def _logits(self, texts: list[str]) -> Tensor:
-        self._load()
-        if not texts:
-            return torch.zeros(0, 2)
-        device = self.device if self.t5.device.type == "cpu" else self.t5.device
-        if self._fast is None:
+    def _runner(self) -> Runner:
+        if self._scorer is None:
+            prompter, device = self._prompter, self._device_now
             layers = Int8Layers(self.t5.config.d_model) if self.is_int8 else FloatLayers(self.dtype, device)
-            self._fast = FastT5(self._merged(), self.targets, layers, self.max_tokens)
-        fast, device = self._fast, self._fast.device
-        tokens, pad_id = self._tokens(texts), self.tokenizer.pad_token_id
-        budget = tokens_per_batch(device) * 4 // self.dtype.itemsize  # the same bytes in any precision
-        with torch.autocast(device.type, enabled=False):  # under a Trainer's float16, T5 overflows
-            return map_batches(lambda batch: fast(**batch), tokens, pad_id, device, budget)
+            with torch.autocast(device.type, enabled=False):
+                fast = FastT5(self._merged(), self.targets, layers, self.max_tokens)
+            usual = usual_tokens(fast.device) * 4 // self.dtype.itemsize  # the same bytes in any precision
+            budget = TokenBudget(fast.device, self.batch_tokens or usual)
+            self._scorer = Runner(prompter.tokens, fast, self.tokenizer.pad_token_id, self.max_tokens, budget)
+        return self._scorer
+
+    def _logits(self, texts: list[str]) -> Tensor:
+        return self._runner()(texts) if texts else torch.zeros(0, 2)

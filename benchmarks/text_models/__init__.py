@@ -1,0 +1,1 @@
+"""Text models on whatever device there is, each beside its peer."""
