@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from priorlab.inference.batching import Batch, Batching, Tokens
 from priorlab.inference.budget import TokenBudget
 from priorlab.inference.hardware import texts_per_window
 from priorlab.storage.cache import memoised
+
+T = TypeVar("T")
 
 
 class Window(list):
@@ -46,17 +48,13 @@ class Runner:
         return self.read_ahead(texts[part] for part in slices(len(texts), texts_per_window(self.device)))
 
     def read_ahead(self, parts: Iterable[list[Any]]) -> Iterator[Window]:
-        """A thread reads and tokenises the next part. Tokenizers use every core, and release Python's lock."""
-        windows = map(self._window, parts)
-        with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(next, windows, None)
-            while (window := coming.result()) is not None:
-                coming = thread.submit(next, windows, None)
-                yield window
+        """One thread reads and tokenises, and another pads. Tokenizers use every core, and release Python's lock."""
+        tokenised = _one_ahead((texts, self.tokenise(texts)) for texts in parts)
+        return _one_ahead(self._window(texts, tokens) for texts, tokens in tokenised)
 
-    def _window(self, texts: list[Any]) -> Window:
+    def _window(self, texts: list[Any], tokens: Tokens) -> Window:
         window = Window(texts)
-        window.batches = list(self.batching.batches(self.tokenise(texts), self.budget.tokens))
+        window.batches = list(self.batching.batches(tokens, self.budget.tokens))
         return window
 
     def _run(self, window: Window) -> Tensor:
@@ -101,6 +99,15 @@ def cached_outputs(model_key: Any, texts: list[Any], load: Callable[[], Runner],
     """Of a model that gives float32: the texts' rows, end to end."""
     stored = cached_bytes(model_key, texts, load, description, lambda rows: [row.tobytes() for row in rows.numpy()])
     return np.frombuffer(bytearray().join(stored), np.float32)
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """A thread makes the next item while the caller uses this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
 
 
 def _on_device(tensor: Tensor, device: torch.device) -> Tensor:
