@@ -1,22 +1,19 @@
 """The one way from texts to a model's outputs. The next window of texts is tokenised while the model runs this one."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from priorlab.core.arrays import slices
+from priorlab.core.arrays import one_ahead, slices
 from priorlab.core.errors import PriorlabError
 from priorlab.inference.batching import Batch, Batching, Tokens
 from priorlab.inference.budget import TokenBudget
 from priorlab.inference.hardware import texts_per_window
 from priorlab.storage.cache import memoised
-
-T = TypeVar("T")
 
 
 class Window(list):
@@ -49,8 +46,8 @@ class Runner:
 
     def read_ahead(self, parts: Iterable[list[Any]]) -> Iterator[Window]:
         """One thread reads and tokenises, and another pads. Tokenizers use every core, and release Python's lock."""
-        tokenised = _one_ahead((texts, self.tokenise(texts)) for texts in parts)
-        return _one_ahead(self._window(texts, tokens) for texts, tokens in tokenised)
+        tokenised = one_ahead((texts, self.tokenise(texts)) for texts in parts)
+        return one_ahead(self._window(texts, tokens) for texts, tokens in tokenised)
 
     def _window(self, texts: list[Any], tokens: Tokens) -> Window:
         window = Window(texts)
@@ -99,15 +96,6 @@ def cached_outputs(model_key: Any, texts: list[Any], load: Callable[[], Runner],
     """Of a model that gives float32: the texts' rows, end to end."""
     stored = cached_bytes(model_key, texts, load, description, lambda rows: [row.tobytes() for row in rows.numpy()])
     return np.frombuffer(bytearray().join(stored), np.float32)
-
-
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """A thread makes the next item while the caller uses this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _on_device(tensor: Tensor, device: torch.device) -> Tensor:
