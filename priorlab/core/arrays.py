@@ -34,6 +34,11 @@ def in_threads(count: int, work: Callable[[slice], object], size: int = 32) -> N
         list(pool.map(work, parts))
 
 
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most so many of `count` positions: a sample that needs no seed."""
+    return np.arange(0, count, -(-count // most) or 1)
+
+
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """Each item is made in another thread while the one before it is used. No item may be None."""
     context = copy_context()  # so that its notices are collected

@@ -49,15 +49,18 @@ class Checkpoint:
     def pins(self) -> dict[str, Any]:
         return {"model": self.name, "revision": self.revision}
 
-    def json_file(self, name: str) -> Any:
-        """The content of one of its files; None if it has no such file."""
+    def text_file(self, name: str) -> str:
+        """The content of one of its files; empty if it has no such file."""
         path = Path(self.name, name)
         if not self.is_folder:
             try:
                 path = Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
             except huggingface_hub.errors.EntryNotFoundError:
-                return None
-        return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
+                return ""
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+    def json_file(self, name: str) -> Any:
+        return json.loads(self.text_file(name) or "null")
 
     @cached_property
     def base(self) -> "Checkpoint | None":

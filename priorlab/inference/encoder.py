@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from priorlab.inference.sentence_models import Side, sentence_runner
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 AUTO = "auto"
-_E5 = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$")
+# The end of a hub name or a folder's path, as downloads and the hub's cache spell it.
+_E5 = re.compile(r"(^|[/_.-])e5[-_](small|base|large)(?![^/]*instruct)[^/]*(/snapshots/[^/]+)?$", re.IGNORECASE)
 
 
 class SentenceEncoder:
@@ -42,11 +44,20 @@ class SentenceEncoder:
     def prompts(self) -> dict[str, str | None]:
         if AUTO not in self._asked.values():
             return self._asked
-        own = (self.checkpoint.json_file("config_sentence_transformers.json") or {}).get("prompts") or {}
-        if not any(own.values()) and _E5.search(self.checkpoint.name):  # whose card alone says so
-            own = {"query": "query: ", "passage": "passage: "}
-        found = {"query": own.get("query"), "document": own.get("document") or own.get("passage") or own.get("corpus")}
+        named = (self.checkpoint.json_file("config_sentence_transformers.json") or {}).get("prompts") or {}
+        if not any(named.values()) and self._takes_e5_prefixes():
+            named = {"query": "query: ", "passage": "passage: "}
+        document = named.get("document") or named.get("passage") or named.get("corpus")
+        found = {"query": named.get("query"), "document": document}
         return {side: found[side] or None if asked == AUTO else asked for side, asked in self._asked.items()}
+
+    def _takes_e5_prefixes(self) -> bool:
+        """No setting of these models says so: only their name, or their card."""
+        origin = (self.checkpoint.json_file("config.json") or {}).get("_name_or_path", "")
+        if _E5.search(Path(self.checkpoint.name).as_posix()) or _E5.search(origin):
+            return True
+        card = self.checkpoint.text_file("README.md") if self.checkpoint.is_folder else ""
+        return all(re.search(f"[\"'`]{prefix}: ", card) for prefix in ("query", "passage"))
 
     def fingerprint(self, side: Side) -> Any:
         return ["encoder", self.checkpoint.fingerprint, str(self.dtype), side, self.prompts[side]]

@@ -14,6 +14,7 @@ from priorlab.data.queries import Queries
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.encoder import AUTO, DEFAULT_ENCODER, SentenceEncoder
 from priorlab.inference.hardware import Precision, texts_per_window
+from priorlab.inference.truncation import report_truncation
 from priorlab.likelihoods.base import Boost
 from priorlab.likelihoods.neural import NeuralLikelihood
 from priorlab.likelihoods.vector_index import VectorIndex, oldest_first, write_vectors
@@ -60,6 +61,7 @@ class Dense(NeuralLikelihood):
             faiss.index_factory(self.model.get_embedding_dimension(), self.factory, faiss.METRIC_INNER_PRODUCT)
         except RuntimeError as error:
             raise PriorlabError(f"'{self.factory}' is not a FAISS index for this model: {error}") from None
+        report_truncation(self.corpus, self.checkpoint.name, self.model.tokenizer, self.model.max_seq_length)
 
     def encoder_settings(self) -> dict[str, Any]:
         not_of_encoder = ("type", "index", "search_parameters", "batch_tokens")

@@ -17,6 +17,7 @@ from priorlab.data.queries import Queries
 from priorlab.inference.batching import clipped
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.hardware import Precision
+from priorlab.inference.truncation import report_truncation
 from priorlab.likelihoods.neural import NeuralLikelihood
 from priorlab.storage.cache import memoised
 
@@ -82,6 +83,12 @@ class Listwise(NeuralLikelihood):
         chats = self.checkpoint.has_architecture("ForCausalLM", "LMHeadModel") and bool(self.tokenizer.chat_template)
         self.checkpoint.require_kind(chats, "a language model with a chat template", DEFAULT_MODEL)
         return self.checkpoint.load(AutoModelForCausalLM, dtype=self.dtype).to(self.device)
+
+    def check(self, queries: Queries) -> None:
+        super().check(queries)
+        share = self.checkpoint.max_tokens(self.tokenizer, self.context) // self.window
+        advice = "that is a passage's share of its `context`, which a smaller `window` raises"
+        report_truncation(self.corpus, self.checkpoint.name, self.tokenizer, share, advice)
 
     def score(self, queries: Queries, rows: np.ndarray) -> np.ndarray:
         scores = np.zeros(rows.shape)

@@ -17,6 +17,7 @@ from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.hardware import Precision, texts_per_window
 from priorlab.inference.runner import Runner, cached_bytes
 from priorlab.inference.sentence_models import Side, sentence_runner
+from priorlab.inference.truncation import report_truncation
 from priorlab.likelihoods.base import Boost
 from priorlab.likelihoods.neural import NeuralLikelihood
 from priorlab.likelihoods.postings import Postings, write_postings
@@ -67,6 +68,10 @@ class Splade(NeuralLikelihood):
         checkpoint.require_kind(pools, "a model with SPLADE's pooling", DEFAULT_MODEL)
         model.max_seq_length = limit
         return model.to(self.dtype).eval().requires_grad_(False)
+
+    def check(self, queries: Queries) -> None:
+        super().check(queries)
+        report_truncation(self.corpus, self.checkpoint.name, self.model.tokenizer, self.model.max_seq_length)
 
     @property
     def fingerprint(self) -> Any:

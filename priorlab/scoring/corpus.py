@@ -106,6 +106,7 @@ def _score_texts(
     prior: TextPrior, collection: Collection, out: Path, workers: int, address: str | None, overwrite: bool
 ) -> ScoreStore:
     collection.corpus.require_text("this prior")
+    prior.report_truncation()
     fingerprint = prior.fingerprint
     earlier = ScoreStore.open(out) if has_manifest(out, "store") and not overwrite else None
     if earlier and earlier.model.get("fingerprint") != fingerprint:

@@ -48,6 +48,12 @@ class TextPrior(Prior):
         """[texts, any]: what its scores are computed from, for a student to learn as well."""
         return None
 
+    def report_truncation(self) -> None:
+        """Say how many of the corpus's documents are longer than it reads."""
+
+    def check_requests(self, context: Context) -> None:
+        self.report_truncation()
+
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         return rows
 

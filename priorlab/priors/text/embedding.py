@@ -14,6 +14,7 @@ from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.encoder import DEFAULT_ENCODER
 from priorlab.inference.hardware import Precision, texts_per_window
 from priorlab.inference.hidden_states import HiddenStates
+from priorlab.inference.truncation import report_truncation
 from priorlab.priors.base import look_up
 from priorlab.priors.text.base import TextPrior
 from priorlab.priors.text.distillation import TokenTable
@@ -95,6 +96,12 @@ class Embedding(TextPrior):
         vectors = self.encoder.cached(texts) if self._caches_vectors else self.encoder.runner()(texts).numpy()
         weights = (self.gain * self.weights).detach().cpu().numpy()
         return np.einsum("dk,k->d", vectors - self.centre.cpu().numpy(), weights, dtype=float).astype(np.float32)
+
+    def report_truncation(self) -> None:
+        checkpoint = self.encoder.checkpoint
+        tokenizer = checkpoint.tokenizer()
+        limit = checkpoint.max_tokens(tokenizer, self.encoder.max_tokens)
+        report_truncation(self.corpus, "the embedding prior", tokenizer, limit)
 
     def teaching_tokens(self) -> TokenTable:
         vectors = self.encoder.model.get_input_embeddings().weight

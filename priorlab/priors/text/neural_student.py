@@ -10,12 +10,13 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from priorlab.core.arrays import slices
+from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.inference.batching import by_length
 from priorlab.priors.text import distillation
 from priorlab.priors.text.base import TextPrior
 from priorlab.priors.text.student import teacher_and_sample
-from priorlab.priors.text.word_network import Coded, WordNetwork, split_words
+from priorlab.priors.text.word_network import MOST_WORDS, Coded, WordNetwork, split_words
 
 _WORDS_PER_BATCH = 4096
 
@@ -61,6 +62,12 @@ class NeuralStudent(TextPrior):
         hints = None if states is None else distillation.hints_from(states)
         standardised = torch.tensor((scores - mean) / deviation, dtype=torch.float32)
         distillation.teach(self.network, Coded.of(words, self.vocabulary), basis, standardised, hints, self.epochs)
+
+    def report_truncation(self) -> None:
+        if cut := int((self.corpus.words > MOST_WORDS).sum()):
+            notice(
+                f"{cut:,} of {len(self.corpus):,} documents are cut at the {MOST_WORDS} words that the student reads"
+            )
 
     @cached_property
     def vocabulary(self) -> pl.Enum:

@@ -24,6 +24,7 @@ from priorlab.inference.layers import FloatLayers, Int8Layers, has_exact_int8
 from priorlab.inference.packed_t5 import pack, packed_logits
 from priorlab.inference.runner import Runner
 from priorlab.inference.saving_t5 import save_t5
+from priorlab.inference.truncation import report_truncation
 from priorlab.priors.text.base import TextPrior, Tokeniser
 from priorlab.priors.text.distillation import TokenTable
 from priorlab.storage.digest import digest
@@ -136,6 +137,9 @@ class QualT5(TextPrior):
         logits = self._logits(texts)
         log_odds = logits[:, 0] - logits[:, 1]
         return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).numpy()
+
+    def report_truncation(self) -> None:
+        report_truncation(self.corpus, "QualT5", self._prompter.tokenizer, self.max_tokens)
 
     def tokeniser(self) -> Tokeniser:
         return self._prompter
