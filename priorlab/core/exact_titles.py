@@ -7,12 +7,41 @@ import unicodedata
 import numpy as np
 
 TITLE = "exact title"  # the name of this term of a score
+_SYMBOLS = "#%+"  # beside currencies. Other signs, such as those between the parts of a title, are seldom typed
 
 
 def title_key(text: str) -> int:
-    """The same for a title and for a query that spells it, in any case and punctuation; 0 for no words."""
-    words = " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))
+    """The same for a title and for a query that spells it, in any case and punctuation; 0 for no words.
+
+    Marks and some signs count: a Hindi vowel sign makes another word, and so do the signs of C# and C++.
+    """
+    return _key(" ".join(_folded(text).translate(_WORD_CHARACTERS).split()))
+
+
+def older_title_key(text: str) -> int:
+    """What a bundle of version 2 holds."""
+    return _key(" ".join(re.findall(r"\w+", _folded(text))))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _key(words: str) -> int:
     return int.from_bytes(hashlib.blake2b(words.encode(), digest_size=8).digest(), "little") if words else 0
+
+
+class _WordCharacters(dict[int, str]):
+    """A table for `str.translate` that makes a space of every other character."""
+
+    def __missing__(self, point: int) -> str:
+        character, category = chr(point), unicodedata.category(chr(point))
+        is_kept = category[0] in "LMN" or category == "Sc" or character in _SYMBOLS
+        self[point] = character if is_kept else " "
+        return self[point]
+
+
+_WORD_CHARACTERS = _WordCharacters()
 
 
 def title_lift(scores: np.ndarray, has_title: np.ndarray) -> np.ndarray:

@@ -150,7 +150,7 @@ class Collection:
         try:
             tables = {name: _read(folder, name) for name in stored_tables(manifest["version"], TABLES)}
             migrated_tables(folder, manifest["version"], tables, {"clicks": click_log.SCHEMA, "listed": LISTED_SCHEMA})
-            corpus, clicks = Corpus.of(tables["documents"], folder), tables["clicks"]
+            corpus, clicks = Corpus.of(tables["documents"], folder, manifest["has_older_counts"]), tables["clicks"]
         except (OSError, KeyError, pl.exceptions.PolarsError) as error:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         searches = tables["queries"].select(pl.coalesce(UNTIL, "time")).to_series().drop_nulls().to_numpy()

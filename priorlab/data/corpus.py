@@ -30,13 +30,14 @@ class Corpus:
     table: pl.DataFrame  # id, key, date, period, words, text_key, position, start, size, title_size
     folder: Path  # the collection's
     field_names: list[str]
+    has_older_counts: bool = False  # whether some of `words` were counted between spaces, as in earlier formats
 
     @classmethod
-    def of(cls, table: pl.DataFrame, folder: Path) -> "Corpus":
+    def of(cls, table: pl.DataFrame, folder: Path, has_older_counts: bool) -> "Corpus":
         if (folder / TEXT).stat().st_size != table["size"].cast(pl.Int64).sum():
             raise OSError(f"{TEXT} is cut short")
-        names = pl.read_ipc_schema(folder / DOCUMENTS)
-        return cls(table.rechunk(), folder, [name.removeprefix(FIELD) for name in names if name.startswith(FIELD)])
+        fields = [name.removeprefix(FIELD) for name in pl.read_ipc_schema(folder / DOCUMENTS) if name.startswith(FIELD)]
+        return cls(table.rechunk(), folder, fields, has_older_counts)
 
     def __len__(self) -> int:
         return len(self.table)

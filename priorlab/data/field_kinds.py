@@ -8,6 +8,7 @@ import polars as pl
 from priorlab.data.corpus import Corpus
 from priorlab.data.read.checks import are_few, as_numbers, comma_hint, odd_cells, without_placeholders
 from priorlab.data.read.layouts import LIST_SEPARATOR
+from priorlab.data.words import count_words
 
 Kind = Literal["number", "category", "date", "other"]  # the last is ids, free text, and a field that never varies
 REPUTATION = ("source", "author")
@@ -25,7 +26,7 @@ def unsearched_texts(corpus: Corpus, kinds: dict[str, Kind]) -> list[str]:
     """The fields that look more like the documents' text than what was taken for it."""
     usual = max(_MOST_WORDS, corpus.words.mean()) if len(corpus) else 0
     others = [name for name, kind in kinds.items() if kind == "other"]
-    samples = {name: corpus.field(name).head(1000).str.count_matches(r"\S+") for name in others}
+    samples = {name: count_words(corpus.field(name).head(1000)) for name in others}
     return [name for name, words in samples.items() if words.sum() > usual * len(words)]
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
-from priorlab.core.words import words_of
+from priorlab.core.query_terms import query_terms
 from priorlab.data.corpus import FIELD, positions_in
 from priorlab.data.read.layouts import plain_name
 from priorlab.storage.digest import digest, text_keys
@@ -71,7 +71,7 @@ class Queries:
     @cached_property
     def intents(self) -> np.ndarray:
         """As a `Context` holds them."""
-        return np.array([" ".join(sorted(words_of(text))) for text in self.texts], object)
+        return np.array([" ".join(sorted(query_terms(text))) for text in self.texts], object)
 
     @property
     def fingerprint(self) -> str:

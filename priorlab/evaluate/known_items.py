@@ -7,7 +7,7 @@ import numpy as np
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.exact_titles import title_key
-from priorlab.core.words import words_of
+from priorlab.core.query_terms import query_terms
 from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 from priorlab.evaluate.groups import FIRST, Group, groups_of
@@ -82,9 +82,9 @@ def _named_titles(queries: Queries, ranking: Candidates, corpus: Corpus) -> tupl
     whole, in_part = np.full((2, len(queries)), -1)
     for place in range(0, len(queries), 1 + len(queries) // _MOST_QUERIES):
         text, rows = queries.texts[place], ranking.rows[place, :_RIVALS]
-        asked, rows = set(words_of(text)), rows[(rows >= 0) & (rows < len(corpus))]
+        asked, rows = set(query_terms(text)), rows[(rows >= 0) & (rows < len(corpus))]
         titles = dict(zip(rows.tolist(), corpus.names(rows), strict=True)) if asked else {}
-        having = [row for row, title in titles.items() if asked <= set(words_of(title))]
+        having = [row for row, title in titles.items() if asked <= set(query_terms(title))]
         spelled = [row for row in having if title_key(titles[row]) == title_key(text)]
         if spelled:
             whole[place] = spelled[0]

@@ -1,27 +1,26 @@
 """BM25, on Lucene's scale or Terrier's."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import bm25s
 import numpy as np
 import Stemmer
+from bm25s.tokenization import _infer_stopwords
 from pydantic import Field, NonNegativeFloat
 from scipy import sparse
 
 from priorlab.core.arrays import find
 from priorlab.core.candidates import Candidates
-from priorlab.core.console import progress
-from priorlab.core.errors import SettingError
+from priorlab.core.console import notice, progress
+from priorlab.core.errors import SettingError, some
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
+from priorlab.likelihoods.older_terms import OlderAnalyzer
 from priorlab.likelihoods.postings import Postings, write_postings
-from priorlab.likelihoods.tokens import PATTERNS, Tokenizer, prepared
+from priorlab.likelihoods.terms import Analyzer
 from priorlab.storage.arrays import save_array
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import text_keys
@@ -33,7 +32,7 @@ _TERRIER_K3 = 8
 class BM25(Likelihood):
     """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0.
 
-    `tokenizer: v1` knows only scripts with spaces.
+    The tokenizers `unicode` and `v1` are those of earlier releases. They drop words of one character, and keep accents.
     """
 
     needs_curve = False
@@ -47,16 +46,23 @@ class BM25(Likelihood):
         stemmer: str | None = "english",
         stopwords: str | list[str] | None = "english",
         match_all: bool = False,
-        tokenizer: Tokenizer = "unicode",
+        tokenizer: Literal["words", "unicode", "v1"] = "words",
     ) -> None:
         self.k1, self.b, self.scale, self.match_all = k1, b, scale, match_all
         self.stemmer, self.stopwords, self.tokenizer = stemmer, stopwords, tokenizer
         if stemmer and stemmer not in Stemmer.algorithms():
             raise SettingError(("stemmer",), f"the choices are null and {', '.join(Stemmer.algorithms())}")
         try:
-            self._tokenize([])
+            listed = list(_infer_stopwords(stopwords or []))
         except ValueError as error:
             raise SettingError(("stopwords",), str(error)) from None
+        self.analyzer: Analyzer | OlderAnalyzer
+        if tokenizer != "words":
+            self.analyzer = OlderAnalyzer(tokenizer, stemmer, listed)
+        elif isinstance(stopwords, str):  # a language's list would take the A from vitamin A
+            self.analyzer = Analyzer(stemmer, [word for word in listed if len(word) > 1])
+        else:
+            self.analyzer = Analyzer(stemmer, listed)
 
     def bind(self, collection: Collection) -> None:
         super().bind(collection)
@@ -65,6 +71,12 @@ class BM25(Likelihood):
     def check(self, queries: Queries) -> None:
         self.corpus.require_text("BM25")
         queries.require_text("BM25")
+        terms = self.analyzer.count(queries.texts).counts.sum(1)
+        if empty := [text for text, count in zip(queries.texts, terms, strict=True) if text and not count]:
+            notice(
+                f"{len(empty):,} queries have only stopwords and signs, so BM25 finds nothing for them: {some(empty)}. "
+                "To search for every word, train with --likelihood.stopwords null"
+            )
 
     @property
     def fingerprint(self) -> Any:
@@ -80,14 +92,6 @@ class BM25(Likelihood):
 
     def calls(self, lengths: np.ndarray) -> np.ndarray:
         return np.zeros_like(lengths)
-
-    def _tokenize(self, texts: list[str]) -> Any:
-        stemmer = Stemmer.Stemmer(self.stemmer) if self.stemmer else None
-        stopwords = self.stopwords or []
-        texts, pattern = [prepared(text, self.tokenizer) for text in texts], PATTERNS[self.tokenizer]
-        return bm25s.tokenize(
-            texts, token_pattern=pattern, stopwords=stopwords, stemmer=stemmer, show_progress=False, allow_empty=True
-        )
 
     def _index(self) -> tuple[Postings, np.ndarray]:
         """The postings, and [2, terms]: the terms' keys in order, and their numbers."""
@@ -107,14 +111,12 @@ class BM25(Likelihood):
             batch_count = math.ceil(len(self.corpus) / _BATCH)
             batches = progress(self.corpus.text_batches(_BATCH), "Indexing", batch_count)
             for number, texts in enumerate(batches):
-                ids, local = self._tokenize(texts)
-                numbers = np.zeros(len(local), np.int32)
-                numbers[list(local.values())] = [vocabulary.setdefault(term, len(vocabulary)) for term in local]
-                sizes = np.fromiter(map(len, ids), np.int32)
-                lengths[number * _BATCH :][: len(texts)] = sizes
-                places = np.repeat(np.arange(len(ids)), sizes), numbers[np.fromiter(chain(*ids), np.int32)]
-                yield sparse.csr_array((np.ones(sizes.sum(), np.float32), places), (len(ids), len(vocabulary) + 1))
-            mean_length = float(lengths.mean(dtype=float))
+                found = self.analyzer.count(texts)
+                numbers = np.array([vocabulary.setdefault(term, len(vocabulary)) for term in found.terms], np.int32)
+                lengths[number * _BATCH :][: len(texts)] = found.lengths
+                arrays = found.counts.data, numbers[found.counts.indices], found.counts.indptr
+                yield sparse.csr_array(arrays, (len(texts), len(vocabulary) + 1))
+            mean_length = float(lengths.mean(dtype=float)) or 1.0
 
         def saturation(rows: np.ndarray, frequency: np.ndarray) -> np.ndarray:
             return frequency / (frequency + self.k1 * (1 - self.b + self.b * lengths[rows] / mean_length))
@@ -126,16 +128,16 @@ class BM25(Likelihood):
     def _weigh(self, queries: Queries) -> sparse.csr_array:
         """[queries, terms]: all of a term's score but its saturation in the document."""
         postings, (keys, numbers) = self._index()
-        ids, local = self._tokenize(queries.texts)
-        term_of = {number: term for term, number in local.items()}
+        found = self.analyzer.count(queries.texts, are_queries=True)
         # In the terms' own order, so that a query's sum does not depend on the other queries.
-        counted = [sorted(Counter(term_of[number] for number in query).items()) for query in ids]
-        query = np.repeat(np.arange(len(ids)), [len(terms) for terms in counted])
-        place = find(keys, text_keys(term for term, _ in chain(*counted)))
-        repeats = np.array([count for _, count in chain(*counted)], float)
-        most = np.array([max((count for _, count in terms), default=1) for terms in counted])[query]
+        by_term = sorted(range(len(found.terms)), key=found.terms.__getitem__)
+        counts = found.counts[:, by_term].sorted_indices().tocoo()
+        query, repeats = counts.row, counts.data.astype(float)
+        place = find(keys, text_keys(found.terms)[by_term])[counts.col]
+        most = np.ones(len(queries))
+        np.maximum.at(most, query, repeats)
         is_indexed = place >= 0
-        query, repeats, most = query[is_indexed], repeats[is_indexed], most[is_indexed]
+        query, repeats, most = query[is_indexed], repeats[is_indexed], most[query[is_indexed]]
         terms = numbers[place[is_indexed]]
         frequency = postings.starts[terms + 1] - postings.starts[terms]
         odds = (len(self.corpus) - frequency + 0.5) / (frequency + 0.5)
@@ -144,5 +146,5 @@ class BM25(Likelihood):
         else:
             query_tf = repeats / most
             weights = np.log2(odds) * (self.k1 + 1) * (_TERRIER_K3 + 1) * query_tf / (_TERRIER_K3 + query_tf)
-        pointers = np.searchsorted(query, np.arange(len(ids) + 1))
-        return sparse.csr_array((weights, terms, pointers), (len(ids), len(postings.starts)))
+        pointers = np.searchsorted(query, np.arange(len(queries) + 1))
+        return sparse.csr_array((weights, terms, pointers), (len(queries), len(postings.starts)))

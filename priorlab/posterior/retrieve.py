@@ -1,11 +1,11 @@
 """The first stage: the likelihood's candidates."""
 
-import re
 import unicodedata
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import regex
 from pydantic import PositiveInt
 
 from priorlab.core.candidates import Candidates
@@ -143,5 +143,5 @@ def _is_title_or_text(query: str, document: str) -> bool:
 
 
 def _spelling(text: str) -> str:
-    """Without case, spaces or punctuation, which tools strip from queries in different ways."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+    """Without case, spaces or punctuation, which tools strip from queries in different ways. Marks stay."""
+    return regex.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())

@@ -15,7 +15,7 @@ from torch import Tensor
 from priorlab.core.arrays import find
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, SettingError
-from priorlab.core.words import tf_idf, words_of
+from priorlab.core.query_terms import query_terms, tf_idf
 from priorlab.data.collection import Evidence
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.base import Prior
@@ -146,5 +146,5 @@ class Intent(Prior):
         if self.stopwords == "english":
             from bm25s.stopwords import STOPWORDS_EN
 
-            return words_of(" ".join(STOPWORDS_EN))
-        return words_of(" ".join(self.stopwords or []))
+            return query_terms(" ".join(STOPWORDS_EN))
+        return query_terms(" ".join(self.stopwords or []))

@@ -1,12 +1,17 @@
 """A learned curve of a document's length."""
 
 import numpy as np
+import polars as pl
+import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from priorlab.core.arrays import slices
 from priorlab.core.context import Context
+from priorlab.data.words import count_words
 from priorlab.priors.base import Prior
 from priorlab.priors.parts import Curve
+from priorlab.storage.migrations import older_word_counts
 
 
 class Length(Prior):
@@ -14,13 +19,16 @@ class Length(Prior):
 
     inputs = ("text",)
     is_tabular = True
+    unicode_words: Tensor  # empty in a prior from before words were Unicode's
 
     def __init__(self, segments: PositiveInt = 6) -> None:
         super().__init__()
         self.curve = Curve(segments)
+        self.register_buffer("unicode_words", torch.zeros(0))
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text("the length prior")
+        self.unicode_words = torch.ones(1)
         self.curve.span(self._log_words(rows))
 
     def assume(self) -> str:
@@ -40,5 +48,16 @@ class Length(Prior):
         return self.corpus.words[rows] == 0, "have no text, and share one learned value"
 
     def _log_words(self, rows: np.ndarray) -> np.ndarray:
-        words = self.corpus.words[rows]
+        words = self._words(rows)
         return np.log(np.where(words > 0, words, np.nan))
+
+    def _words(self, rows: np.ndarray) -> np.ndarray:
+        """Counted as they were when it was fitted."""
+        if len(self.unicode_words) and not self.corpus.has_older_counts:
+            return self.corpus.words[rows]
+        count = count_words if len(self.unicode_words) else older_word_counts
+        distinct, places = np.unique(rows, return_inverse=True)
+        words = np.zeros(len(distinct), int)
+        for part in slices(len(distinct), 20_000):
+            words[part] = count(pl.Series(self.corpus.texts(distinct[part]), dtype=pl.String))
+        return words[places]

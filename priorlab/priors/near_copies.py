@@ -1,6 +1,6 @@
 """Clusters of near-copies, by MinHash and banding. The cost grows with the corpus, however large a cluster is."""
 
-import re
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -10,18 +10,31 @@ from scipy.sparse.csgraph import connected_components
 
 from priorlab.core.arrays import slices
 from priorlab.core.console import progress
-from priorlab.core.words import words_of
 from priorlab.data.corpus import Corpus
+from priorlab.data.words import folded, pairs_of, stretches_of, unspaced_characters
 
+Splitter = Callable[[list[str]], list[list[str]]]
 _HASHES = 192
 _BAND = 4  # hashes. A pair with a Jaccard similarity of .5 shares a band 95% of the time, and one of .6 over 99%.
 _BATCH = 2000
 _FEWEST_WORDS = 15  # of its own, or a document is a copy only of one that is the same, title and all
 
 
-def clusters_of(corpus: Corpus, threshold: float) -> np.ndarray:
+def words_of(texts: list[str]) -> list[list[str]]:
+    """In a script without spaces, pairs of characters: single ones would make all long texts look alike."""
+    lists = stretches_of(texts).list.eval(pl.element().str.to_lowercase()).to_list()
+    for place, text in enumerate(texts):
+        if not text.isascii():
+            stretches = map(folded, lists[place])
+            lists[place] = [
+                word for stretch in stretches for word in pairs_of(unspaced_characters(stretch)) or [stretch]
+            ]
+    return lists
+
+
+def clusters_of(corpus: Corpus, threshold: float, split: Splitter = words_of) -> np.ndarray:
     """Each document's cluster. Two are joined if their own word pairs have about this Jaccard similarity, or more."""
-    signatures, rows = _signatures(corpus)
+    signatures, rows = _signatures(corpus, split)
     clusters = np.arange(len(corpus))
     mixers = np.random.default_rng(0).integers(2**64, size=_BAND, dtype=np.uint64)
     for band in slices(_HASHES, _BAND):
@@ -54,31 +67,28 @@ def with_files_apart(clusters: np.ndarray, corpus: Corpus) -> np.ndarray:
     return divided
 
 
-def _signatures(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+def _signatures(corpus: Corpus, split: Splitter) -> tuple[np.ndarray, np.ndarray]:
     """[documents with a word, hashes], and their rows."""
     from rensa import RMinHash
 
     signatures, rows = np.empty((len(corpus), _HASHES), np.uint32), list[int]()
     for part in progress(slices(len(corpus), _BATCH), "Finding near-copies"):
         batch = np.arange(part.start, part.stop)
-        pairs = [_word_pairs(*own) for own in zip(corpus.titles(batch), corpus.texts(batch), strict=True)]
+        pairs = _word_pairs(corpus.titles(batch), corpus.texts(batch), split)
         if filled := [own for own in pairs if own]:
             signatures[len(rows) : len(rows) + len(filled)] = RMinHash.digests_from_token_sets(filled, _HASHES, 0)
             rows += [part.start + place for place, own in enumerate(pairs) if own]
     return signatures[: len(rows)], np.array(rows, int)
 
 
-def _word_pairs(title: str, text: str) -> list[str]:
+def _word_pairs(titles: list[str], texts: list[str], split: Splitter) -> list[list[str]]:
     """Without the title, which short sections share with their neighbours."""
-    words = _words(text[len(title) :])
-    if len(words) >= _FEWEST_WORDS:
-        return [f"{first} {second}" for first, second in pairwise(words)]
-    whole = " ".join(_words(text))
-    return [whole] if whole else []
-
-
-def _words(text: str) -> list[str]:
-    return re.findall("[a-z0-9]+", text.lower()) if text.isascii() else words_of(text)
+    bodies = split([text[len(title) :] for title, text in zip(titles, texts, strict=True)])
+    pairs = [[f"{first} {second}" for first, second in pairwise(words)] for words in bodies]
+    short = [place for place, words in enumerate(bodies) if len(words) < _FEWEST_WORDS]
+    for place, words in zip(short, split([texts[place] for place in short]), strict=True):
+        pairs[place] = [" ".join(words)] if words else []
+    return pairs
 
 
 def _suspects(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 import polars as pl
+import torch
 from pydantic import Field
 
 from priorlab.core.console import notice
@@ -17,8 +18,9 @@ from priorlab.data.read.layouts import plain_name
 from priorlab.data.source import AS_LIST
 from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import cached_array
-from priorlab.priors.near_copies import clusters_of, with_files_apart
+from priorlab.priors.near_copies import clusters_of, with_files_apart, words_of
 from priorlab.storage.digest import digest
+from priorlab.storage.migrations import older_words
 
 _SHOWN, _MOST_VERSIONS = 20, 50  # clusters; and the copies in one
 _HOW_TO_CHOOSE = "Say which are current, as in --priors.redundancy.prefer.file 'docs/*', or by any other field"
@@ -34,6 +36,7 @@ class Redundancy(Prior):
     """
 
     scale = "unknown"
+    unicode_words: torch.Tensor  # empty in a prior from before words were Unicode's
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class Redundancy(Prior):
         self.threshold, self.most_demoted = threshold, most_demoted
         self.prefer = {plain_name(name): patterns for name, patterns in (prefer or {}).items()}
         self.inputs = ("text", "date", *self.prefer)
+        self.register_buffer("unicode_words", torch.zeros(0))
 
     def bind(self, evidence: Evidence) -> None:
         super().bind(evidence)
@@ -57,6 +61,7 @@ class Redundancy(Prior):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text("the redundancy prior")
+        self.unicode_words = torch.ones(1)
         kept = self.copies.filter(pl.Series(self.outdone_from[self.copies["row"].to_numpy()] == np.inf))
         tied = kept.filter(pl.len().over("cluster") > 1)
         if len(tied) and not self.prefer:
@@ -95,7 +100,9 @@ class Redundancy(Prior):
         """Columns cluster and row, of each document that has a copy. The largest cluster is first."""
         corpus = self.corpus
         key = [corpus.fingerprint, digest(corpus.table["title_size"].to_numpy()), self.threshold]
-        clusters = cached_array("near_copies", key, lambda: clusters_of(corpus, self.threshold))
+        split = words_of if len(self.unicode_words) else lambda texts: list(map(older_words, texts))
+        key.append(len(self.unicode_words))
+        clusters = cached_array("near_copies", key, lambda: clusters_of(corpus, self.threshold, split))
         table = pl.DataFrame({"cluster": with_files_apart(np.array(clusters), corpus)}).with_row_index("row")
         size, first = pl.len().over("cluster"), pl.col("row").min().over("cluster")
         return table.filter(size > 1).sort(size, first, "row", descending=[True, False, False])

@@ -32,7 +32,13 @@ def recommender(pipeline: Pipeline, collection: Collection) -> Pipeline:
 def searched(pipeline: Pipeline, request: Request, k: int) -> Candidates:
     if pipeline.likelihood.only_known_queries:
         raise PriorlabError(pipeline.likelihood.only_known_queries)
-    return pipeline.rank(request, k) if len(request.queries) else Candidates.empty(0, 1)
+    if not len(request.queries):
+        return Candidates.empty(0, 1)
+    ranking = pipeline.rank(request, k)
+    is_unanswered = ~ranking.valid[:, 0] & (request.queries.text_keys != 0)
+    if is_unanswered.any():
+        pipeline.likelihood.check(request.queries[np.flatnonzero(is_unanswered)])  # which names the cause
+    return ranking
 
 
 def hits(ranking: Candidates, corpus: Corpus, explain: bool, text: bool) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 
 from priorlab.core.errors import PriorlabError
 
-VERSION = 2
+VERSION = 3
 MANIFEST = "bundle.json"
 _TRIES = 3
 

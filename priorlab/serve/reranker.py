@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorlab.core.errors import PriorlabError
-from priorlab.core.exact_titles import TITLE, title_key, title_lift
+from priorlab.core.exact_titles import TITLE, older_title_key, title_key, title_lift
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.serve.bundle import Bundle, id_keys, not_whole
 from priorlab.serve.hits import Hits, Id, ReadHits, Time, seconds
@@ -36,6 +36,7 @@ class Reranker:
         self.documents = len(bundle.arrays["keys"])
         self.needs: dict[str, Any] | None = about.get("needs")  # the hits and the exports that keep 90% of the gain
         self._titles = bundle.arrays.get("titles")
+        self._title_key = title_key if about["version"] > 2 else older_title_key
         self._factor = about["factor"]
         self._curve = ScoreCurve(about["curve"]["name"], about["curve"]["scores"], about["curve"]["values"])
         self._keys, self._multipliers = bundle.arrays["keys"], bundle.arrays["multipliers"]
@@ -158,7 +159,7 @@ class Reranker:
 
     def _exact_titles(self, rows: np.ndarray, hits: ReadHits, query: str | None) -> np.ndarray | None:
         """Which hits have the query for their title, if the ranker's first does."""
-        if self._titles is None or not query or not (key := title_key(query)):
+        if self._titles is None or not query or not (key := self._title_key(query)):
             return None
         has_title = self._titles[rows] == np.uint64(key)
         return has_title if has_title.any() and has_title[(hits.scores * self._factor).argmax()] else None

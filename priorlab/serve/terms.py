@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorlab.core.errors import PriorlabError
-from priorlab.core.words import tf_idf, words_of
+from priorlab.core.query_terms import query_terms, tf_idf
 from priorlab.serve.bundle import Bundle
 
 
@@ -59,7 +59,7 @@ class IntentTerm:
         if query is None:
             raise PriorlabError("this bundle has an intent prior, which needs the query's text: pass query=")
         values = np.zeros(len(rows))
-        for term, weight in zip(*tf_idf(self._stems(words_of(query)), self.terms, self.idf), strict=True):
+        for term, weight in zip(*tf_idf(self._stems(query_terms(query)), self.terms, self.idf), strict=True):
             own = slice(self.starts[term], self.starts[term + 1])
             chosen = self.rows[own]
             if len(chosen):

@@ -24,7 +24,7 @@ from priorlab.storage.atomic import flush_folder, unfinished
 from priorlab.storage.digest import digest
 from priorlab.storage.failed_writes import writing
 
-VERSION = 8  # raise it whenever code changes what a key stands for
+VERSION = 9  # raise it whenever code changes what a key stands for
 IN_USE, PROCESS = ".in-use", uuid.uuid4().hex
 SIZES = ".sizes.json"
 _PAGE = 4096  # bytes: SQLite's default

@@ -8,7 +8,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.storage.atomic import atomic_file, recover, unfinished
 from priorlab.storage.migrations import migrated
 
-VERSIONS = {"run": 4, "collection": 4, "prior": 3, "pipeline": 4, "store": 2, "bundle": 2}
+VERSIONS = {"run": 4, "collection": 4, "prior": 4, "pipeline": 4, "store": 2, "bundle": 3}
 VERSIONS |= dict.fromkeys(("results", "findings", "export", "draft", "decision", "cell"), 1)
 
 

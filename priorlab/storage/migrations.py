@@ -1,6 +1,7 @@
 """What older formats held, brought up to date as it is read. No other code knows an old format."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any
 
 import polars as pl
 
+from priorlab.core.query_terms import query_terms
 from priorlab.storage.versions import format_version
 
 Manifest = dict[str, Any]
-ADDED_BUFFERS = ("undated_place",)  # which older weights lack, and which stay empty for them
+ADDED_BUFFERS = ("undated_place", "unicode_words")  # which older weights lack, and which stay empty for them
 _MODEL_FILES = "config.json generation_config.json model*.safetensors* tokenizer*.json special_tokens_map.json"
 _VERSION_1_FILES = {  # by the manifest beside them
     "run.json": "config.yaml curves.jsonl train.log evaluate.log ablate.log audit.log report.html "
@@ -123,6 +125,16 @@ def unlisted_files(manifest: Path) -> list[str]:
     return [manifest.name, *_VERSION_1_FILES[manifest.name].split()]
 
 
+def older_word_counts(texts: pl.Series) -> pl.Series:
+    """What a length prior of version 3 or less was fitted to."""
+    return texts.str.count_matches(r"\S+")
+
+
+def older_words(text: str) -> list[str]:
+    """By which a redundancy prior of version 3 or less finds copies."""
+    return re.findall("[a-z0-9]+", text.lower()) if text.isascii() else query_terms(text)
+
+
 def _with_v1_tokenizer(manifest: Manifest) -> Manifest:
     """Its λ were fitted to those tokens' scores."""
     return _each_spec(manifest, "bm25", lambda spec: {"tokenizer": "v1", **spec})
@@ -183,10 +195,14 @@ def _with_folds(manifest: Manifest) -> Manifest:
     return manifest | {"partition": partition | {"folds": folds}}
 
 
-def _with_clock(manifest: Manifest) -> Manifest:
-    """Its priors were fitted as of its latest date. Version 1 took even a placeholder for that."""
+def _collection_3(manifest: Manifest) -> Manifest:
+    """Its priors were fitted as of its latest date. Version 1 took even a placeholder for that.
+
+    Its words were counted between spaces.
+    """
     trusts = manifest["version"] == 1 or manifest.get("trusts_every_date", False)
-    return manifest | {"clock": {"read_at": 1e11, "counts_every_date": True, "trusts_every_date": trusts}}
+    clock = {"read_at": 1e11, "counts_every_date": True, "trusts_every_date": trusts}
+    return manifest | {"clock": clock, "has_older_counts": True}
 
 
 def _store_1(manifest: Manifest) -> Manifest:
@@ -214,5 +230,5 @@ _STEPS: dict[tuple[str, int], Callable[[Manifest], Manifest]] = {
     ("prior", 2): lambda manifest: _with_any_share(manifest) | {"held_out": 0},
     ("store", 1): _store_1,
     ("collection", 2): lambda manifest: manifest | {"lists": {}, "log": None},
-    ("collection", 3): _with_clock,
+    ("collection", 3): _collection_3,
 }

@@ -4,7 +4,7 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import priorlab
-from priorlab.core.words import words_of
+from priorlab.core.query_terms import query_terms
 from priorlab.data.queries import Queries
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors import Intent
@@ -50,7 +50,7 @@ def test_a_training_query_never_sees_its_own_labels(query):
 
 
 def test_words_in_any_script():
-    assert words_of("Straße, दिल्ली 東京都 x2") == ["strasse", "दिल्ली", "東京", "京都", "x2"]
+    assert query_terms("Straße, दिल्ली 東京都 x2") == ["strasse", "दिल्ली", "東京", "京都", "x2"]
 
 
 def test_the_config_learns_what_each_word_wants_and_says_what_cannot_carry_it(train, tmp_path):

@@ -19,6 +19,7 @@ from priorlab.data.read.lists import as_lists, separator_of
 from priorlab.data.read.markup import is_html, without_markup
 from priorlab.data.read.tables import TableReader
 from priorlab.data.read.text_files import LINE
+from priorlab.data.words import count_words
 from priorlab.storage.digest import text_keys
 
 
@@ -83,7 +84,7 @@ def write_texts(file: BinaryIO, batch: pl.DataFrame) -> pl.DataFrame:
     text = batch.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series()
     file.write(text.str.join("").item().encode())
     ours = {
-        "#words": text.str.count_matches(r"\S+").cast(pl.Int32),
+        "#words": count_words(text),
         "#size": text.str.len_bytes().cast(pl.Int32),
         "#title_size": batch["title"].str.len_bytes().fill_null(0).cast(pl.Int32),
         "#key": pl.Series(text_keys(batch["id"].to_list())),

@@ -103,7 +103,7 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, p
         tables["documents"], separators = read_corpus(corpora, folder / TEXT)
         if all(own.format is TEXT_FOLDER for own in corpora):
             require_judged_chunks(tables["qrels"], tables["documents"])
-    return tables, {"log": asdict(span), "lists": separators}
+    return tables, {"log": asdict(span), "lists": separators, "has_older_counts": False}
 
 
 def _join_ids(tables: dict[str, pl.DataFrame]) -> None:

@@ -1,4 +1,4 @@
-"""A query's words, in any script, and their weights. A bundle is served with these, so they need only NumPy."""
+"""The terms of a query's intent, and their weights. They are a part of the bundle's format, and need only NumPy."""
 
 import unicodedata
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
-def words_of(text: str) -> list[str]:
+def query_terms(text: str) -> list[str]:
     """Case is folded. A script without spaces gives each pair of neighbouring characters."""
     words = []
     for kind, characters in groupby(unicodedata.normalize("NFKC", text).casefold(), _kind):
