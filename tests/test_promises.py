@@ -132,7 +132,7 @@ def test_checkpoints_of_version_3_give_their_figures():
             assert trainer.test(module, data, verbose=False) == [pytest.approx(expected[name])]
 
 
-def test_a_run_of_version_4_its_checkpoint_and_a_cell_open_whole(tmp_path):
+def test_a_run_of_version_4_its_checkpoint_its_bundle_and_a_cell_open_whole(tmp_path):
     folder = ROOT / "tests/fixtures/v4"
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
     run = priorlab.load(shutil.copytree(folder / "judged", tmp_path / "run"))
@@ -143,6 +143,9 @@ def test_a_run_of_version_4_its_checkpoint_and_a_cell_open_whole(tmp_path):
     with quiet_trainer(accelerator="cpu") as trainer:
         tested = trainer.test(module, priorlab.CandidateDataModule(ROOT / "tests/fixtures/v2/all"), verbose=False)
     assert tested == [pytest.approx(expected["checkpoint"])]
+
+    ranked = Reranker.load(folder / "bundle").rerank(expected["hits"], **expected["request"])
+    assert list(dict(ranked)) == list(expected["ranked"]) and dict(ranked) == pytest.approx(expected["ranked"])
 
     cell = Cell.read(folder / "cell")
     assert cell.weights == expected["cell"] and all(map(scores_in, cell.run_files.values()))

@@ -51,7 +51,9 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     # As of the split's first query: later links and votes may be its own labels.
     start = max(times.min(), collection.corpus.visible_from.min() + 1)
     first, last = Context.single(start), Context.single(times.max())
-    relevant = np.setdiff1d(collection.corpus.rows_of(results.yardstick.relevant(collection.corpus)["doc"]), -1)
+    relevant = np.setdiff1d(
+        collection.corpus.labelled_rows_of(results.yardstick.relevant(collection.corpus)["doc"]), -1
+    )
     relevant = relevant[collection.corpus.visible_from[relevant] < start]
 
     findings = Findings()

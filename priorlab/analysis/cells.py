@@ -119,14 +119,8 @@ class Cells:
             rankings[f"+{name}"] = Rerank(reranker, self.study.rerank_depth).apply(rankings[FIRST], request)
         files = {stage: f"stage-{number}.run" for number, stage in enumerate(rankings, 1)}
         for stage, ranking in rankings.items():
-            write_run_file(
-                folder / files[stage],
-                results.queries.ids,
-                run.collection.corpus.ids,
-                ranking,
-                "posterior",
-                results.fitted,
-            )
+            ids, listed = results.yardstick.as_listed(ranking, run.collection.corpus)
+            write_run_file(folder / files[stage], results.queries.ids, ids, listed, "posterior", results.fitted)
         write_qrels(folder / QRELS, results.qrels)
         measured = results.yardstick.compare(rankings, self.study.metrics)
         measured.per_query().write_csv(folder / "per_query.csv")

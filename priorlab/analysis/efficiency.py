@@ -7,6 +7,7 @@ import numpy as np
 
 from priorlab.analysis.findings import Chart, Findings
 from priorlab.analysis.trial import FuseInputs, Trial
+from priorlab.core.candidates import Candidates
 from priorlab.core.console import progress
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
@@ -193,5 +194,5 @@ def _reranked(
         ranking = stage.apply(ranking, fusion.request)
     rows = np.hstack([ranking.rows, fused.rows[:, depth:]])
     rows = np.take_along_axis(rows, np.argsort(rows < 0, 1, kind="stable"), 1)  # padding goes last
-    grades = fusion.judgments.grades_of(rows[:, : measure.cutoff])
-    return measure.values(grades, fusion.judgments.best(measure)), calls
+    by_rank = np.where(rows >= 0, -np.arange(rows.shape[1], dtype=float), -np.inf)
+    return fusion.judgments.evaluate(Candidates(rows, by_rank), measure), calls

@@ -66,8 +66,10 @@ class FuseInputs:
         return composer.lift(self.ranking, {name: self.columns[name] for name in composer.names})
 
     def sweep(self, term: np.ndarray, measure: Measure, others: np.ndarray | float = 0.0) -> Sweep:
-        base = self.ranking.scores + others
-        return Sweep(base, term, self.ranking.rows, self.grades, self.judgments.best(measure), measure)
+        base, rows = self.ranking.scores + others, self.ranking.rows
+        if passages := self.judgments.passages:
+            rows = passages.numbers_of(rows)
+        return Sweep(base, term, rows, self.grades, self.judgments.best(measure), measure, bool(passages))
 
     def values(self, composer: Composer, measure: Measure) -> np.ndarray:
         """Each query's value under these weights."""

@@ -39,6 +39,14 @@ def evenly_spaced(count: int, most: int) -> np.ndarray:
     return np.arange(0, count, -(-count // most) or 1)
 
 
+def is_first_of_its_kind(values: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    rising = np.argsort(values, kind="stable")
+    ordered, is_first = np.take_along_axis(values, rising, -1), np.ones(values.shape, bool)
+    np.put_along_axis(is_first, rising[..., 1:], ordered[..., 1:] != ordered[..., :-1], -1)
+    return is_first
+
+
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """Each item is made in another thread while the one before it is used. No item may be None."""
     context = copy_context()  # so that its notices are collected

@@ -1,6 +1,6 @@
 """A corpus with its queries, judgments, links and interactions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from priorlab.data.corpus import FIELD, Corpus
 from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.ingest.logs import click_log
 from priorlab.data.ingest.logs.span import LogSpan
+from priorlab.data.passages import PARENT, Passages, find_pattern, names_documents, parents_of
 from priorlab.data.periods import last_moments
 from priorlab.data.queries import UNTIL, Queries
 from priorlab.storage.manifest import read_manifest
@@ -54,12 +55,36 @@ class Evidence:
 
         Here and in `interactions`, a request may see a row only if its own time is greater than the row's.
         """
-        return self._by_row(self.link_table, "source", "target").filter(pl.col("target") >= 0)
+        return self._by_row(self.link_table, self._links_by_document, "source", "target").filter(pl.col("target") >= 0)
 
     @cached_property
     def interactions(self) -> pl.DataFrame:
         """Columns doc (a row), value, user and time."""
-        return self._by_row(self.interaction_table, "doc").filter(pl.col("doc") >= 0)
+        return self._by_row(self.interaction_table, self._interactions_by_document, "doc").filter(pl.col("doc") >= 0)
+
+    def link_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Where `links` has the links of these rows. A document's are all at one row, and count for each passage."""
+        return self._links_by_document.lead(rows) if self._links_by_document else rows
+
+    def interaction_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The same, for `interactions`."""
+        return self._interactions_by_document.lead(rows) if self._interactions_by_document else rows
+
+    @cached_property
+    def _links_by_document(self) -> Passages | None:
+        return self._if_named(self.link_table["target"])
+
+    @cached_property
+    def _interactions_by_document(self) -> Passages | None:
+        return self._if_named(self.interaction_table["doc"])
+
+    def _if_named(self, ids: pl.Series) -> Passages | None:
+        """The corpus's passages, if any of these ids is a document that has some."""
+        passages = self.corpus.passages
+        if passages is None:
+            return None
+        is_cut = (passages.own_rows < 0) | (np.bincount(passages.numbers) > 1)
+        return passages if ids.is_in(passages.ids.filter(is_cut).implode()).any() else None
 
     @cached_property
     def now(self) -> float:
@@ -122,11 +147,12 @@ class Evidence:
         spans = {user: slice(end - count, end) for count, user, end in users.iter_rows()}
         return spans, table["doc"].to_numpy(), table["time"].to_numpy(), table["value"].to_numpy()
 
-    def _by_row(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    def _by_row(self, table: pl.DataFrame, by_document: Passages | None, *columns: str) -> pl.DataFrame:
         # An undated event is later than every time but +inf, so only requests without a time see it.
         times = last_moments(table["time"].to_numpy(), table["period"].fill_null(0).to_numpy())
         time = pl.Series("time", np.nan_to_num(times, nan=np.finfo(float).max))
-        rows = [pl.Series(name, self.corpus.rows_of(table[name])) for name in columns]
+        rows_of = self.corpus.document_rows_of if by_document else self.corpus.rows_of
+        rows = [pl.Series(name, rows_of(table[name])) for name in columns]
         return table.with_columns(time, *rows).drop("period")
 
 
@@ -143,6 +169,7 @@ class Collection:
     log: LogSpan
     listed: pl.DataFrame  # query, doc: the only candidates of these queries
     lists: dict[str, str]  # the separator of each field that held lists as text
+    labelled_before: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # by a run, if this has none
 
     @classmethod
     def open(cls, folder: Path) -> "Collection":
@@ -158,7 +185,7 @@ class Collection:
         evidence = Evidence(corpus, tables["links"], tables["interactions"], clock)
         log = TypeAdapter(LogSpan).validate_python(manifest["log"] or logged_span(tables))
         labelled = Queries(tables["queries"]), tables["qrels"], clicks, log, tables["listed"]
-        return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"])
+        return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"]).with_passages()
 
     @property
     def corpus(self) -> Corpus:
@@ -181,21 +208,55 @@ class Collection:
         logged = self.queries.with_ids(self.clicks["query"])
         return self.clicks["query"].is_in(logged.ids.filter(logged.draws() < click_log.LATER_SHARE).implode())
 
+    @property
+    def labelled(self) -> pl.Series:
+        """The ids that the labels name, with repeats."""
+        ids = pl.concat([self.qrels["doc"], self.clicks["doc"]])
+        return ids if len(ids) else self.labelled_before
+
     def including(self, ids: pl.Series, quietly: bool = False) -> "Collection":
-        """With an empty document for each id that the corpus lacks."""
-        corpus = self.corpus.including(respelled_as(ids, self.corpus.ids, RANKED_IDS))
+        """With a row for each id that the corpus lacks. It is empty, unless it is a passage of a known document."""
+        ids = respelled_as(ids, self.corpus.ids, RANKED_IDS)
+        corpus = self.corpus.including(ids)
         if corpus is self.corpus:
             return self
+        widened = replace(self, evidence=replace(self.evidence, corpus=corpus))
         if not len(self.corpus):  # so these ids are the first that the labels meet
             qrels = self.qrels.with_columns(respelled_as(self.qrels["doc"], corpus.ids, "the judged documents' ids"))
             clicks = self.clicks.with_columns(respelled_as(self.clicks["doc"], corpus.ids, "the logged documents' ids"))
-            return replace(self, evidence=replace(self.evidence, corpus=corpus), qrels=qrels, clicks=clicks)
-        if not quietly:
+            widened = replace(widened, qrels=qrels, clicks=clicks)
+        pattern = self.corpus.passage_pattern or find_pattern(ids, [*widened._named, self.corpus.ids])
+        widened = widened.with_passages(pattern)
+        if len(self.corpus) and not quietly and (unknown := len(widened.unknown_to(self.corpus))):
             notice(
-                f"{len(corpus) - len(self.corpus):,} candidates are not in the corpus, so priors see no text, date "
+                f"{unknown:,} candidates are not in the corpus, so priors see no text, date "
                 "or field of theirs; give a corpus that has them with --corpus or --data"
             )
+        return widened
+
+    def unknown_to(self, other: Corpus) -> pl.Series:
+        """The ids that another corpus has no row for, and none for their documents."""
+        is_unknown = other.rows_of(self.corpus.ids) < 0
+        if passages := self.corpus.passages:
+            is_unknown &= (other.rows_of(passages.ids) < 0)[passages.numbers]
+        return self.corpus.ids.filter(is_unknown)
+
+    def with_passages(self, pattern: str | None = None) -> "Collection":
+        """Knowing which rows are passages, if the labels, links or interactions name their documents."""
+        corpus = self.corpus
+        parents = corpus.field(PARENT) if PARENT in corpus.field_names else None
+        if parents is None or not any(named.is_in(parents.drop_nulls().implode()).any() for named in self._named):
+            pattern = pattern or corpus.passage_pattern or find_pattern(corpus.ids, self._named)
+            if not pattern:
+                return self
+            parents = parents_of(corpus.ids, pattern)
+        passages = Passages.of(corpus.ids, parents, pattern)
+        corpus = corpus.with_passages(passages, names_documents(self.labelled, corpus.ids, parents))
         return replace(self, evidence=replace(self.evidence, corpus=corpus))
+
+    @property
+    def _named(self) -> list[pl.Series]:
+        return [self.labelled, self.evidence.link_table["target"], self.evidence.interaction_table["doc"]]
 
     def announce(self) -> None:
         """Repeat what was noticed when the files were read."""

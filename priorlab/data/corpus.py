@@ -12,13 +12,15 @@ from priorlab.core.arrays import slices
 from priorlab.core.component import suggestion
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, some
-from priorlab.data.ids import BREAKS_A_LINE, trec_spelling
+from priorlab.data.ids import BREAKS_A_LINE, positions_in, trec_spelling
+from priorlab.data.passages import Passages
 from priorlab.data.periods import last_moments
 from priorlab.data.read.checks import are_few, as_numbers, comma_hint, odd_cells, without_placeholders
 from priorlab.data.read.layouts import LIST_SEPARATOR, plain_name
 from priorlab.storage.digest import digest, text_keys
 
 FIELD = "field:"  # the prefix of users' columns, which keeps them apart from ours
+_TEXT_COLUMNS = ("words", "text_key", "start", "size", "title_size")
 _LONGEST_NAME = 200  # bytes
 TEXT, DOCUMENTS = "text.bin", "documents.arrow"
 
@@ -31,6 +33,8 @@ class Corpus:
     folder: Path  # the collection's
     field_names: list[str]
     has_older_counts: bool = False  # whether some of `words` were counted between spaces, as in earlier formats
+    passages: Passages | None = None  # if some rows are passages of documents
+    by_document: Passages | None = None  # the same, if the labels are of those documents
 
     @classmethod
     def of(cls, table: pl.DataFrame, folder: Path, has_older_counts: bool) -> "Corpus":
@@ -50,6 +54,16 @@ class Corpus:
     def keys(self) -> np.ndarray:
         """A 64-bit key for each id, the same in any corpus."""
         return self.table["key"].to_numpy()
+
+    @cached_property
+    def document_keys(self) -> np.ndarray:
+        """Those of the rows' documents."""
+        return text_keys(self.passages.ids)[self.passages.numbers] if self.passages else self.keys
+
+    @property
+    def label_keys(self) -> np.ndarray:
+        """Those of what the labels name: each row itself, or its document."""
+        return self.document_keys if self.by_document else self.keys
 
     @cached_property
     def text_keys(self) -> np.ndarray:
@@ -142,10 +156,10 @@ class Corpus:
         """A user's column, as text."""
         self.require_field(name)
         cells = pl.read_ipc(self.folder / DOCUMENTS, columns=[FIELD + plain_name(name)]).to_series()
-        if len(cells) == len(self):
-            return cells
-        is_stored = pl.col("position") < len(cells)  # the others came from `including`
-        return cells.gather(self.table.select(pl.when(is_stored).then(is_stored.cum_sum() - 1)).to_series())
+        if len(cells) < len(self):
+            is_stored = pl.col("position") < len(cells)  # the others came from `including`
+            cells = cells.gather(self.table.select(pl.when(is_stored).then(is_stored.cum_sum() - 1)).to_series())
+        return cells.fill_null(cells.gather(_document_rows(self.passages))) if self.passages else cells
 
     def numbers(self, name: str, hint: str = "") -> np.ndarray:
         """A field as floats; NaN where it is empty, and in a few cells that are no number."""
@@ -175,6 +189,33 @@ class Corpus:
             rows[unknown] = np.where(places >= 0, self.respelled["row"].to_numpy()[places], -1)
         return rows
 
+    @property
+    def passage_pattern(self) -> str | None:
+        return self.passages.pattern if self.passages else None
+
+    def document_rows_of(self, ids: pl.Series) -> np.ndarray:
+        """The row that stands for each id's document, or -1. An id may be a document's or a passage's."""
+        rows = self.rows_of(ids)
+        if not self.passages:
+            return rows
+        return np.where(rows >= 0, self.passages.lead(rows), self.passages.leaders_of(ids))
+
+    def labelled_rows_of(self, ids: pl.Series) -> np.ndarray:
+        return self.document_rows_of(ids) if self.by_document else self.rows_of(ids)
+
+    def with_passages(self, passages: Passages, labels_name_documents: bool) -> "Corpus":
+        """A passage takes from its document's own row whatever it lacks: text, date and fields."""
+        of_documents = self.table[["date", "period", *_TEXT_COLUMNS]].select(pl.all().gather(_document_rows(passages)))
+        lacks_date, lacks_text = pl.col("date").is_null(), pl.col("size") == 0
+        table = self.table.with_columns(
+            pl.when(lacks_text if name in _TEXT_COLUMNS else lacks_date)
+            .then(of_documents[name].fill_null(self.table[name]))
+            .otherwise(name)
+            .alias(name)
+            for name in of_documents.columns
+        )
+        return replace(self, table=table, passages=passages, by_document=passages if labels_name_documents else None)
+
     @cached_property
     def respelled(self) -> pl.DataFrame:
         """Columns id, as a TREC file spells it, and row: of the documents for which that differs."""
@@ -192,17 +233,14 @@ class Corpus:
             **dict.fromkeys(("words", "start", "size", "title_size"), 0),
         )
         blank = blank.cast({name: self.table.schema[name] for name in blank.columns})
-        return replace(self, table=pl.concat([self.table, blank], how="diagonal").sort("id"))
+        return replace(
+            self, table=pl.concat([self.table, blank], how="diagonal").sort("id"), passages=None, by_document=None
+        )
 
 
-def positions_in(sorted_ids: pl.Series, ids: pl.Series) -> np.ndarray:
-    """Each id's position among sorted, distinct ids, or -1."""
-    if not len(sorted_ids) or not len(ids):
-        return np.full(len(ids), -1, np.int32)
-    ids = ids.cast(pl.String)
-    places = sorted_ids.search_sorted(ids).clip(upper_bound=len(sorted_ids) - 1)
-    found = (sorted_ids.gather(places) == ids).fill_null(False).to_numpy()
-    return np.where(found, places.to_numpy().astype(np.int32), np.int32(-1))
+def _document_rows(passages: Passages) -> pl.Series:
+    """For each row, its document's own; null if that has none."""
+    return pl.Series(passages.own_rows[passages.numbers]).replace(-1, None)
 
 
 def read_texts(path: Path, spans: list[tuple[int, int]]) -> list[str]:

@@ -22,8 +22,8 @@ def echoing(collection: Collection, queries: Queries, qrels: pl.DataFrame) -> li
 
     clicked = collection.clicks.filter(pl.col("clicked") > 0).unique(["query", "doc"])
     positives = collection.qrels.filter(pl.col("grade") > 0) if len(collection.qrels) else clicked
-    labels = count(corpus.rows_of(positives["doc"]))
-    own_labels = count(corpus.rows_of(tested["doc"]))
+    labels = count(corpus.labelled_rows_of(positives["doc"]))
+    own_labels = count(corpus.labelled_rows_of(tested["doc"]))
     events = {"interactions": evidence.interactions["doc"], "links": evidence.links["target"]}
     found = [name for name, rows in events.items() if _echoes(count(rows.to_numpy()), labels, own_labels)]
     if "interactions" not in found and _are_the_users_own(tested, evidence.interaction_table):

@@ -15,6 +15,16 @@ BREAKS_A_LINE = r"[\s\x00\x1c-\x1f]"
 RANKED_IDS = "the run file's document ids"
 
 
+def positions_in(sorted_ids: pl.Series, ids: pl.Series) -> np.ndarray:
+    """Each id's position among sorted, distinct ids, or -1."""
+    if not len(sorted_ids) or not len(ids):
+        return np.full(len(ids), -1, np.int32)
+    ids = ids.cast(pl.String)
+    places = sorted_ids.search_sorted(ids).clip(upper_bound=len(sorted_ids) - 1)
+    found = (sorted_ids.gather(places) == ids).fill_null(False).to_numpy()
+    return np.where(found, places.to_numpy().astype(np.int32), np.int32(-1))
+
+
 def ids_from(texts: pl.Series) -> pl.Series:
     """For queries that come without one."""
     return pl.Series([f"q{key:016x}" for key in text_keys(texts).view(np.uint64)], dtype=pl.String)

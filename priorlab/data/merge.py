@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from priorlab.data.collection import Collection
-from priorlab.data.corpus import DOCUMENTS, FIELD, TEXT, Corpus, positions_in
+from priorlab.data.corpus import DOCUMENTS, FIELD, TEXT, Corpus
+from priorlab.data.ids import positions_in
 from priorlab.data.ingest.documents import write_texts
 from priorlab.data.queries import plain_query
 from priorlab.storage.cache import cached_folder

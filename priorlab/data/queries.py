@@ -11,7 +11,8 @@ from priorlab.core.component import suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.core.query_terms import query_terms
-from priorlab.data.corpus import FIELD, positions_in
+from priorlab.data.corpus import FIELD
+from priorlab.data.ids import positions_in
 from priorlab.data.read.layouts import plain_name
 from priorlab.storage.digest import digest, text_keys
 

@@ -38,7 +38,7 @@ def _splits(collection: Collection) -> Table:
                 "split": split,
                 "queries": judged["query"].n_unique(),
                 "judgments": len(judged),
-                "not in the corpus": int((collection.corpus.rows_of(judged["doc"]) < 0).sum()),
+                "not in the corpus": int((collection.corpus.labelled_rows_of(judged["doc"]) < 0).sum()),
                 "grades": ", ".join(f"{grade:g}: {count:,}" for grade, count in grade_counts.iter_rows()),
             }
         )

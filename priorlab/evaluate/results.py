@@ -91,7 +91,8 @@ class Results:
             for system, ranking in self.rankings.items():
                 fitted = self.fitted if system == "posterior" else []
                 path = draft / f"{system}.run"
-                write_run_file(path, self.queries.ids, collection.corpus.ids, ranking, system, fitted)
+                ids, listed = self.yardstick.as_listed(ranking, collection.corpus)
+                write_run_file(path, self.queries.ids, ids, listed, system, fitted)
             by_query = {
                 system: {metric: values.tolist() for metric, values in self.comparison.of_each_query(system).items()}
                 for system in self.rankings

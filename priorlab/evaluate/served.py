@@ -214,13 +214,14 @@ class _Replay:
                 ranking = hits.rescored(-hits.extras[_RANK], {})
             else:
                 ranking = model.posterior.rank_from(hits, request)
-            parts.append((self.part.queries.positions_of(own.queries.ids), ranking.top(self.measure.cutoff)))
+            top = self.gains.counted(ranking).top(self.measure.cutoff)
+            parts.append((self.part.queries.positions_of(own.queries.ids), top))
         return gather_queries(len(self.part), parts)
 
     def _shortlist(self, hits: Candidates) -> Candidates:
         """The first hit, and those that fresh priors rank best. An older export seldom lifts any other to the top."""
         size = _SHORTLIST * (self.measure.cutoff or hits.depth)
-        if _RANK not in hits.extras or hits.depth <= size:
+        if _RANK not in hits.extras or hits.depth <= size or self.gains.passages:
             return hits
         ranks = np.where(np.arange(hits.depth) == 0, -1, hits.extras[_RANK])
         return hits.take(np.sort(np.argpartition(ranks, size, 1)[:, :size], 1))

@@ -22,12 +22,14 @@ class Standing:
         evidence, corpus = labels.collection.evidence, labels.collection.corpus
         chosen = labels.known().filter(pl.col("grade") > 0, ~pl.col("query").is_in(measured.ids.implode()))
         rows = [
-            corpus.rows_of(chosen["doc"]),
+            corpus.labelled_rows_of(chosen["doc"]),
             evidence.links["target"].to_numpy(),
             evidence.interactions["doc"].to_numpy(),
         ]
         met = np.concatenate(rows).astype(int)
         counts = np.bincount(met[met >= 0], minlength=len(corpus))
+        if corpus.passages:
+            counts = np.bincount(corpus.passages.numbers, counts)[corpus.passages.numbers]
         dates = corpus.dates[~np.isnan(corpus.dates)]
         newest = np.quantile(dates, 1 - _NEW_SHARE) if len(dates) else np.inf
         return cls(counts > (np.median(counts) if len(counts) else 0), corpus.dates > newest)

@@ -63,6 +63,7 @@ class BundleExporter(Exporter):
             "as_of": contents.moment,
             "needs": self.needs and asdict(self.needs),
             "weights": run.weights,
+            "passages": corpus.passage_pattern,
             "factor": composed.incoming.factor,
             "curve": asdict(composed.incoming.curve),
             "fixed": list(contents.fixed),

@@ -13,7 +13,8 @@ import polars as pl
 from priorlab.core.arrays import slices
 from priorlab.core.context import iso
 from priorlab.core.errors import PriorlabError
-from priorlab.data.corpus import Corpus, positions_in
+from priorlab.data.corpus import Corpus
+from priorlab.data.ids import positions_in
 from priorlab.likelihoods.query_template import QueryTemplate
 from priorlab.storage.manifest import read_manifest, write_manifest
 

@@ -6,16 +6,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import torch
 
 from priorlab.core.component import require_importable
+from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, some, under_key
 from priorlab.core.registry import BUILT_IN
 from priorlab.data.collection import Collection
-from priorlab.data.corpus import positions_in
+from priorlab.data.ids import positions_in
 from priorlab.data.ingest.load import open_source
-from priorlab.data.trec.files import require_overlap, require_trec_ids
+from priorlab.data.trec.files import require_shared_documents, require_trec_ids
 from priorlab.fit import by_hand
 from priorlab.fit.carried import check_carried_weights
 from priorlab.fit.labelled import Labelled, sample_of
@@ -143,11 +145,17 @@ def _with_usable_dev(plan: Plan, priors: Mapping[str, Prior], pipeline: Pipeline
 def _with_documents_of(likelihood: Likelihood, source: Collection) -> Collection:
     listed = likelihood.documents()
     if len(listed):
-        if len(source.clicks):
-            require_overlap(source.clicks["doc"].unique(), listed, "the log's documents", "those of the run file")
-        known = source.corpus.ids if len(source.corpus) else pl.concat([source.qrels["doc"], source.clicks["doc"]])
-        require_overlap(known, listed, "the collection's documents", "those of the run file")
+        if len(source.clicks) and not source.corpus.by_document:
+            require_shared_documents(
+                source.clicks["doc"].unique(), listed, "the log's documents", "those of the run file"
+            )
+        known = source.corpus.ids if len(source.corpus) else source.labelled
+        require_shared_documents(known, listed, "the collection's documents", "those of the run file")
     collection = source.including(listed)
+    if passages := collection.corpus.by_document:
+        row = int(np.argmax(passages.own_rows[passages.numbers] != np.arange(len(passages.numbers))))
+        example = f"'{collection.corpus.ids[row]}' is of '{passages.ids[int(passages.numbers[row])]}'"
+        notice(f"the labels name documents, so each takes the place of its best passage (MaxP): {example}")
     spelled = collection.corpus.respelled["id"]
     if len(twice := spelled.filter(positions_in(collection.corpus.ids, spelled) >= 0)):
         raise PriorlabError(f"{some(twice)} is one document's id, and how a TREC file spells another's; rename one")

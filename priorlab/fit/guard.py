@@ -17,7 +17,7 @@ from priorlab.posterior.titles import asks_for_its_first, title_lifts
 def trial_of(dev: Labelled, composer: Composer, measure: Measure) -> Dev:
     """`dev.ranking.extras` has each term. Clicks are estimated, so that a result never shown is not taken for bad."""
     if dev.targets.estimate is None:
-        dev = dev.counted()
+        dev = dev.with_labels_only()
     ranking, values = dev.ranking, {name: dev.ranking.extras[name] for name in composer.names}
     if dev.targets.estimate is None:
         return Dev(ranking, values, dev.targets.gains, measure)
@@ -46,6 +46,9 @@ def titles_cost_nothing(composer: Composer, dev: Dev, request: Request) -> bool:
     lift = composer.lift(ranking, {name: dev.columns[name][places] for name in composer.names})
     fused = ranking.rescored(ranking.scores + lift, {})
     kept = fused.rescored(fused.scores + title_lifts(fused, np.arange(len(places)), request[places]), {})
-    rankings = (gather_queries(len(dev.ranking), [(places, own.top(dev.measure.cutoff))]) for own in (kept, fused))
+    rankings = (
+        gather_queries(len(dev.ranking), [(places, dev.judgments.counted(own).top(dev.measure.cutoff))])
+        for own in (kept, fused)
+    )
     with_titles, without = (dev.judgments.evaluate(own, dev.measure).sum() for own in rankings)
     return bool(with_titles >= without)

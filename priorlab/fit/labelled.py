@@ -32,7 +32,12 @@ class Labelled:
         return by_chunks(scores.shape, lambda chunk: self.curve.for_fitting(scores[chunk]))
 
     def counted(self) -> "Labelled":
-        """Under partial labels, only the candidates that have one."""
+        """What a loss counts: of a labelled document, the ranker's best passage; and of partial labels, only those."""
+        ranking = self.targets.values.counted(self.ranking).ranked() if self.targets.values.passages else self.ranking
+        return Labelled(self.request, ranking, self.targets, self.curve).with_labels_only()
+
+    def with_labels_only(self) -> "Labelled":
+        """Under partial labels, without the candidates that have none."""
         if not self.targets.is_partial:
             return self
         rows, scores = self.ranking.rows, self.ranking.scores

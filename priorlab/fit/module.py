@@ -143,8 +143,9 @@ class RankingModule(LightningModule):
     def log_metric(self, metric: RankingMetric, prefix: str, labelled: Labelled, ranking: Candidates) -> None:
         gains = labelled.targets.gains
         counted = ranking.keep(np.isfinite(gains.grades_of(ranking.rows))) if labelled.targets.is_partial else ranking
-        counted = counted.top(metric.measure.cutoff)
-        arrays = (counted.scores, counted.rows, gains.grades_of(counted.rows), gains.by_query())
+        counted = gains.counted(counted).top(metric.measure.cutoff)
+        ids = gains.passages.numbers_of(counted.rows) if gains.passages else counted.rows  # which order ties
+        arrays = (counted.scores, ids, gains.grades_of(counted.rows), gains.by_query())
         metric.update(*map(torch.tensor, arrays))
         self.log(f"{prefix}/{metric.measure.name}", metric, prog_bar=metric is self.metric, batch_size=len(labelled))
 

@@ -63,7 +63,7 @@ def fit_weights(
     if guard:
         fitted = vetoed(fitted, trial, learned)
     trial.warn_of_harm(fitted.composer, list(fixed))
-    asked = whole if whole.targets.estimate else counted  # the queries that the trial has
+    asked = whole if whole.targets.estimate else whole.with_labels_only()  # as the trial has them
     may_keep_titles = len(dev.targets.values.grades) > 0 and not rules  # which no title should undo
     keeps_titles = may_keep_titles and titles_cost_nothing(fitted.composer, trial, asked.request)
     return replace(fitted, incoming=ScoreProfile.of(dev.ranking), keeps_titles=keeps_titles)

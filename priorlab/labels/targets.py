@@ -47,7 +47,7 @@ class Targets:
         own = np.isin(values.query, positions)
         query = np.searchsorted(positions, values.query[own])
         weights = None if self.weights is None else self.weights[own]
-        kept = Judgments(len(positions), query, values.rows[own], values.grades[own])
+        kept = Judgments(len(positions), query, values.rows[own], values.grades[own], values.passages)
         query_weights = None if self.query_weights is None else self.query_weights[positions]
         return replace(self, values=kept, weights=weights, query_weights=query_weights, estimate=None)
 

@@ -54,12 +54,19 @@ class Yardstick:
         """What `evaluate` shows first."""
         return [comparison.table(title)]
 
+    def as_listed(self, ranking: Candidates, corpus: Corpus) -> tuple[pl.Series, Candidates]:
+        """The ids and the ranking for a run file that any other tool measures as this does."""
+        passages = self.judgments.passages
+        return (passages.ids, passages.as_documents(ranking)) if passages else (corpus.ids, ranking)
+
     def as_qrels(self, corpus: Corpus) -> pl.DataFrame:
         """Columns query, doc and grade."""
         if self.qrels is not None:
             return self.qrels
         gains, known = self.judgments, self.judgments.rows >= 0
         query, doc = self.queries.ids.gather(gains.query[known]), corpus.ids.gather(gains.rows[known])
+        if gains.passages:
+            doc = gains.passages.ids.gather(gains.passages.numbers[gains.rows[known]])
         return pl.DataFrame({"query": query, "doc": doc, "grade": gains.grades[known]})
 
     def relevant(self, corpus: Corpus) -> pl.DataFrame:

@@ -51,7 +51,7 @@ class Judged(Likelihood):
         return self.scorer.documents()
 
     def retrieve(self, queries: Queries, depth: int, boost: Boost | None = None) -> Candidates:
-        query, rows = queries.positions_of(self.qrels["query"]), self.corpus.rows_of(self.qrels["doc"])
+        query, rows = queries.positions_of(self.qrels["query"]), self.corpus.labelled_rows_of(self.qrels["doc"])
         pairs = np.stack([query, rows])
         if self.mined:
             mined = self.scorer.candidates(queries, self.mined).rows

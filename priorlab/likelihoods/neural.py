@@ -1,6 +1,6 @@
 """What the likelihoods that run a pretrained model share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from priorlab.data.queries import Queries
 from priorlab.inference.budget import TokenBudget
@@ -11,7 +11,7 @@ from priorlab.likelihoods.base import Likelihood
 
 class NeuralLikelihood(Likelihood):
     needs_curve = False
-    _only_if_set = ("batch_tokens",)
+    _only_if_set: ClassVar[tuple[str, ...]] = ("batch_tokens",)
 
     def use(self, checkpoint: Checkpoint, device: str, precision: Precision, batch_tokens: int | None) -> None:
         self.checkpoint, self.device = checkpoint, pick_device(device)

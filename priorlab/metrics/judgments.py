@@ -8,6 +8,7 @@ import polars as pl
 from priorlab.core.arrays import by_chunks, find
 from priorlab.core.candidates import Candidates
 from priorlab.data.corpus import Corpus
+from priorlab.data.passages import Passages
 from priorlab.data.queries import Queries
 from priorlab.metrics.measures import ABSENT, UNJUDGED, Measure
 
@@ -20,15 +21,21 @@ class Judgments:
     query: np.ndarray
     rows: np.ndarray
     grades: np.ndarray
+    passages: Passages | None = None  # if the grades are of documents, each under the row that stands for it
 
     @classmethod
     def of(cls, qrels: pl.DataFrame, queries: Queries, corpus: Corpus) -> "Judgments":
         query = queries.positions_of(qrels["query"])
         asked = query >= 0
-        return cls(len(queries), query[asked], corpus.rows_of(qrels["doc"])[asked], qrels["grade"].to_numpy()[asked])
+        rows, grades = corpus.labelled_rows_of(qrels["doc"]), qrels["grade"].to_numpy()
+        return cls(len(queries), query[asked], rows[asked], grades[asked], corpus.by_document)
+
+    def counted(self, ranking: Candidates) -> Candidates:
+        """What a metric or a loss counts of a ranking: where the grades are of documents, each one's best passage."""
+        return self.passages.best(ranking) if self.passages else ranking
 
     def grades_of(self, rows: np.ndarray) -> np.ndarray:
-        """The grade of each candidate in [queries, depth], in `measures`' coding."""
+        """The grade of each candidate in [queries, depth], in `measures`' coding. A passage has its document's."""
         known = self.rows >= 0
         keys = self.query[known].astype(np.int64) << 32 | self.rows[known]
         order = np.argsort(keys)
@@ -38,7 +45,7 @@ class Judgments:
         is_judged[self.rows[known]] = True
 
         def look_up(chunk: slice) -> np.ndarray:
-            own = rows[chunk]
+            own = self.passages.lead(rows[chunk]) if self.passages else rows[chunk]
             found = np.where(own >= 0, np.float32(UNJUDGED), np.float32(ABSENT))
             query, column = np.nonzero(is_judged[np.minimum(own, len(is_judged) - 1)])
             found[query, column] = grades[find(keys, (query + chunk.start) << 32 | own[query, column])]
@@ -56,5 +63,5 @@ class Judgments:
 
     def evaluate(self, ranking: Candidates, measure: Measure) -> np.ndarray:
         """Each query's value."""
-        grades, best = self.grades_of(ranking.rows[:, : measure.cutoff]), self.best(measure)
+        grades, best = self.grades_of(self.counted(ranking).rows[:, : measure.cutoff]), self.best(measure)
         return by_chunks(grades.shape, lambda chunk: measure.values(grades[chunk], best[chunk]))

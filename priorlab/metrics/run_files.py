@@ -9,9 +9,9 @@ from priorlab.core.arrays import in_threads
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
-from priorlab.data.corpus import positions_in
-from priorlab.data.ids import BREAKS_A_LINE, respelled_as, trec_spelling
+from priorlab.data.ids import BREAKS_A_LINE, positions_in, respelled_as, trec_spelling
 from priorlab.data.ingest.qrels import read_qrels
+from priorlab.data.passages import find_pattern, names_documents, parents_of
 from priorlab.data.read.layouts import QRELS
 from priorlab.data.read.tables import reader
 from priorlab.data.source import Source
@@ -37,6 +37,7 @@ def evaluate_lines(
     """By metric, a value for each judged query, in the order of their ids."""
     if judged["doc"].str.contains(BREAKS_A_LINE).any():
         judged, lines = (frame.with_columns(trec_spelling(frame["doc"])) for frame in (judged, lines))
+    lines = _by_document(lines, judged["doc"], name)
     query_ids = judged["query"].unique().sort()
     judged = judged.with_columns(
         respelled_as(judged["doc"], lines["doc"], "the judged documents' ids"),
@@ -46,6 +47,18 @@ def evaluate_lines(
     if not any(scores.any() for scores in values.values()):
         notice(f"{name} scores 0 throughout; check that it and the judgments use the same document ids")
     return values
+
+
+def _by_document(lines: pl.DataFrame, judged: pl.Series, name: str) -> pl.DataFrame:
+    """Where the lines are of passages and the judgments of their documents: each document at its best score."""
+    pattern = find_pattern(lines["doc"], [judged])
+    if pattern is None:
+        return lines
+    parents = parents_of(lines["doc"], pattern)
+    if not names_documents(judged, lines["doc"], parents):
+        return lines
+    notice(f"{name}: the judgments name documents, so each takes the place of its best passage (MaxP)")
+    return lines.with_columns(doc=parents.fill_null(lines["doc"])).group_by("query", "doc").agg(pl.col("score").max())
 
 
 def _numbered(lines: pl.DataFrame, query_ids: pl.Series, name: str) -> pl.DataFrame:

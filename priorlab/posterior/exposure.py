@@ -133,7 +133,7 @@ class Exposure(Additive):
         measure = Measure.parse(f"nDCG@{self.k}")
         rows, quality = [], {}
         for name, ranking in (("before", before), ("after", after)):
-            quality[name] = float(judgments.evaluate(ranking.top(self.k), measure).mean())
+            quality[name] = float(judgments.evaluate(ranking, measure).mean())
             rows.append({"policy": name, "share": self._share_in(ranking, request), measure.name: quality[name]})
         note = (
             f"Target: {self.bound.replace('_', ' ')} {self.share:.1%} of the top {self.k}. An offset of "

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorlab.core.arrays import by_chunks
-from priorlab.core.candidates import Candidates, order
+from priorlab.core.arrays import query_chunks
+from priorlab.core.candidates import Candidates, gather_queries
 from priorlab.core.console import notice
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -28,16 +28,16 @@ class Dev:
     def values(self, composer: Composer) -> np.ndarray:
         """Each query's metric."""
         rows = self.ranking.rows
-
-        def top_rows(chunk: slice) -> np.ndarray:
+        depth = None if self.judgments.passages else self.measure.cutoff
+        tops = []
+        for chunk in query_chunks(rows.shape):
             ranking = Candidates(rows[chunk], composer.curve(self.ranking.scores[chunk]))
             scores = ranking.scores
             if any(composer.weights.values()):
                 scores = scores + composer.lift(ranking, {name: self.columns[name][chunk] for name in composer.names})
-            return np.take_along_axis(rows[chunk], order(scores, rows[chunk], self.measure.cutoff), 1)
-
-        top = by_chunks(rows.shape, top_rows)
-        return self.judgments.evaluate(Candidates(top, np.zeros(top.shape)), self.measure)
+            top = self.judgments.counted(ranking.rescored(scores, {}, depth)).top(self.measure.cutoff)
+            tops.append((np.arange(chunk.start, chunk.stop), top))
+        return self.judgments.evaluate(gather_queries(len(rows), tops), self.measure)
 
     def harm(self, composer: Composer, names: list[str]) -> str:
         """How these λ lower the metric, against their being 0; empty unless they do so at the stated level."""

@@ -88,7 +88,7 @@ class Retrieve(Stage):
         """Each query's own document, if it is to be dropped, and else -1."""
         if self.exclude_self is False:
             return np.full(len(queries), -1)
-        rows = corpus.rows_of(queries.ids)
+        rows = corpus.labelled_rows_of(queries.ids)
         if self.exclude_self:
             return rows
         shared = np.flatnonzero(rows >= 0)
@@ -132,7 +132,8 @@ class Retrieve(Stage):
         excluded = []
         for own_row, user, time in zip(own_rows, context.users, context.times, strict=True):
             rows = evidence.history(user, time) if self.exclude_seen else np.zeros(0, int)
-            excluded.append(np.append(rows, own_row) if own_row >= 0 else rows)
+            rows = np.append(rows, own_row) if own_row >= 0 else rows
+            excluded.append(evidence.corpus.by_document.siblings(rows) if evidence.corpus.by_document else rows)
         return excluded
 
 

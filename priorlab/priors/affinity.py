@@ -59,6 +59,7 @@ class Affinity(Prior):
             raise PriorlabError("affinity needs interactions that have a user; see --columns.interactions.user")
 
     def features(self, rows: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.evidence.interaction_rows(rows)
         likeness = np.zeros((len(rows), len(self.ranks)), np.float32)
         lengths = np.zeros(len(rows), np.float32)
         requests = context.stretches()
@@ -83,7 +84,8 @@ class Affinity(Prior):
         return (self.weights.square().sum() + self.log_tenth_k.square()) / 2
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
-        return ~np.isin(rows, self._liked["doc"].to_numpy()), "have no user's interaction, and get 0"
+        is_liked = np.isin(self.evidence.interaction_rows(rows), self._liked["doc"].to_numpy())
+        return ~is_liked, "have no user's interaction, and get 0"
 
     def describe(self, weight: float) -> str:
         return f"At half strength after {10 * self.log_tenth_k.exp().item():.0f} interactions."

@@ -77,7 +77,7 @@ class Intent(Prior):
         lengths = np.sqrt(np.bincount(query, gains**2))
         self.asked = torch.tensor(np.frombuffer("\n".join(intents).encode(), np.uint8))
         self.label_intents = torch.tensor(numbers[query])
-        self.label_documents = torch.tensor(self.corpus.keys[labels.rows[is_chosen]])
+        self.label_documents = torch.tensor(self.corpus.label_keys[labels.rows[is_chosen]])
         self.label_gains = torch.tensor(gains / lengths[query], dtype=torch.float32)
         vars(self).pop("memory", None)
 
@@ -121,11 +121,12 @@ class Intent(Prior):
         return Memory({intent: number for number, intent in enumerate(intents)}, terms, idf, gains, by_term @ gains)
 
     def _gains(self, count: int) -> sparse.csr_array:
-        by_key = np.argsort(self.corpus.keys)
-        places = find(self.corpus.keys[by_key], self.label_documents.cpu().numpy())
+        keys, key_of_row = np.unique(self.corpus.label_keys, return_inverse=True)
+        places = find(keys, self.label_documents.cpu().numpy())
         is_here = places >= 0
-        cells = self.label_intents.cpu().numpy()[is_here], by_key[places[is_here]]
-        return sparse.csr_array((self.label_gains.cpu().numpy()[is_here].astype(float), cells), (count, len(by_key)))
+        cells = self.label_intents.cpu().numpy()[is_here], places[is_here]
+        by_key = sparse.csr_array((self.label_gains.cpu().numpy()[is_here].astype(float), cells), (count, len(keys)))
+        return by_key[:, key_of_row]
 
     def _scores(self, intent: str, is_training: bool) -> tuple[np.ndarray, np.ndarray]:
         """The rows that get more than 0, in order, and what they get."""

@@ -99,14 +99,15 @@ class Stored(Prior):
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         store = vars(self).pop("_store", None) or read_scores(self.path, self.source)
         ids = respelled_as(store.ids, self.corpus.ids, f"the ids of {self.path.name}")
-        require_overlap(self.corpus.ids, ids, "the corpus", str(self.path))
+        if (self.corpus.document_rows_of(ids) < 0).all():
+            require_overlap(self.corpus.ids, ids, "the corpus", str(self.path))
         values, wild = tamed(store.scores.astype(float))
         if wild:
             notice(f"{self.path.name}: {wild:,} scores lie far beyond all the others, and count as the nearest")
         rows = self.corpus.rows_of(ids)
         has_both_texts = (rows >= 0) & (store.text_keys != 0) & (self.corpus.words[rows] > 0)
         is_stale = has_both_texts & (store.text_keys != self.corpus.text_keys[rows])
-        if is_stale.sum() == np.count_nonzero(rows >= 0):
+        if is_stale.any() and is_stale.sum() == np.count_nonzero(rows >= 0):
             raise PriorlabError(f"{self.path} holds the scores of other texts; `priorlab score` updates them")
         if is_stale.any():
             notice(f"{self.path.name}: the text of {is_stale.sum():,} documents has changed, so they have no score")
@@ -134,4 +135,8 @@ class Stored(Prior):
         return self._places(rows) < 0, f"have no stored score, and get {value}"
 
     def _places(self, rows: np.ndarray) -> np.ndarray:
-        return find(self.keys.cpu().numpy(), self.corpus.keys[rows])
+        """A passage without a score of its own has its document's."""
+        places = find(self.keys.cpu().numpy(), self.corpus.keys[rows])
+        if self.corpus.passages:
+            places = np.where(places >= 0, places, find(self.keys.cpu().numpy(), self.corpus.document_keys[rows]))
+        return places

@@ -32,7 +32,7 @@ class TrainedOn:
         is_relevant = (labels.grades > 0) & (labels.rows >= 0)
         pairs = pl.DataFrame({"query": labels.query[is_relevant], "row": labels.rows[is_relevant]})
         pairs = pairs.sort("query", "row").group_by("query").head(_DOCUMENTS)
-        with_documents = _paired(queries.ids.gather(pairs["query"]), corpus.keys[pairs["row"].to_numpy()])
+        with_documents = _paired(queries.ids.gather(pairs["query"]), corpus.label_keys[pairs["row"].to_numpy()])
         texts = queries.text_keys
         with_texts = _paired(queries.ids, texts)
         return cls(np.union1d(with_texts, with_documents), np.unique(texts[texts != 0]))

@@ -70,14 +70,15 @@ class Trust(Prior):
         if self._undated and np.isfinite(context.times).any():
             notice(f"{self._undated:,} links and interactions have no time, so trust leaves them out at a stated time")
             self._undated = 0  # once is enough
-        sums = np.hstack([events.before(rows, context.times, self.evidence.now) for events in self._events])
-        signals = self._signals(sums, self._pagerank.at(rows, context.times))
+        sums = np.hstack([events.before(at, context.times, self.evidence.now) for events, at in self._events_of(rows)])
+        signals = self._signals(sums, self._pagerank.at(self.evidence.link_rows(rows), context.times))
         return signals, *(reputation.place(rows) for reputation in self.categories)
 
     @torch.no_grad()
     def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
-        least_sums, most_sums = zip(*(events.extremes(rows, start, end) for events in self._events), strict=True)
-        least_rank, most_rank = self._pagerank.extremes(rows, start, end)
+        extremes = [events.extremes(at, start, end) for events, at in self._events_of(rows)]
+        least_sums, most_sums = zip(*extremes, strict=True)
+        least_rank, most_rank = self._pagerank.extremes(self.evidence.link_rows(rows), start, end)
         least, most = self._signals(np.hstack(least_sums), least_rank), self._signals(np.hstack(most_sums), most_rank)
         helps = self.weights.numpy(force=True)[self._present] > 0
         slots = [as_tensor(reputation.place(rows)) for reputation in self.categories]
@@ -94,7 +95,7 @@ class Trust(Prior):
         return sum((reputation.penalty() for reputation in self.categories), self.weights.square().sum() / 2)
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
-        unknown = [events.starts[rows] == events.starts[rows + 1] for events in self._events]
+        unknown = [events.starts[at] == events.starts[at + 1] for events, at in self._events_of(rows)]
         lacks = np.all([*unknown, *(reputation.lacks(rows) for reputation in self.categories)], 0)
         return lacks, "have no link, interaction, source or author, and count as having 0 of each"
 
@@ -116,6 +117,11 @@ class Trust(Prior):
             if len(reputation.offsets.keys):
                 clauses.append(f"{len(reputation.offsets.keys):,} {reputation.field} reputations")
         return "; ".join(clauses) + "."
+
+    def _events_of(self, rows: np.ndarray) -> list[tuple[Events, np.ndarray]]:
+        """Each kind, with the rows under which it has those of these rows."""
+        linked, voted = self.evidence.link_rows(rows), self.evidence.interaction_rows(rows)
+        return list(zip(self._events, (linked, voted, voted), strict=True))
 
     def _signals(self, sums: np.ndarray, pagerank: np.ndarray) -> np.ndarray:
         """Each rises with its input."""

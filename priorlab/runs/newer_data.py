@@ -55,4 +55,6 @@ def _updated(saved: Collection, newer: Collection) -> Collection:
             tables[name] = getattr(saved.evidence, name)
     queries = newer.queries if len(newer.queries) else saved.queries
     listed = newer.listed if len(newer.listed) else saved.listed
-    return replace(newer, queries=queries, listed=listed, evidence=replace(newer.evidence, **tables))
+    evidence = replace(newer.evidence, **tables)
+    updated = replace(newer, queries=queries, listed=listed, evidence=evidence, labelled_before=saved.labelled)
+    return updated.with_passages(saved.corpus.passage_pattern)

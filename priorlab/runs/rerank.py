@@ -113,7 +113,7 @@ def _with_texts(asked: Queries, model: Model, ids_are_texts: bool) -> Queries:
 def _require_known_documents(collection: Collection, folder: Path, listed: pl.Series, accept_changes: bool) -> None:
     """The priors can say nothing of the others."""
     widened = collection.including(listed, quietly=True)
-    unknown = widened.corpus.ids.filter(collection.corpus.rows_of(widened.corpus.ids) < 0)
+    unknown = widened.unknown_to(collection.corpus)
     if collection.folder != folder / "collection":
         saved = Collection.open(folder / "collection").corpus
         if forgotten := int((saved.rows_of(unknown) >= 0).sum()):

@@ -49,7 +49,7 @@ class Ranked:
             results, _ = run.measure(split, run.config.evaluation)
         corpus, comparison = run.collection.corpus, results.comparison
         likelihood, posterior = (
-            ranking_frame(results.queries.ids.cast(pl.Categorical), corpus.ids, ranking)
+            ranking_frame(results.queries.ids.cast(pl.Categorical), *results.yardstick.as_listed(ranking, corpus))
             for ranking in results.rankings.values()
         )
         judged = results.yardstick.as_qrels(corpus)

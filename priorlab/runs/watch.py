@@ -17,7 +17,7 @@ from priorlab.data.merge import merged_queries, with_added
 from priorlab.data.queries import Queries
 from priorlab.data.read.tables import each_table
 from priorlab.data.source import Source
-from priorlab.data.trec.files import require_overlap
+from priorlab.data.trec.files import require_shared_documents
 from priorlab.evaluate.repeats import is_repeat
 from priorlab.labels.splits import Part, Partition, whole_split
 from priorlab.likelihoods.base import Likelihood
@@ -111,11 +111,13 @@ def _with_labels(collection: Collection, kept: Collection, newer: Collection | N
         return collection
     qrels, clicks = newer.qrels, newer.clicks
     for labels in (qrels, clicks):
-        if len(labels) and len(collection.corpus):
-            require_overlap(collection.corpus.ids, labels["doc"], "the run's documents", "those of the new labels")
+        if len(labels) and len(collection.corpus) and (collection.corpus.document_rows_of(labels["doc"]) < 0).all():
+            require_shared_documents(
+                collection.corpus.ids, labels["doc"], "the run's documents", "those of the new labels"
+            )
     qrels = qrels.with_columns(respelled_as(qrels["doc"], collection.corpus.ids, "the judged documents' ids"))
     clicks = clicks.with_columns(respelled_as(clicks["doc"], collection.corpus.ids, "the logged documents' ids"))
-    return replace(collection, qrels=qrels, clicks=clicks, log=newer.log)
+    return replace(collection, qrels=qrels, clicks=clicks, log=newer.log).with_passages()
 
 
 def _likelihood(run: "Run", hits: Any) -> Likelihood:

@@ -1,6 +1,7 @@
 """Re-ranking one request's hits inside an application."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ class Reranker:
         self.needs: dict[str, Any] | None = about.get("needs")  # the hits and the exports that keep 90% of the gain
         self._titles = bundle.arrays.get("titles")
         self._title_key = title_key if about["version"] > 2 else older_title_key
+        self._passage = re.compile(about["passages"]) if about.get("passages") else None
         self._factor = about["factor"]
         self._curve = ScoreCurve(about["curve"]["name"], about["curve"]["scores"], about["curve"]["values"])
         self._keys, self._multipliers = bundle.arrays["keys"], bundle.arrays["multipliers"]
@@ -165,7 +167,13 @@ class Reranker:
         return has_title if has_title.any() and has_title[(hits.scores * self._factor).argmax()] else None
 
     def _rows(self, names: np.ndarray) -> np.ndarray:
-        """An unknown document gets the last row, which stands for a new one."""
+        """An unknown passage gets its document's row. Any other unknown id gets the last, of a new document."""
+        rows = self._rows_by_id(names)
+        if self._passage and len(unknown := np.flatnonzero(rows == len(self._keys))):
+            rows[unknown] = self._rows_by_id(np.array([self._passage.sub(r"\1", name) for name in names[unknown]]))
+        return rows
+
+    def _rows_by_id(self, names: np.ndarray) -> np.ndarray:
         keys = id_keys(names, self._multipliers)
         rows = self._keys.searchsorted(keys)
         rows[self._keys.take(rows, mode="clip") != keys] = len(self._keys)

@@ -10,8 +10,10 @@ from peft import LoraConfig, get_peft_model
 from sentence_transformers import SentenceTransformer
 
 from priorlab import PriorlabError
+from priorlab.core.console import collect_notices
 from priorlab.likelihoods import CrossEncoder, Dense
-from tests.support import CROSS_ENCODER, MINILM, TEXTS, of_texts
+from priorlab.priors import Embedding, NeuralStudent, QualT5
+from tests.support import CROSS_ENCODER, MINILM, TEXTS, of_texts, tiny_t5
 
 ROWS = np.tile(np.arange(len(TEXTS)), (2, 1))
 
@@ -36,9 +38,77 @@ def test_an_encoder_may_be_saved_as_a_masked_model_and_have_a_passage_prompt(tmp
     assert not np.allclose(scores(stored), expected, atol=1e-3)
 
 
-def test_e5_gets_the_prefixes_of_its_card(tmp_path):
-    SentenceTransformer(MINILM).save(str(tmp_path / "e5-small-v2"))
-    assert Dense(str(tmp_path / "e5-small-v2")).encoder.prompts == {"query": "query: ", "document": "passage: "}
+@pytest.mark.parametrize(
+    ("folder", "card", "is_e5"),
+    [
+        ("e5-small-v2", "", True),
+        ("intfloat_multilingual-e5-base", "", True),
+        ("models--intfloat--e5-small-v2/snapshots/0123abcd", "", True),
+        ("encoder", 'Each text should start with "query: " or "passage: ".', True),
+        ("e5-small-experiments/minilm", "", False),
+        ("multilingual-e5-large-instruct", "", False),
+    ],
+)
+def test_e5_gets_its_prefixes_in_any_folder(tmp_path, folder, card, is_e5):
+    (tmp_path / folder).mkdir(parents=True)
+    transformers.AutoConfig.from_pretrained(MINILM).save_pretrained(tmp_path / folder)
+    (tmp_path / folder / "README.md").write_text(card)
+    prompts = Dense(str(tmp_path / folder)).encoder.prompts
+    assert list(prompts.values()) == (["query: ", "passage: "] if is_e5 else [None, None])
+
+
+@pytest.mark.parametrize(
+    ("labels", "relevant"),
+    [
+        (["LABEL_0", "LABEL_1"], 1),
+        (["relevant", "not_relevant"], 0),
+        (["Irrelevant", "Relevant"], 1),
+        (["yes", "no"], 0),
+        (["1", "0"], 0),
+        (["apple", "pear"], None),
+    ],
+)
+def test_a_cross_encoders_labels_say_which_output_is_relevant(tmp_path, labels, relevant):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.BertConfig(id2label=dict(enumerate(labels)), initializer_range=0.5, **sizes)
+    model, tokenizer = transformers.BertForSequenceClassification(config), CrossEncoder(CROSS_ENCODER).tokenizer
+    model.eval().save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    settings = {}
+    if relevant is None:
+        with pytest.raises(PriorlabError, match="which of the labels"):
+            scores(CrossEncoder(str(tmp_path)))
+        settings, relevant = {"relevant_label": "apple"}, 0
+    query = of_texts(TEXTS).queries.texts[0]
+    logits = model(**tokenizer([query] * len(TEXTS), TEXTS, padding=True, return_tensors="pt")).logits.detach()
+    found = scores(CrossEncoder(str(tmp_path), precision="fp32", **settings))[0]
+    np.testing.assert_allclose(found, logits[:, relevant] - logits[:, 1 - relevant], atol=1e-4)
+
+
+def test_cut_documents_are_counted_and_a_window_finds_an_answer_past_the_cut():
+    answer = "Paris is the capital of France."
+    collection = of_texts([answer, "The committee met and read the minutes. " * 25 + answer], ["capital of France"])
+    found = {}
+    for windows in (1, 8):
+        reranker = CrossEncoder(CROSS_ENCODER, max_tokens=64, windows=windows)
+        reranker.bind(collection)
+        with collect_notices() as notices:
+            reranker.check(collection.queries)
+        assert any("1 of 2 documents are cut" in message for message in notices) == (windows == 1)
+        found[windows] = reranker.score(collection.queries, np.array([[0, 1]]))[0]
+    assert found[1][0] == pytest.approx(found[8][0], abs=0.1) and found[1][1] < -5 < 0 < found[8][1]
+
+
+def test_every_text_model_counts_what_it_cuts(tmp_path):
+    collection = of_texts(["short", "word " * 600, "word " * 700])
+    dense = Dense(MINILM)
+    dense.bind(collection)
+    with collect_notices() as notices:
+        dense.check(collection.queries)
+        for prior in (Embedding(MINILM), QualT5(str(tiny_t5(tmp_path))), NeuralStudent("embedding")):
+            prior.bind(collection.evidence)
+            prior.check_requests(collection.queries.context)
+    assert sum("2 of 3 documents are cut" in message for message in notices) == 4
 
 
 def test_an_xlm_roberta_re_ranker_runs_in_bf16_and_scores_must_be_finite(tmp_path):

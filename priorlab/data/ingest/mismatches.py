@@ -7,25 +7,30 @@ import polars as pl
 from priorlab.core.context import DAY, iso
 from priorlab.core.errors import PriorlabError, some
 from priorlab.core.outliers import latest_date
-from priorlab.data.corpus import positions_in
-from priorlab.data.ids import trec_spelling
+from priorlab.data.corpus import FIELD
+from priorlab.data.ids import positions_in, trec_spelling
+from priorlab.data.passages import PARENT, find_pattern, parents_of
 from priorlab.data.trec.files import require_overlap
+
+_NAME_THE_COLUMN = "If the corpus holds passages of those, name the column that says so with --columns.corpus.parent"
 
 
 def describe_mismatches(tables: Mapping[str, pl.DataFrame]) -> list[str]:
     """A sentence for each kind. Files with no id in common are an error."""
     documents, queries, qrels = tables["documents"], tables["queries"], tables["qrels"]
     links, interactions, clicks = tables["links"], tables["interactions"], tables["clicks"]
-    notices = []
+    notices, ids = [], _with_parents(tables)
 
     def unknown(ids: pl.Series, known: pl.Series, what: str, where: str, policy: str) -> None:
         if not len(ids) or not len(known):
             return
         lacking = ids.filter(pl.Series(positions_in(known, ids) < 0))
+        if where == "the corpus" and (pattern := find_pattern(lacking, [known])):  # passages, of a corpus of documents
+            lacking = lacking.filter(pl.Series(positions_in(known, parents_of(lacking, pattern)) < 0))
         if not len(lacking):
             return
         if len(lacking) == len(ids):
-            require_overlap(ids, known, f"the {what}", where)
+            require_overlap(ids, known, f"the {what}", where, _NAME_THE_COLUMN if where == "the corpus" else "")
         examples = some(lacking.unique(maintain_order=True))
         notices.append(f"{len(lacking):,} {what} are not in {where} ({examples}); {policy}")
 
@@ -33,7 +38,6 @@ def describe_mismatches(tables: Mapping[str, pl.DataFrame]) -> list[str]:
         if number:
             notices.append(f"{number:,} {message}")
 
-    ids = documents["id"]
     judged_queries = qrels["query"].unique().sort()
     unknown(judged_queries, queries["id"], "judged queries", "the queries", "they have no text, time or user")
     policy = "they stay in the ideal ranking, and training skips them"
@@ -61,13 +65,24 @@ def describe_mismatches(tables: Mapping[str, pl.DataFrame]) -> list[str]:
     return notices
 
 
+def _with_parents(tables: Mapping[str, pl.DataFrame]) -> pl.Series:
+    """The corpus's ids, in order, with those of the documents that its passages are of."""
+    documents = tables["documents"]
+    named = [tables["qrels"]["doc"], tables["clicks"]["doc"], tables["links"]["target"], tables["interactions"]["doc"]]
+    parents = [documents[FIELD + PARENT]] if FIELD + PARENT in documents.columns else []
+    if pattern := find_pattern(documents["id"], named):
+        parents.append(parents_of(documents["id"], pattern))
+    return pl.concat([documents["id"], *parents]).drop_nulls().unique().sort() if parents else documents["id"]
+
+
 def require_judged_chunks(qrels: pl.DataFrame, documents: pl.DataFrame) -> None:
     """priorlab made these ids, so one that it cannot find is of a section that has changed."""
     judged = qrels["doc"].unique().sort()
-    known = pl.concat([documents["id"], trec_spelling(documents["id"])])
+    known = pl.concat([documents["id"], documents[FIELD + "file"].unique()])
+    known = pl.concat([known, trec_spelling(known)])
     gone = judged.filter(~judged.is_in(known.implode()))
     if len(gone):
         raise PriorlabError(
-            f"{len(gone):,} judged chunks are not in the folder: {some(gone, 20)}. Their pages or headings have "
+            f"{len(gone):,} judged chunks or pages are not in the folder: {some(gone, 20)}. They have "
             "changed, or are left out; give those judgments today's ids, or remove them"
         )

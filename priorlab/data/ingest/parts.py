@@ -11,8 +11,8 @@ import polars as pl
 from priorlab.core.console import collect_notices, notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import LISTED_SCHEMA, TABLES
-from priorlab.data.corpus import TEXT, positions_in
-from priorlab.data.ids import ids_from, respelled_as
+from priorlab.data.corpus import TEXT
+from priorlab.data.ids import ids_from, positions_in, respelled_as
 from priorlab.data.ingest.documents import read_corpus, with_fields
 from priorlab.data.ingest.events import click_counts, given_weights, is_impression, weighted_by_action
 from priorlab.data.ingest.logs import click_log

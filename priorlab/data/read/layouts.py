@@ -105,6 +105,7 @@ CORPUS = Layout(
         "date": ("date", "published", "published_at", "created_at", "timestamp"),
         "source": ("source",),
         "author": ("author", "authors"),
+        "parent": ("parent",),  # the document of which this row is a passage
     },
     required=(("id",),),
     headerless={2: ("id", "text")},

@@ -17,7 +17,7 @@ from priorlab.data.read.text_files import LINE, MAX_COLUMNS
 from priorlab.data.source import Reading, Source
 
 _FLAGS = ["1", "0", "-1", "true", "false", "yes", "no", "t", "f", "y", "n"]
-_NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user"}
+_NEVER_NUMBERS = {LINE, "id", "doc", "query", "query_text", "title", "text", "source", "target", "user", "parent"}
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,14 @@ class TableReader:
 
     def _refuse_rival_ids(self, columns: dict[str, pl.Series]) -> None:
         """Beside a different `doc_id`, a column `id` may be only a row number."""
-        for rival in self.layout.aliases.get("id", ()):
-            if rival.endswith(("id", "no")) and rival in columns and (columns[rival] != columns["id"]).any():
-                raise PriorlabError(
-                    f"{self.origin}: the id could be 'id' or '{rival}'; say which with {self.layout.option('id')}"
-                )
+        taken = {plain_name(name) for names in self.layout.named.values() for name in names}
+        rivals = [name for name in self.layout.aliases.get("id", ()) if name.endswith(("id", "no"))]
+        for rival in rivals:
+            if rival in columns and rival not in taken and (columns[rival] != columns["id"]).any():
+                options = self.layout.option("id")
+                if "parent" in self.layout.aliases:
+                    options += f", or for passages of documents with --columns.corpus.parent {rival}"
+                raise PriorlabError(f"{self.origin}: the id could be 'id' or '{rival}'; say which with {options}")
 
     def _by_role(self, batch: pl.DataFrame) -> pl.DataFrame:
         usable = [name for name in batch.columns[1:] if not self._is_a_flag(batch[name])]

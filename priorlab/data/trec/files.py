@@ -13,6 +13,7 @@ from priorlab.core.arrays import one_ahead, query_chunks
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.ids import BREAKS_A_LINE, respelled_as, trec_spelling
+from priorlab.data.passages import are_related
 from priorlab.data.read import tables
 from priorlab.data.read.checks import numbers, require_cells, require_unique
 from priorlab.data.read.formats import TREC_RUN
@@ -163,6 +164,12 @@ def require_trec_ids(ids: pl.Series, kind: str) -> None:
             f"a TREC run file cannot hold {kind} ids with white space, such as {some(spaced)}; "
             "replace it in every file, with _ for example"
         )
+
+
+def require_shared_documents(ours: pl.Series, theirs: pl.Series, our_name: str, their_name: str) -> None:
+    """The ids of one side may be those of passages, and the other's those of their documents."""
+    if not theirs.is_in(ours.implode()).any() and not are_related(ours, theirs):
+        require_overlap(ours, theirs, our_name, their_name)
 
 
 def require_overlap(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from priorlab.data.corpus import positions_in
+from priorlab.data.ids import positions_in
 from priorlab.data.source import Source
 from priorlab.data.trec.files import read_run_file
 from priorlab.storage.arrays import save_array

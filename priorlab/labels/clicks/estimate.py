@@ -79,6 +79,7 @@ class _Results:
 
     @classmethod
     def of(cls, shown: Shown, rankings: Sequence[Candidates], clip: float, depth: int) -> "_Results":
+        rankings = [shown.as_logged(ranking) for ranking in rankings]
         tops = [rankings[0].top(max(depth, _MOST_RESULTS // shown.queries)), *(own.top(depth) for own in rankings[1:])]
         listed = [np.nonzero(top.valid)[0].astype(np.int64) << 32 | top.rows[top.valid] for top in tops]
         known = shown.query << 32 | shown.rows
@@ -110,7 +111,7 @@ class _Results:
 
     def places_of(self, ranking: Candidates, depth: int) -> np.ndarray:
         """[queries, depth]; -1 for padding, and for a result that has no worth."""
-        rows = ranking.rows[:, :depth]
+        rows = self.shown.as_logged(ranking).rows[:, :depth]
         keys, order = self._keys
         found = find(keys, np.arange(len(rows))[:, None] << 32 | rows.clip(0))
         return np.where((rows >= 0) & (found >= 0), order[found], -1)
@@ -147,7 +148,7 @@ class ClickEstimate(Yardstick):
         gains = results.gains(model, np.arange(len(results.query))) / results.searches.mean()
         return cls(
             queries,
-            Judgments(len(queries), results.query, results.rows, gains),
+            Judgments(len(queries), results.query, results.rows, gains, shown.passages),
             unit="clicks",
             results=results,
             model=model,
@@ -162,7 +163,7 @@ class ClickEstimate(Yardstick):
         """What was clicked: the model's guesses are no labels."""
         shown = self.results.shown
         rows = np.where(shown.rows < len(corpus), shown.rows, -1)
-        clicked = Judgments(len(self.queries), shown.query, rows, shown.by_result(shown.worth))
+        clicked = Judgments(len(self.queries), shown.query, rows, shown.by_result(shown.worth), shown.passages)
         return Yardstick(self.queries, clicked).relevant(corpus)
 
     @cached_property
@@ -252,6 +253,6 @@ class ClickEstimate(Yardstick):
 
     def _never_shown(self, ranking: Candidates) -> float:
         """The share of the top 10 that these searches never showed."""
-        places, valid = self.results.places_of(ranking, _TOP), ranking.valid[:, :_TOP]
+        places, valid = self.results.places_of(ranking, _TOP), self.judgments.counted(ranking).valid[:, :_TOP]
         is_shown = (places >= 0) & (places < len(self.results.shown.query))
         return float((valid & ~is_shown).sum() / max(1, valid.sum()))

@@ -75,7 +75,7 @@ class ClickLabels(Labels):
         ids = self.training["query"].unique().sort()
         queries = self.collection.queries.with_ids(ids.gather_every(-(-len(self.training) // MOST_CELLS)))
         shown = Shown.of(self.training, queries, self.collection.corpus)
-        rankings = [self._candidates_of(queries)] if self._candidates_of else []
+        rankings = [shown.as_logged(self._candidates_of(queries))] if self._candidates_of else []
         columns = covariates(shown.query, shown.rows, rankings, np.ones(len(shown.query), bool))
         model = fit_click_model(shown, columns, expected)
         if model.examination.is_a_guess and rankings:
@@ -143,7 +143,7 @@ class ClickLabels(Labels):
         query_weights = total / (1 + self.model.dispersion * shown.by_query(clicks**2) / total.clip(1e-9))
         rows = np.where(shown.rows < len(corpus), shown.rows, -1)
         return Targets(
-            Judgments(len(queries), shown.query, rows, shown.by_result(shown.worth)),
+            Judgments(len(queries), shown.query, rows, shown.by_result(shown.worth), shown.passages),
             typical[shown.query] / looks,
             skips_unlabelled=True,
             is_partial=True,

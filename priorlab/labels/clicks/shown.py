@@ -9,6 +9,7 @@ import polars as pl
 from priorlab.core.arrays import find
 from priorlab.core.candidates import Candidates
 from priorlab.data.corpus import Corpus
+from priorlab.data.passages import Passages
 from priorlab.data.queries import Queries
 
 _WILDEST = 4.0  # standard deviations of a score
@@ -26,17 +27,24 @@ class Shown:
     times: np.ndarray  # how often it was shown
     clicks: np.ndarray
     worth: np.ndarray  # its clicks, each by the weight of its action
+    passages: Passages | None  # if the log is of documents, and the rankings of their passages
 
     @classmethod
     def of(cls, counts: pl.DataFrame, queries: Queries, corpus: Corpus) -> "Shown":
         """A document outside the corpus has a row past its end."""
         counts = counts.with_columns(query=queries.positions_of(counts["query"])).filter(pl.col("query") >= 0)
-        rows = corpus.rows_of(counts["doc"]).astype(np.int64)
+        rows = corpus.labelled_rows_of(counts["doc"]).astype(np.int64)
         outside = counts["doc"].filter(rows < 0)
         rows[rows < 0] = len(corpus) - 1 + outside.rank("dense").to_numpy().astype(np.int64)
         keys, result = np.unique(counts["query"].to_numpy().astype(np.int64) << 32 | rows, return_inverse=True)
-        cells = (counts[name].to_numpy() for name in ("position", "shown", "clicked", "worth"))
-        return cls(len(queries), keys >> 32, keys & (2**32 - 1), result, *cells)
+        ranks, times, clicks, worth = (counts[name].to_numpy() for name in ("position", "shown", "clicked", "worth"))
+        return cls(
+            len(queries), keys >> 32, keys & (2**32 - 1), result, ranks, times, clicks, worth, corpus.by_document
+        )
+
+    def as_logged(self, ranking: Candidates) -> Candidates:
+        """With the rows that the log's results have."""
+        return self.passages.as_leaders(ranking) if self.passages else ranking
 
     def by_result(self, of_cells: np.ndarray) -> np.ndarray:
         return np.bincount(self.result, of_cells, len(self.query))
