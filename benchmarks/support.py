@@ -63,7 +63,7 @@ def whole_process(*arguments: Any) -> tuple[float, float]:
 
 
 def report(title: str, rows: list[dict[str, Any]], *notes: str) -> None:
-    print(Table(title, rows, list(notes)), end="\n\n", flush=True)
+    print(Table(title, rows, list(notes)).as_markdown(), end="\n\n", flush=True)
 
 
 def each(work: Callable[[Any], Any], inputs: Iterable[Any]) -> list[Any]:

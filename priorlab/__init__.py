@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from priorlab.core.lazy import lazy_names
 
+__version__ = "0.4.0"
+
 if TYPE_CHECKING:
     from priorlab import exporters, labels, likelihoods, losses, priors
     from priorlab.analysis.ablation import ablate

@@ -90,8 +90,9 @@ def train(tmp_path):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Runs the command line in this process, and gives its exit status, output and errors."""
+    monkeypatch.setenv("COLUMNS", "1000")  # so that no sentence is wrapped
 
     def run(*arguments):
         capsys.readouterr()

@@ -60,7 +60,7 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
     note = "0 is equal exposure for all, and 1 is all of it for one."
     findings.add("gini", Table("Gini coefficient of exposure", gini_rows, [note]))
     before, after = over_documents["likelihood"], over_documents["posterior"]
-    findings.sentences.append(f"The Gini of exposure over documents goes from {before:.3f} to {after:.3f}.")
+    findings.sentences.append(f"Inequality of the documents' exposure (Gini) goes from {before:.3f} to {after:.3f}.")
 
 
 def _shown(ranking: Candidates, times: np.ndarray, evidence: Evidence) -> pl.DataFrame:

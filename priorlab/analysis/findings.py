@@ -15,7 +15,7 @@ BAND = "± 95%"  # the column that holds the half-width of a line's band
 class Chart:
     """Rows with the same `series` form a line. A column `BAND` is drawn around it; a heatmap colours by `value`."""
 
-    kind: Literal["line", "steps", "heatmap", "bars"]
+    kind: Literal["line", "steps", "heatmap", "bars", "intervals"]
     x: str
     y: str
     series: str | None = None
@@ -24,7 +24,7 @@ class Chart:
 
 @dataclass
 class Findings:
-    """`print` shows the sentences and the tables that are not charts."""
+    """`print` shows the sentences and the warnings, and `tables` has the rest."""
 
     sentences: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -66,4 +66,4 @@ class Findings:
         return cls(stored["sentences"], stored["warnings"], tables, charts)
 
     def __str__(self) -> str:
-        return "\n\n".join([*self.warnings, *self.sentences, *map(str, self.readable)])
+        return "\n".join([*self.sentences, *(f"Warning: {warning}" for warning in self.warnings)])

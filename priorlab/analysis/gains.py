@@ -109,8 +109,8 @@ def add_seen(findings: Findings, results: Results, is_seen: np.ndarray) -> None:
         recall = {system: float(np.isin(relevant, top).mean()) for system, top in tops.items()}
         rows.append({"documents": label, "judgments": len(relevant), **recall})
         findings.sentences.append(
-            f"Of the documents {label}, "
-            f"the top {TOP} finds {recall['likelihood']:.0%} without priors and {recall['posterior']:.0%} with them."
+            f"Documents {label}: the top {TOP} finds {recall['likelihood']:.0%}, "
+            f"and {recall['posterior']:.0%} with priors."
         )
     findings.add("seen", Table(f"Relevant documents found in the top {TOP}, seen and unseen", rows))
 

@@ -73,8 +73,8 @@ def add_profiles(
             findings.warnings.append(f"{name} gives every document the same value.")
         elif auc is not None:
             findings.sentences.append(
-                f"{name} covers {coverage:.0%} of documents, "
-                f"and ranks a relevant one above another {auc:.0%} of the time."
+                f"{name} ranks a relevant document above another {auc:.0%} of the time."
+                + (f" It covers {coverage:.0%}." if coverage < 0.995 else "")
             )
 
     note = f"Over {len(rows):,} of {len(corpus):,} documents. ρ is Spearman's."

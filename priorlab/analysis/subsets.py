@@ -43,7 +43,7 @@ def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: 
         findings.add("left-out", table)
         needed = [name for name, change in zip(names, differences, strict=True) if change.p < 0.05 and change.mean < 0]
         listed = ", ".join(needed) or "none of them"
-        findings.sentences.append(f"Leaving a prior out costs significantly for: {listed}.")
+        findings.sentences.append(f"The result is significantly worse without: {listed}.")
 
 
 class _Refits:

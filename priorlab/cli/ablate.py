@@ -1,4 +1,4 @@
-"""Sweep γ and λ, leave priors out, and weigh pruning and re-ranking depth."""
+"""Find out which prior does the work, and sweep its weight."""
 
 import argparse
 

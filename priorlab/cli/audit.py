@@ -1,4 +1,4 @@
-"""Examine each prior: what it believes, what it repeats, whom it helps and what it hides."""
+"""Show what each prior favours, and whom it helps or hurts."""
 
 import argparse
 

@@ -1,4 +1,7 @@
-"""Show how much disk the cache takes, or clear it. No saved run needs it."""
+"""Show how much disk the cache takes, or clear it.
+
+No saved run needs the cache.
+"""
 
 import argparse
 

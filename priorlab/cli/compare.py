@@ -1,6 +1,6 @@
-"""Evaluate run files as trec_eval does, or runs, and test each against the first.
+"""Put runs and run files in one table, with significance tests.
 
-Runs that differ only in their seed are one system, shown with their mean and standard deviation.
+Run files are measured as trec_eval does. Runs that differ only in their seed are one system.
 """
 
 import argparse

@@ -1,10 +1,11 @@
-"""Compare a run's posterior with its likelihood, or with another run, and write both as TREC runs.
+"""Say whether the priors beat the ranker alone, or an older run.
 
 With --baseline or criteria, the exit status is 3 for a run that fails them.
 A log of --clicks with a `team` column is a live test: the status is 0 if the new side has won, and otherwise 3.
 """
 
 import argparse
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from priorlab.report.terminal import show
+    from priorlab.report.terminal import show, show_verbatim
     from priorlab.runs.run import Run
 
     files, settings = all_settings(options), given(options, "metrics", "test", "correction", "unit")
@@ -40,18 +41,34 @@ def execute(options: argparse.Namespace) -> int:
     if files or options.likelihood:
         run = run.on(likelihood=options.likelihood, accept_changes=options.accept_changes, **files)
     if options.baseline:
-        decision = run.decide(options.baseline, options.split, criteria=criteria, **settings)
-    else:
-        results = run.evaluate(options.split, **settings)
-        show(*results.tables, "", results.verdict)
-        if run.newer:
-            show(f"Saved in {run.results_folder(options.split)}.")
-        if not criteria and not run.config.criteria:
-            return 0
-        decision = run.decide(None, options.split, criteria=criteria, **settings)
-    tables = decision.tables if options.baseline else decision.tables[1:]  # the first is shown already
-    show(*tables, "", decision.verdict)
-    return 0 if decision.passes else FAILS
+        against = run.decide(options.baseline, options.split, criteria=criteria, **settings)
+        show(against.verdict, *(against.tables if options.details else []))
+        return 0 if against.passes else FAILS
+
+    results = run.evaluate(options.split, **settings)
+    decision = (
+        run.decide(None, options.split, criteria=criteria, **settings) if criteria or run.config.criteria else None
+    )
+    if decision:
+        show(decision.verdict, "")
+    show(str(results))
+    if options.details:
+        show(*map(results.names.in_table, results.tables), *(decision.tables[-1:] if decision else []), "")
+    if decision and not decision.passes:
+        return FAILS
+    show_verbatim(_next_step(run, results, options))
+    return 0
+
+
+def _next_step(run: Any, results: Any, options: argparse.Namespace) -> str:
+    if run.newer:
+        return f"Saved in {run.results_folder(options.split)}."
+    gain, pipeline, folder = results.comparison.gain, run.model.posterior, shlex.quote(options.folder)
+    if gain.mean > 0 and gain.p < 0.05 and len(pipeline.additive) == len(pipeline.later):
+        return f"Next: priorlab export {folder} --to bundle --out bundle"
+    return f"Next: priorlab report {folder}" + (
+        "" if options.split == "test" else f" --split {shlex.quote(options.split)}"
+    )
 
 
 def _live_test(options: argparse.Namespace, files: dict[str, Any]) -> int | None:
@@ -75,7 +92,7 @@ def _live_test(options: argparse.Namespace, files: dict[str, Any]) -> int | None
             "For an estimate from the run's model, pass --columns.clicks.team null"
         )
     result = live_test(files["clicks"], **read_as)
-    show(result.verdict, *result.tables)
+    show(result.verdict, *(result.tables if options.details else []))
     return 0 if result.winner == "new" else FAILS
 
 

@@ -1,4 +1,7 @@
-"""Write the composed prior as a bundle or a table, or into your engine. A score store may stand in for the run."""
+"""Write the priors as a bundle or a table, or into your engine.
+
+A score store may stand in for the run.
+"""
 
 import argparse
 from pathlib import Path
@@ -37,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     from priorlab.exporters.dispatch import export, open_exporter
-    from priorlab.report.terminal import show
+    from priorlab.report.terminal import show, show_verbatim
     from priorlab.storage import ownership
     from priorlab.storage.manifest import has_manifest
 
@@ -62,4 +65,4 @@ def execute(options: argparse.Namespace) -> None:
     show(f"Wrote {done.written:,} of {done.documents:,} documents' priors to {place}{moment}.")
     if done.needs:
         show(str(done.needs))
-    show(*done.instructions())
+    show_verbatim(*done.instructions())

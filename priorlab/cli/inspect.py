@@ -1,4 +1,4 @@
-"""Show what priorlab reads from your data, and which priors it supports."""
+"""Show what is read from your files, and which priors they support."""
 
 import argparse
 from pathlib import Path

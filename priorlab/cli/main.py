@@ -8,31 +8,22 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from priorlab.cli.options import overrides
-from priorlab.core.console import collect_notices, log, stderr
+from priorlab import __version__
+from priorlab.cli.options import Paragraphs, overrides
+from priorlab.core.console import DETAIL, collect_notices, log, stderr
 from priorlab.core.errors import PriorlabError, printable
 from priorlab.inference.consent import enclosing_run, trusting_all
 
-COMMANDS = (
-    "inspect",
-    "train",
-    "evaluate",
-    "compare",
-    "rerank",
-    "search",
-    "ablate",
-    "audit",
-    "report",
-    "score",
-    "export",
-    "refresh",
-    "table",
-    "cache",
-)
+COMMANDS = {
+    "Learn priors": ("inspect", "train", "refresh"),
+    "Measure them": ("evaluate", "compare", "ablate", "audit", "report", "table"),
+    "Use them": ("search", "rerank", "export", "score"),
+    "Free disk space": ("cache",),
+}
+_WITH_DETAILS = ("train", "refresh", "evaluate", "ablate", "audit")
 
 
 class _ToStandardError(logging.Handler):
@@ -49,13 +40,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _collect_garbage_rarely()
     handler, level = _ToStandardError(logging.INFO), log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(DETAIL)
     log.propagate = False
     if str(Path.cwd()) not in sys.path and enclosing_run(Path.cwd()) is None:
         sys.path.append(str(Path.cwd()))  # for a config's `type: my_module:MyPrior`
     try:
         with collect_notices():
-            return _dispatch(sys.argv[1:] if arguments is None else arguments)
+            return _dispatch(sys.argv[1:] if arguments is None else arguments, handler)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, such as `head`, has had enough
     except Exception as error:
@@ -79,16 +70,22 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("priorlab", description="Learn document priors, and add them to any ranker.")
-    parser.add_argument("--version", action="version", version=version("priorlab"))
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        module = importlib.import_module(f"priorlab.cli.{name}")
-        about = module.__doc__ or ""
-        command = commands.add_parser(name, help=about.splitlines()[0], description=about, allow_abbrev=False)
-        command.set_defaults(execute=module.execute, takes_settings=False)
+def _dispatch(arguments: Sequence[str], handler: logging.Handler) -> int:
+    modules = {name: importlib.import_module(f"priorlab.cli.{name}") for names in COMMANDS.values() for name in names}
+    parser = argparse.ArgumentParser(
+        "priorlab",
+        "priorlab COMMAND ...",
+        _overview({name: (module.__doc__ or "").splitlines()[0] for name, module in modules.items()}),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(prog="priorlab", required=True, metavar="COMMAND", help=argparse.SUPPRESS)
+    for name, module in modules.items():
+        command = commands.add_parser(name, description=module.__doc__, allow_abbrev=False, formatter_class=Paragraphs)
+        command.set_defaults(execute=module.execute, takes_settings=False, details=False)
         module.add_arguments(command)
+        if name in _WITH_DETAILS:
+            command.add_argument("--details", action="store_true", help="print every table and note")
         if name not in ("inspect", "cache"):
             command.add_argument("--trust-code", action="store_true", help="let code that came with a saved run be run")
     if not arguments or arguments[0] not in commands.choices:
@@ -100,5 +97,21 @@ def _dispatch(arguments: Sequence[str]) -> int:
         rest, settings = overrides(rest, set(chosen._option_string_actions))
     options = chosen.parse_intermixed_args(rest)
     options.settings = settings
+    if options.details:
+        handler.setLevel(DETAIL)
     with trusting_all(getattr(options, "trust_code", False)):
         return options.execute(options) or 0
+
+
+def _overview(summaries: dict[str, str]) -> str:
+    lines = ["Learn document priors, and add them to any ranker."]
+    for task, names in COMMANDS.items():
+        lines += ["", f"{task}:", *(f"  {name:<10}{summaries[name]}" for name in names)]
+    return "\n".join(
+        [
+            *lines,
+            "",
+            "Try: priorlab train --data demo --out runs/demo",
+            "For a command's options: priorlab COMMAND --help",
+        ]
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from priorlab.core.errors import PriorlabError
-from priorlab.settings.config_files import merged, nested, parse_yaml
+from priorlab.settings.config_files import merged, nested, parse_yaml, shipped_configs
 
 _DATA_OPTIONS = {
     "data": ("SOURCE", "a folder, a corpus file, demo, irds:ID or hf:NAME"),
@@ -21,6 +21,14 @@ _DATA_OPTIONS = {
 
 _SEVERAL = ("corpus", "add", "clicks")
 FAILS = 3  # the exit status of a run that does not meet its criteria
+
+
+class Paragraphs(argparse.HelpFormatter):
+    """It wraps each paragraph of a description, and keeps the lines of an indented one."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        return "\n\n".join(part if "\n  " in part else fill(part, width, indent) for part in text.split("\n\n"))
 
 
 class Several(argparse.Action):
@@ -44,6 +52,12 @@ class Once(argparse.Action):
 def takes_settings(parser: argparse.ArgumentParser, epilog: str) -> None:
     parser.set_defaults(takes_settings=True)
     parser.epilog = epilog
+
+
+def configs_help(names: Sequence[str]) -> str:
+    """Each shipped config opens with a line that says what it is for."""
+    summaries = {name: shipped_configs()[name].read_text(encoding="utf-8").splitlines()[0][2:] for name in names}
+    return "\n".join(["Shipped configs:", *(f"  {name:<18}{summary}" for name, summary in summaries.items())])
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Train a run's recipe on new data, and say whether to promote the result.
+"""Train a run again on newer data, and say whether to promote it.
 
 The exit status is 0 to promote it, 3 to keep the old run, and 2 for an error, such as data that has changed its units.
 """
@@ -26,7 +26,7 @@ def execute(options: argparse.Namespace) -> int:
 
     flags = given(options, "margin", "accept_changes", "overwrite", "trust_code")
     done = refresh(options.folder, options.out, **flags, **all_settings(options, "likelihood"))
-    if done.decision:
-        show(*done.decision.tables, "")
     show(done.verdict)
+    if done.decision and options.details:
+        show(*done.decision.tables)
     return 0 if done.should_promote else FAILS

@@ -1,4 +1,4 @@
-"""Write a run's HTML report, with its tables and plots as files."""
+"""Write a run's HTML report, with its tables and plots."""
 
 import argparse
 from typing import Any
@@ -22,12 +22,15 @@ def opened_for_report(options: argparse.Namespace) -> Any:
 
 
 def show_and_report(trained: Any, options: argparse.Namespace, findings: Any = None) -> None:
+    from priorlab.evaluate.summary import SystemNames
     from priorlab.report.page import write_report
-    from priorlab.report.terminal import show
+    from priorlab.report.terminal import show, show_verbatim
 
     if findings:
-        show(*findings.readable, "", *findings.sentences, *(f"Warning: {warning}" for warning in findings.warnings), "")
-    show(f"Report: {write_report(trained, options.split, options.plots)}")
+        show(str(findings))
+    if findings and options.details:
+        show(*map(SystemNames.of(trained.model).in_table, findings.readable), "")
+    show_verbatim(f"Report: {write_report(trained, options.split, options.plots)}")
 
 
 def execute(options: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Apply a trained posterior to a new run file from the same ranker. It needs no judgments."""
+"""Add the priors to a new run file from the same ranker."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Score a corpus into a store. It resumes after a kill, and later scores only new or edited text."""
+"""Score a whole corpus with a prior, into a store.
+
+It resumes after a kill, and later scores only new or edited text.
+"""
 
 import argparse
 from pathlib import Path

@@ -1,6 +1,6 @@
-"""Answer a query with a trained posterior.
+"""Answer a query with a run.
 
-With no query it recommends to --user, and with neither it lists the priors' static ranking.
+With no query it recommends to --user, and with neither it lists the documents with the highest priors.
 """
 
 import argparse

@@ -1,20 +1,17 @@
-"""Run an experiment from one config: systems × seeds × likelihoods × test sets."""
+"""Run a paper's experiment: systems, seeds, rankers and test sets."""
 
 import argparse
 from pathlib import Path
 
-from priorlab.cli.options import add_data, all_settings
+from priorlab.cli.options import add_data, all_settings, configs_help
+from priorlab.settings.config_files import shipped_configs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config",
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="a file, or table2, table2-small, table-residual or table-residual-dl",
-    )
+    parser.add_argument("--config", action="append", required=True, metavar="FILE", help="a file, or a shipped config")
     add_data(parser)
+    shipped = configs_help([name for name in shipped_configs() if name.startswith("table")])
+    parser.epilog = f"{parser.epilog}\n\n{shipped}"
     parser.add_argument(
         "--training-data", metavar="SOURCE", help="on which the priors are trained; default: the data's own"
     )

@@ -1,4 +1,4 @@
-# Give each of the top 100 results its probability of being relevant.
+# Give each result its probability of being relevant.
 #   priorlab train --from RUN --config calibrate --out NEW
 stages:
   calibrate: {method: platt, depth: 100}

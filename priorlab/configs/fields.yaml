@@ -1,4 +1,4 @@
-# The default recipe, and one prior over all the corpus's numbers, categories and lists.
+# Also learn from the corpus's numbers and categories.
 #   priorlab train --config fields --data SOURCE --out RUN
 recipe: true
 priors:

@@ -1,4 +1,4 @@
-# The default recipe, and what was chosen for past queries with the same words.
+# Also learn which documents go with which query words.
 #   priorlab train --config intent --data SOURCE --out RUN
 recipe: true
 priors:

@@ -1,4 +1,5 @@
-# Fill a language model's context with the passages of most expected relevance. Name your model's tokenizer.
+# Fill a language model's context within a token budget.
+# It takes the passages of most expected relevance. Name your model's tokenizer.
 #   priorlab train --from RUN --config rag --stages.budget.tokens 512 --out NEW
 stages:
   calibrate:

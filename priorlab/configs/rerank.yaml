@@ -1,3 +1,4 @@
+# Add a cross-encoder after the priors.
 # BM25 and priors choose 20 candidates; a cross-encoder re-ranks them, and the fused score is carried into its own.
 #   priorlab train --config rerank --data SOURCE --out RUN
 stages:

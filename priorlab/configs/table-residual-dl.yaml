@@ -1,4 +1,5 @@
-# The same on TREC DL's depth-100 BM25 run, which MiniLM re-scores. The head is trained on a sample of MS MARCO.
+# Residual against plain training, on TREC DL.
+# MiniLM re-scores a depth-100 BM25 run. The head is trained on a sample of MS MARCO.
 #   priorlab table --config table-residual-dl --data TREC_DL --training-data MSMARCO_TRAIN --out FOLDER
 splits: [dl19, dl20]
 likelihoods:

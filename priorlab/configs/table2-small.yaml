@@ -1,4 +1,5 @@
-# Table 2 for a CPU: depth-100 run files of TREC DL 2019 and 2020, and priors trained on a sample of MS MARCO.
+# The paper's Table 2, made small enough for a CPU.
+# It takes depth-100 run files of TREC DL 2019 and 2020, and trains priors on a sample of MS MARCO.
 #   priorlab table --config table2-small --data TREC_DL --training-data MSMARCO_TRAIN --out FOLDER
 splits: [dl19, dl20]
 likelihoods:

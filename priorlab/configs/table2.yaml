@@ -1,4 +1,4 @@
-# The paper's Table 2 at full size: MS MARCO and the published checkpoints. It needs a GPU.
+# The paper's Table 2 at full size. It needs a GPU.
 #   priorlab table --config table2 --rerankers.CE.trust_remote_code true --out FOLDER
 # monoELECTRA's port runs code of its own; read it before you allow that.
 data: irds:dl19=msmarco-passage/trec-dl-2019/judged,dl20=msmarco-passage/trec-dl-2020/judged

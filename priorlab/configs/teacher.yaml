@@ -1,3 +1,4 @@
+# Train a text prior from a cross-encoder, without labels.
 # A text prior without judgments: a cross-encoder's scores of the top candidates stand in for them.
 #   priorlab train --config teacher --corpus FILE --queries FILE --out RUN
 priors:

@@ -13,15 +13,20 @@ from priorlab.core.errors import printable
 
 T = TypeVar("T")
 log = logging.getLogger("priorlab")
+DETAIL = 15  # the level of what a command prints only with --details
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 
 
-def notice(message: str) -> None:
+def detail(message: str) -> None:
+    log.log(DETAIL, message)
+
+
+def notice(message: str, is_detail: bool = False) -> None:
     """Report something that was done to the user's data, with its count. Runs and reports keep it."""
     message, collectors = printable(message), _collectors.get()
     if not any(message in seen for seen in collectors):
-        log.warning(message)
+        log.log(DETAIL if is_detail else logging.WARNING, message)
     for seen in collectors:
         if message not in seen:
             seen.append(message)

@@ -63,4 +63,4 @@ def iso(seconds: float) -> str:
 def duration(seconds: float) -> str:
     units = (("years", 365.25 * DAY), ("days", DAY), ("hours", 3600.0))
     unit, size = next((entry for entry in units if seconds >= 2 * entry[1]), ("minutes", 60.0))
-    return f"{seconds / size:.1f} {unit}"
+    return f"{seconds / size:.0f} {unit}"

@@ -1,5 +1,6 @@
 """A titled table: what every command reports, whatever it is then printed or saved as."""
 
+import io
 import math
 import re
 from collections.abc import Sequence
@@ -7,7 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
 from priorlab.core.errors import printable
+
+PIPE_WIDTH = 200  # a log or a pipe has no edge to wrap at
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,23 @@ class Table:
         return all(isinstance(row.get(column), int | float | None) for row in self.rows)
 
     def __str__(self) -> str:
-        """Markdown."""
+        return self.as_text()
+
+    def as_text(self, width: int = PIPE_WIDTH) -> str:
+        """In aligned columns. Users' text is never read as markup."""
+        grid = Grid(box=None, pad_edge=False)
+        for column in self.columns:
+            grid.add_column(Text(column), justify="right" if self.is_numeric(column) else "left", overflow="fold")
+        for cells in self.cells():
+            grid.add_row(*map(Text, cells))
+        text = io.StringIO()
+        title = [Text(self.title)] if self.title else []
+        Console(file=text, width=width, color_system=None, force_jupyter=False).print(
+            *title, grid, *map(Text, self.notes), sep="\n"
+        )
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+    def as_markdown(self) -> str:
         header = [_escape(column) for column in self.columns]
         rule = ["--:" if self.is_numeric(column) else "---" for column in self.columns]
         body = [[_escape(cell) for cell in row] for row in self.cells()]
@@ -46,6 +69,10 @@ class Table:
 
 def show_p(p: float) -> str:
     return "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def p_phrase(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.4f}"
 
 
 def _clean(cell: Any) -> Any:

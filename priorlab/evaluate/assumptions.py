@@ -25,10 +25,10 @@ def assumptions(
     if all(model.is_idle for model in models):
         return sentences
     if later := int(collection.evidence.is_later(ranking.rows, queries.asked_until).sum()):
-        sentences.append(f"It assumes that {later:,} candidates dated after their query existed when it was asked.")
+        sentences.append(f"Assumes that {later:,} candidates dated after their query existed when it was asked.")
     priors = [prior for model in models for prior in model.active_priors.values()]
     if fields := sorted({name for prior in priors for name in prior.fields_read}):
-        sentences.append(f"It assumes that the fields predate the labels: {some(fields)}.")
+        sentences.append(f"Assumes that the fields predate the labels: {some(fields)}.")
     if np.isfinite(queries.context.times).all():
         return sentences
     read = [name for name in collection.evidence.event_kinds if any(prior.reads(name) for prior in priors)]
@@ -36,7 +36,9 @@ def assumptions(
         sentences += [f"{echo_sentence(name)}, so a gain may be leakage." for name in echoes]
     elif read:
         kinds = " and ".join(read)
-        sentences.append(f"The queries have no times, so it assumes that the {kinds} did not come from these searches.")
+        sentences.append(
+            f"The queries have no times, so this assumes that the {kinds} did not come from these searches."
+        )
     return sentences
 
 

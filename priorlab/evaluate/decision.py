@@ -32,7 +32,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Decision:
-    """`print` shows it all."""
+    """`print` shows the verdict, and `tables` has its figures."""
 
     passes: bool
     reason: str  # with the figures, and their caveats
@@ -57,7 +57,7 @@ class Decision:
         return cls(saved["passes"], saved["reason"], saved["rival"], [Table(**table) for table in saved["tables"]])
 
     def __str__(self) -> str:
-        return "\n\n".join([self.verdict, *map(str, self.tables)])
+        return self.verdict
 
 
 def decide(results: Results, criteria: Criteria, rival: str, favours_newer: bool = False) -> Decision:

@@ -20,6 +20,7 @@ from priorlab.evaluate.known_items import title_groups
 from priorlab.evaluate.repeats import Familiar
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.standing import Standing
+from priorlab.evaluate.summary import SystemNames
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
 from priorlab.metrics.comparison import Comparison
@@ -30,6 +31,7 @@ from priorlab.posterior.model import Assignment, Model
 from priorlab.settings.config import Evaluation
 
 Trace = dict[str, Candidates]  # the ranking after each stage
+_MOSTLY_MISSING = 0.5  # of the candidates
 
 
 def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
@@ -102,7 +104,7 @@ def evaluate_parts(
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved, split)
     fitted = queries.ids.filter(familiar.is_fitted).to_list()
-    return Results(split, comparison, tables, yardstick, rankings, fitted, familiar.is_seen)
+    return Results(split, comparison, tables, yardstick, rankings, fitted, familiar.is_seen, SystemNames.of(model))
 
 
 def groups_in(results: Results, labels: Labels, model: Model, earlier: Model | None = None) -> list[Group]:
@@ -136,7 +138,8 @@ def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
     for name in model.priors.names:
         lacks, policy = model.priors[name].missing(rows)
         if lacks.any():
-            notice(f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}")
+            message = f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}"
+            notice(message, is_detail=name not in model.active_priors or lacks.mean() < _MOSTLY_MISSING)
 
 
 def _trace(assignments: Sequence[Assignment], labels: Labels, queries: Queries, with_priors: bool) -> Trace:

@@ -35,7 +35,7 @@ class Group:
     def __str__(self) -> str:
         if self.metric == FIRST:
             before, after = round(self.before * self.count), round(self.after * self.count)
-            return f"{self.name} ({before:,} of {self.count:,} were first, now {after:,})"
+            return f"{self.name} ({before:,} of {self.count:,} first, now {after:,})"
         return f"{self.name} ({self.before:.3f} to {self.after:.3f})"
 
 
@@ -58,14 +58,17 @@ def by_frequency(comparison: Comparison) -> dict[str, np.ndarray]:
     return {} if is_frequent.all() else {"frequent queries": is_frequent, "rare queries": ~is_frequent}
 
 
+def worst_of(groups: list[Group]) -> list[Group]:
+    """Those that are significantly worse. Of the parts of a group, the one that falls furthest is enough."""
+    worse = [group for group in groups if group.is_worse]
+    parts = sorted((group for group in worse if group.is_part), key=lambda group: group.change.mean)
+    return [group for group in worse if not group.is_part] + parts[:1]
+
+
 def worse_off(groups: list[Group]) -> str:
     """A sentence for the verdict; empty if no group is significantly worse."""
-    worse = [group for group in groups if group.is_worse]
-    named = [str(group) for group in worse if not group.is_part]
-    # Of the parts, the one that falls furthest is enough.
-    if parts := [group for group in worse if group.is_part]:
-        named.append(str(min(parts, key=lambda group: group.change.mean)))
-    return f"Worse: {'; '.join(named)}." if named else ""
+    worst = worst_of(groups)
+    return f"Worse: {'; '.join(map(str, worst))}." if worst else ""
 
 
 def groups_table(groups: list[Group]) -> Table:

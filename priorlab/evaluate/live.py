@@ -50,7 +50,7 @@ class LiveTest:
         return f"Neither side has won yet. {self.figures} {forecast}"
 
     def __str__(self) -> str:
-        return "\n\n".join([self.verdict, *map(str, self.tables)])
+        return self.verdict
 
 
 def live_test(clicks: Any, **settings: Unpack[ReadKeywords]) -> LiveTest:

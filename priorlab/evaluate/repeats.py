@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorlab.core.table import show_p
+from priorlab.core.table import p_phrase
 from priorlab.data.queries import Queries
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Part
@@ -50,9 +50,9 @@ class Familiar:
         rests_on_repeats = whole.mean > 0 and whole.p < 0.05 and not holds_on_new
         if not (rests_on_repeats or (seen.mean() >= _MANY and whole.wins)):
             return caveats
-        repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting, which priors can remember"
-        on_new = "none is new" if new is None else f"on the new ones the change is {new.mean:+.4f} (p {show_p(new.p)})"
-        return [*caveats, f"{repeated}; {on_new}."]
+        repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting"
+        on_new = "None is new" if new is None else f"On the new ones the change is {new.mean:+.4f} ({p_phrase(new.p)})"
+        return [*caveats, f"{repeated}, which priors can remember. {on_new}."]
 
 
 def is_repeat(model: Model, queries: Queries) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What an evaluation found: its figures, its verdict and its files."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.candidates import Candidates
-from priorlab.core.table import Table, show_p
+from priorlab.core.table import Table, p_phrase
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import write_qrels, write_run_file
-from priorlab.evaluate.groups import Group, worse_off
+from priorlab.evaluate.groups import Group, worse_off, worst_of
 from priorlab.evaluate.served import Served
+from priorlab.evaluate.summary import SystemNames, figures, headline
 from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
@@ -25,7 +27,7 @@ _QRELS = pl.Schema({"query": pl.String, "doc": pl.String, "grade": pl.Float64})
 
 @dataclass(frozen=True)
 class Results:
-    """`print` shows it all. The systems are named `likelihood` and `posterior`."""
+    """`print` shows the answer, and `tables` has the rest. In `means`, the systems are `likelihood` and `posterior`."""
 
     split: str
     comparison: Comparison
@@ -34,6 +36,8 @@ class Results:
     rankings: dict[str, Candidates]
     fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
     is_seen: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # whether each is or repeats one of those
+    names: SystemNames = field(default_factory=SystemNames)
+    learned: list[str] = field(default_factory=list)  # sentences on the priors
     groups: list[Group] = field(default_factory=list)
     served: Served = field(default_factory=Served)
 
@@ -66,13 +70,26 @@ class Results:
     def verdict(self) -> str:
         return " ".join(filter(None, (self._change(), worse_off(self.groups), self.served.assumption, self.caveat)))
 
+    @property
+    def headline(self) -> str:
+        return headline(self.comparison, self.names, self.split)
+
+    @property
+    def worse_off(self) -> list[Group]:
+        return worst_of(self.groups)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """All that the figures rest on."""
+        return [*filter(None, [self.served.assumption]), *self.comparison.notes, *self.comparison.caveats]
+
     def _change(self) -> str:
         metric, difference = next(iter(self.comparison.differences["posterior"].items()))
         before, after = (means[metric] for means in self.means.values())
         if not difference.wins and not difference.losses:
             return f"The priors leave {metric} on {self.split} at {before:.4f}."
         sureness = "significant" if difference.p < 0.05 else "not significant"
-        p = f"p {show_p(difference.p)}" if difference.p < 1e-4 else f"p = {show_p(difference.p)}"
+        p = p_phrase(difference.p)
         change = (
             f"The priors {'raise' if after > before else 'lower'} {metric} on {self.split} from {before:.4f} to "
             f"{after:.4f}"
@@ -108,4 +125,7 @@ class Results:
             write_manifest(draft, "results", content | {"per_query": by_query})
 
     def __str__(self) -> str:
-        return "\n\n".join([self.verdict, *map(str, self.tables)])
+        remarks = [*self.learned, *(f"Worse: {group}." for group in self.worse_off), *self.assumptions]
+        remarks = [re.sub(r"\. (?=[A-Z])", ".\n", remark) for remark in remarks]  # a line for each sentence
+        parts = [self.headline, figures(self.comparison, self.names), "\n".join(remarks)]
+        return "\n\n".join(filter(None, parts))

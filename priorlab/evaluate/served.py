@@ -62,9 +62,9 @@ def served(
     if all(model.is_idle for model in models):
         return Served()
     replay = _Replay(assignments, part, labels, rankings, gains, measure)
-    assumption = f"That assumes {replay.most_hits:,} hits a query"
+    assumption = f"Assumes {replay.most_hits:,} hits a query"
     if models[0].posterior.retrieve.whole_corpus:
-        assumption = "That assumes a search of the whole corpus"
+        assumption = "Assumes a search of the whole corpus"
     assumption += ", and priors that are up to date." if replay.intervals else "."
     if models[0].posterior.rerankers:  # whose model would have to be run again for each row
         return Served(assumption)

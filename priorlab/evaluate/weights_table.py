@@ -41,10 +41,30 @@ def weights_table(model: Model, labels: Labels) -> Table:
     return Table(title, rows, notes, private=["what it learned"])
 
 
+def brief_weights_table(model: Model, labels: Labels) -> Table:
+    """Without γ and its notes, which only someone who adds the priors by hand needs."""
+    table = weights_table(model, labels)
+    is_raw = any(row["λ"] is None for row in table.rows)
+    rows = [{column: cell for column, cell in row.items() if column != "γ" or is_raw} for row in table.rows]
+    if not is_raw:
+        rows = [row | {"λ": f"{row['λ']:.2f}"} for row in rows]
+    notes = ["λ is the prior's weight, on one scale for all priors."]
+    notes += [fuse.fitted.note for fuse in model.posterior.fusions.values() if fuse.fitted.note and model.is_idle]
+    return Table("", rows, notes)
+
+
 def _about(model: Model, fuse: Fuse, name: str) -> str:
     sentences = []
+    if name == EARLIER:
+        sentences.append("The score from before the re-ranker.")
+    elif fuse.gamma is not None:
+        sentences.append("γ is fixed.")
+    elif not fuse.composer.weights[name]:
+        sentences.append(
+            "Not used." if name in fuse.fixed or model.is_idle else "Not used: it adds nothing to the others."
+        )
+    else:
+        sentences.append(model.priors[name].describe(fuse.composer.log_odds_per_unit(name)))
     if name in fuse.fixed:
         sentences.append("λ is fixed.")
-    if fuse.composer.weights[name] and name != EARLIER and fuse.gamma is None:
-        sentences.append(model.priors[name].describe(fuse.composer.log_odds_per_unit(name)))
     return " ".join(sentences).strip()

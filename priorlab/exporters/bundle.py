@@ -28,7 +28,7 @@ from priorlab.storage.manifest import write_manifest
 
 class BundleExport(Export):
     def instructions(self) -> list[str]:
-        return ["In your application: priorlab.serve.Reranker.load(FOLDER).rerank([(id, score), ...], query=TEXT)"]
+        return ["Serve it with: priorlab.serve.Reranker.load(FOLDER).rerank(hits, query=TEXT)"]
 
 
 class BundleExporter(Exporter):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from priorlab.core.console import log, notice, progress
+from priorlab.core.console import detail, log, notice, progress
 from priorlab.fit.data import FitData, NothingToLearnError
 from priorlab.fit.estimator import Fit, fit_without_trainer, threads_for
 from priorlab.fit.optimizer import choose_optimizer, needs_of_trainer
@@ -40,7 +40,7 @@ class CrossFit:
         if not learning or not partition.folds:
             return self._fit(untrained, self.data, "all", self.overrides, is_first=True)
         if self.is_served:
-            log.info(partition.how_dev_is_scored)
+            detail(partition.how_dev_is_scored)
 
         costly = [name for name in learning if _is_costly(untrained[name])]
         cheap = {name: prior for name, prior in untrained.items() if name not in costly}
@@ -114,11 +114,11 @@ class CrossFit:
         shape = len(self.data.partition.train), data.labelled("train").ranking.depth
         optimizer = choose_optimizer(settings, trained, shape, needs)
         if self.is_served:
-            log.info("Fitting %s by %s.", ", ".join(group), optimizer)
+            log.info(f"Fitting {', '.join(group)} on {shape[0]:,} queries, by {optimizer}.")
         strengths = choose_strengths(members, settings, data)
         if self.is_served and strengths:
             listed = ", ".join(f"{kind} {strength:g}" for kind, strength in strengths.items())
-            log.info("Regularisation, chosen on %s held-out queries: %s.", f"{len(data.partition.dev):,}", listed)
+            detail(f"Regularisation, chosen on {len(data.partition.dev):,} held-out queries: {listed}.")
         return settings.model_copy(update={"optimizer": optimizer.name, "regularisation": strengths})
 
 

@@ -55,7 +55,7 @@ def choose_optimizer(
         needs.append("the loss is not the listwise one")
     if needs:
         return Optimizer("adam", needs[0])
-    return Optimizer("lbfgs", "nothing needs Adam's steps")
+    return Optimizer("lbfgs")
 
 
 def needs_of_trainer(options: Mapping[str, Any], callbacks: Sequence[Any]) -> list[str]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from priorlab.core.console import log
+from priorlab.core.console import detail, log
 from priorlab.core.errors import PriorlabError
 from priorlab.evaluate.evaluation import evaluate_parts
 from priorlab.evaluate.weights_table import weights_table
@@ -90,7 +90,7 @@ def _fit_all_stages(experiment: Experiment, draft: Draft) -> list[Model]:
     """The served model, and then each fold's."""
     if len(experiment.collection.queries) * experiment.pipeline.retrieve.depth > _MANY_CANDIDATES:
         gc.collect()  # a Trainer's reference cycles still hold their features
-    log.info("Fitting the stages on dev." if experiment.labels.exist else "Measuring the spread of the scores.")
+    detail("Fitting the stages on dev." if experiment.labels.exist else "Measuring the scale of the scores.")
 
     def model_of(number: int, folds: list[Model]) -> Model:
         # Around the saved priors, just as a later load will find them.

@@ -63,6 +63,11 @@ class Likelihood(Component):
         """Raise now whatever would stop this likelihood from serving these queries."""
 
     @property
+    def display_name(self) -> str:
+        """What a table of results calls it."""
+        return type(self).__name__
+
+    @property
     def fingerprint(self) -> Any:
         """JSON that changes whenever the scores would, given the same data. None turns the cache off."""
         return None

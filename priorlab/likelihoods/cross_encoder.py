@@ -32,6 +32,7 @@ class CrossEncoder(NeuralLikelihood):
     """
 
     _only_if_set = ("batch_tokens", "relevant_label")
+    display_name = "cross-encoder"
 
     def __init__(
         self,

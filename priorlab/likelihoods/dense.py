@@ -27,6 +27,7 @@ class Dense(NeuralLikelihood):
     """`index` is a FAISS factory string, and `search_parameters` its settings, such as `nprobe=16`."""
 
     heeds_time = True
+    display_name = "dense search"
 
     def __init__(
         self,

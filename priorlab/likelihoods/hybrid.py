@@ -22,6 +22,8 @@ class Hybrid(Likelihood):
     part did not list takes that list's lowest score. `rrf` adds 1 / (k + rank), and nothing for such a document.
     """
 
+    display_name = "hybrid search"
+
     def __init__(
         self,
         parts: Annotated[dict[str, Any], Field(min_length=2)],

@@ -54,6 +54,8 @@ def repair(reply: str, count: int) -> tuple[list[int], bool]:
 class Listwise(NeuralLikelihood):
     """The model gives an order; the document at rank r scores -ln r."""
 
+    display_name = "LLM re-ranker"
+
     def __init__(
         self,
         model: str = DEFAULT_MODEL,

@@ -95,6 +95,10 @@ class RunFile(Likelihood):
             raise PriorlabError("some of these run files hold scores, and others ranks or distances")
         return is_negated(self.path, self.source)
 
+    @property
+    def display_name(self) -> str:
+        return self.path.name
+
     def documents(self) -> pl.Series:
         return self.lines.doc_ids
 

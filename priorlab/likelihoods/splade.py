@@ -31,6 +31,7 @@ class Splade(NeuralLikelihood):
     """`max_terms` keeps only the heaviest terms of each text."""
 
     heeds_time = True
+    display_name = "SPLADE"
 
     def __init__(
         self,

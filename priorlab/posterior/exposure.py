@@ -140,7 +140,7 @@ class Exposure(Additive):
             f"{self.fitted.offset:+.4g} gave {self.fitted.dev_share:.1%} on dev. "
             f"It costs {quality['before'] - quality['after']:.4f} {measure.name} here."
         )
-        return [Table(f"Exposure: {self.group.describe(1)}", rows, [note])]
+        return [Table(f"Exposure: {self.group.conditions}", rows, [note])]
 
     def _share_in(self, ranking: Candidates, request: Request) -> float:
         top = ranking.top(self.k)

@@ -88,7 +88,8 @@ class Affinity(Prior):
         return ~is_liked, "have no user's interaction, and get 0"
 
     def describe(self, weight: float) -> str:
-        return f"At half strength after {10 * self.log_tenth_k.exp().item():.0f} interactions."
+        interactions = 10 * self.log_tenth_k.exp().item()
+        return f"Favours what is like the user's history: at half strength after {interactions:.0f} interactions."
 
     def _likeness(self, factors: _Factors, history: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[rows, ranks]"""

@@ -14,6 +14,7 @@ from priorlab.core.outliers import tamed
 from priorlab.data.collection import Evidence
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
+from priorlab.priors.descriptions import QUANTILES, describe_curve, rounded, times
 from priorlab.priors.leakage import leaks_labels
 from priorlab.priors.parts import Categories, Curve
 from priorlab.storage.digest import text_keys
@@ -109,19 +110,24 @@ class Field(Prior):
         return lacks, f"have no {self.column}, and {treatment}"
 
     def describe(self, weight: float) -> str:
-        if isinstance(self.head, Curve):
-            inputs, values = self.head.corners()
-            changes = weight * (values - values[0])
-            far = int(np.abs(changes).argmax())
-            return f"{self.column}: {changes[far]:+.2f} from {inputs[0]:.4g} to {inputs[far]:.4g}."
-        if isinstance(self.head, Categories) and len(worths := self.worths()):
-            (best, _, high), (worst, _, low) = worths.row(0), worths.row(-1)
-            return f"{self.column}: {weight * high:+.2f} for '{best}', {weight * low:+.2f} for '{worst}'."
-        return ""
+        if isinstance(self.head, Categories):
+            offsets = self.offsets_by_value()
+            if not len(offsets):
+                return ""
+            (best, _, high), (worst, _, low) = offsets.sort(weight * pl.col("offset"), descending=True)[[0, -1]].rows()
+            return f"Favours the {self.column} '{best}': {times(weight * (high - low))} the odds of '{worst}'."
+        if np.isnan(self.numbers).all():
+            return ""
+        inputs = np.nanquantile(self.numbers, QUANTILES, method="nearest")
+        if inputs[0] == inputs[-1]:  # as for a flag that few documents have
+            inputs = np.array([np.nanmin(self.numbers), np.nanmax(self.numbers)])
+        values = np.interp(inputs, *self.head.corners()) if self.head else inputs
+        kinds = (f"low {self.column}", f"middling {self.column}", f"high {self.column}")
+        return describe_curve(inputs, weight * values, kinds, rounded)
 
-    def worths(self) -> pl.DataFrame:
-        """Of a category. Columns value, count and worth, the best first."""
+    def offsets_by_value(self) -> pl.DataFrame:
+        """Of a category. Columns value, count and offset, the best first."""
         assert isinstance(self.head, Categories)
         counts, offsets = self.corpus.categories(self.column)["value"].value_counts().sort("value"), self.head.offsets
         learned = np.append(0, offsets.values.detach().cpu().numpy())[offsets.place(text_keys(counts["value"]))]
-        return counts.with_columns(worth=learned).sort("worth", descending=True, maintain_order=True)
+        return counts.with_columns(offset=learned).sort("offset", descending=True, maintain_order=True)

@@ -96,6 +96,7 @@ class Fields(Prior):
 
     def describe(self, weight: float) -> str:
         sentences = [part.describe(weight) for part, _ in self.by_effect()[:_DESCRIBED]]
+        sentences = [sentence for sentence in sentences if sentence.startswith("Favours")] or sentences[:1]
         if left_out := [part.column for part in self.parts if part not in self.used]:
             sentences.append(f"Left out, as predicting the labels too well: {', '.join(left_out)}.")
         return " ".join(sentences)

@@ -8,6 +8,7 @@ from torch import Tensor
 from priorlab.core.context import Context, duration
 from priorlab.core.errors import PriorlabError
 from priorlab.priors.base import Extremes, Prior, as_tensor
+from priorlab.priors.descriptions import QUANTILES, describe_curve
 from priorlab.priors.parts import Curve
 from priorlab.priors.served_forms import AgeCurve
 
@@ -93,24 +94,7 @@ class Freshness(Prior):
     def at(self, ages: np.ndarray) -> np.ndarray:
         return self.curve(as_tensor(self._places(ages)).to(self.curve.knots.device)).cpu().numpy().astype(float)
 
-    def half_life(self, weight: float) -> float:
-        """In seconds, of the exponential that fits the curve best where it puts its odds. Negative: they double."""
-        ages = self.typical_ages.numpy()
-        log_odds = weight * self.at(ages)
-        mass = np.exp(log_odds - log_odds.max())
-        apart = ages - np.average(ages, weights=mass)
-        slope = (mass * apart * log_odds).sum() / max((mass * apart**2).sum(), 1e-9)
-        return -np.log(2) / slope if abs(slope) > 1e-15 else np.inf
-
     def describe(self, weight: float) -> str:
-        half_life = self.half_life(weight)
-        if np.isinf(half_life):
-            return ""
-        if half_life < 0:
-            return f"Favours old documents: the odds double every {duration(-half_life)}."
-        # One half-life hides a steep early fall, which is common.
-        ages = self.typical_ages.numpy()
-        log_odds = weight * self.at(ages)
-        halved = ages[(log_odds < log_odds[0] - np.log(2)) & (ages < half_life / 4)]
-        early = f" overall, but the odds first halve within {duration(halved[0])}" if len(halved) else ""
-        return f"Favours new documents: half-life {duration(half_life)}{early}."
+        ages = np.quantile(self.typical_ages.numpy(), QUANTILES)
+        kinds = ("new documents", "a middling age", "old documents")
+        return describe_curve(ages, weight * self.at(ages), kinds, duration)

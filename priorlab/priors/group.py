@@ -80,11 +80,15 @@ class Group(Prior):
         return float(not self.column or weight > 0)
 
     def describe(self, weight: float) -> str:
+        return f"{'Favours' if weight > 0 else 'Demotes'} documents where {self.conditions}."
+
+    @property
+    def conditions(self) -> str:
         conditions = []
         if self.column:
             conditions.append(f"{self.column} is {some(self.wanted)}")
         if self.days:
-            conditions.append(f"under {self.days:g} days old")
+            conditions.append(f"the age is under {self.days:g} days")
         if self.popular_from:
-            conditions.append(f"{self.popular_from} or more links and interactions")
+            conditions.append(f"there are {self.popular_from} or more links and interactions")
         return " and ".join(conditions)

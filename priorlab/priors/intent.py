@@ -97,7 +97,7 @@ class Intent(Prior):
         return 0.0
 
     def describe(self, weight: float) -> str:
-        return f"Remembers {len(self.memory.numbers):,} queries, with {len(self.memory.terms):,} terms."
+        return "Favours what was chosen for past queries with these words."
 
     def served_form(self) -> TermTable | None:
         if type(self).features is not Intent.features or type(self).forward is not Intent.forward:

@@ -6,10 +6,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from priorlab.core.arrays import slices
+from priorlab.core.arrays import evenly_spaced, slices
 from priorlab.core.context import Context
 from priorlab.data.words import count_words
 from priorlab.priors.base import Prior
+from priorlab.priors.descriptions import QUANTILES, describe_curve
 from priorlab.priors.parts import Curve
 from priorlab.storage.migrations import older_word_counts
 
@@ -46,6 +47,15 @@ class Length(Prior):
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return self.corpus.words[rows] == 0, "have no text, and share one learned value"
+
+    def describe(self, weight: float) -> str:
+        words = self._words(evenly_spaced(len(self.corpus), 5000))
+        if not words.any():
+            return ""
+        words = np.quantile(words[words > 0], QUANTILES, method="nearest")
+        log_odds = weight * np.interp(np.log(words), *self.curve.corners())
+        kinds = ("short texts", "a middling length", "long texts")
+        return describe_curve(words, log_odds, kinds, lambda count: f"{count:,} words")
 
     def _log_words(self, rows: np.ndarray) -> np.ndarray:
         words = self._words(rows)

@@ -43,4 +43,4 @@ class Offset(Prior):
         return 0.0
 
     def describe(self, weight: float) -> str:
-        return f"Corrects {len(self.offsets.keys):,} documents."
+        return "Favours documents that did well in training."

@@ -79,7 +79,7 @@ class Redundancy(Prior):
     def describe(self, weight: float) -> str:
         older = int((self.is_preferred & (self.outdone_from < np.inf)).sum())
         others = f"{(~self.is_preferred).sum():,} documents that are not preferred, and " if self.prefer else ""
-        return f"Demotes {others}{older:,} older copies. There are {self.copies['cluster'].n_unique():,} clusters."
+        return f"Demotes {others}{older:,} older copies."
 
     def audit_tables(self) -> list[Table]:
         rows = self.copies["row"].to_numpy()
@@ -91,7 +91,7 @@ class Redundancy(Prior):
             kept, demoted = (some(cluster.filter(demoted=own)["doc"]) for own in (False, True))
             text = self.corpus.snippet(cluster["row"][0])
             largest.append({"copies": len(cluster), "kept": kept, "demoted": demoted, "text": text})
-        note = f"{self.describe(1)} These are the largest; a CSV file in the run's audit/ lists them all."
+        note = f"The largest of {self.copies['cluster'].n_unique():,} clusters. All are in the run's audit/."
         everything = copies.select("cluster", "doc", "demoted").to_dicts()
         return [Table("Clusters of near-copies", largest, [note]), Table("Clusters", everything, is_listing=True)]
 

@@ -69,6 +69,9 @@ class Retrievability(Prior):
         self.sources = torch.tensor(self.corpus.keys[drawn])
         self.pin(**self.encoder.checkpoint.pins)
 
+    def describe(self, weight: float) -> str:
+        return "Demotes hubs: documents that come up for nearly any query."
+
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         values = np.zeros(len(rows))
         for part, similarities in self._similarities(rows):

@@ -134,6 +134,9 @@ class Stored(Prior):
         value = f"the {self.policy} score" if isinstance(self.policy, str) else self.policy
         return self._places(rows) < 0, f"have no stored score, and get {value}"
 
+    def describe(self, weight: float) -> str:
+        return f"Favours {'high' if weight > 0 else 'low'} scores in {self.path.name}."
+
     def _places(self, rows: np.ndarray) -> np.ndarray:
         """A passage without a score of its own has its document's."""
         places = find(self.keys.cpu().numpy(), self.corpus.keys[rows])

@@ -5,6 +5,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
+from priorlab.core.arrays import evenly_spaced
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
@@ -104,19 +105,30 @@ class Trust(Prior):
         """With no link or vote, and the mean reputation."""
         sums = np.zeros((1, len(self.signals) - 2))
         score = weighted_sum(as_tensor(self._signals(sums, np.ones(1))), self.weights[self._present])
-        rows = np.arange(0, len(self.corpus), 1 + len(self.corpus) // 10_000)
+        rows = evenly_spaced(len(self.corpus), 10_000)
         return float(
             score + sum(reputation(as_tensor(reputation.place(rows))).mean() for reputation in self.categories)
         )
 
+    @torch.no_grad()
     def describe(self, weight: float) -> str:
-        weights = weight * self.weights.detach().numpy()
-        strongest = [f"{self.signals[i]} {weights[i]:+.2f}" for i in np.argsort(-abs(weights))[:3] if weights[i]]
-        clauses = [", ".join(strongest)] if strongest else []
-        for reputation in self.categories:
-            if len(reputation.offsets.keys):
-                clauses.append(f"{len(reputation.offsets.keys):,} {reputation.field} reputations")
-        return "; ".join(clauses) + "."
+        """By how much each kind of signal moves the scores of today's documents."""
+        rows = evenly_spaced(len(self.corpus), 5000)
+        signals, *slots = self.features(rows, Context.single().repeated(len(rows)))
+        terms = weight * signals * self.weights.cpu().numpy()[self._present]
+        names = [self.signals[place] for place in self._present]
+        effects = {}
+        for kind, keys in (("links", ("in-link", "PageRank")), ("interactions", ("votes", "interactions"))):
+            if columns := [place for place, name in enumerate(names) if any(key in name for key in keys)]:
+                total, decayed = terms[:, columns].sum(1), [place for place in columns if "half-life" in names[place]]
+                amount = "many" if total @ (signals[:, columns[0]] - signals[:, columns[0]].mean()) >= 0 else "few"
+                age = " recent" if terms[:, decayed].sum(1).std() > total.std() / 2 else ""
+                effects[f"{amount}{age} {kind}"] = total.std()
+        for reputation, of_rows in zip(self.categories, slots, strict=True):
+            effects[f"some {reputation.field}s"] = abs(weight) * float(reputation(as_tensor(of_rows)).std(correction=0))
+        largest = max(effects.values(), default=0)
+        favoured = [name for name in sorted(effects, key=lambda name: -effects[name]) if effects[name] > largest / 3]
+        return f"Favours {', and '.join(favoured)}." if favoured else ""
 
     def _events_of(self, rows: np.ndarray) -> list[tuple[Events, np.ndarray]]:
         """Each kind, with the rows under which it has those of these rows."""

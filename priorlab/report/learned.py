@@ -69,9 +69,9 @@ def _curve(prior: object) -> tuple[str, np.ndarray, np.ndarray] | None:
 
 def _add_shape(findings: Findings, key: str, title: str, prior: Prior, unit: float, y: str) -> None:
     if isinstance(prior, Field) and isinstance(prior.head, Categories):
-        worths = prior.worths()
-        ends = pl.concat([worths.head(_LISTED), worths.tail(_LISTED)]).unique(maintain_order=True)
-        rows = [{prior.column: value, "documents": count, y: unit * worth} for value, count, worth in ends.iter_rows()]
+        offsets = prior.offsets_by_value()
+        ends = pl.concat([offsets.head(_LISTED), offsets.tail(_LISTED)]).unique(maintain_order=True)
+        rows = [{prior.column: value, "documents": count, y: unit * size} for value, count, size in ends.iter_rows()]
         findings.add(f"values-of-{key}", Table(f"{title}: its best and worst values", rows))
     elif curve := _curve(prior):
         x, inputs, values = curve

@@ -2,18 +2,20 @@
 
 import base64
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
 import yaml
 
+from priorlab import __version__
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError, printable
+from priorlab.evaluate.summary import SystemNames
+from priorlab.evaluate.weights_table import brief_weights_table
 from priorlab.report.learned import learned_findings
 from priorlab.report.plots import draw, require_format
-from priorlab.report.sections import decision_findings, examples, result_findings
+from priorlab.report.sections import decision_findings, examples, gains_picture, result_findings
 from priorlab.report.table_files import table_files
 from priorlab.runs.run import Run, opened
 from priorlab.storage.atomic import write_own_files
@@ -40,7 +42,7 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     if run.labels.exist:
         results, notices = run.measure(split, run.config.evaluation, by_group=True)
         sections["Results"] = result_findings(results)
-    sections["What was learned"] = learned_findings(run)
+    sections["Weights and curves"] = learned_findings(run)
     lacking = []
     for title, job in _ANALYSES.items():
         folder = findings_folder(run, job, split)
@@ -53,16 +55,13 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
     plots = sorted({*plots, *(file.suffix[1:] for file in earlier if file.parts[0] == "plots")})
     images: dict[str, str] = {}
     files: dict[Path, bytes] = {}
-    for findings in sections.values():
+    for findings in (*sections.values(), gains_picture(results) if results else Findings()):
         images |= _add_files(files, findings, split.lower(), plots)
     loader = jinja2.PackageLoader("priorlab", "report")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable
     )
     template = environment.get_template("page.html")
-    metric, difference = None, None
-    if results:
-        metric, difference = next(iter(results.comparison.differences["posterior"].items()))
     shown = run.config.model_dump(
         mode="json", include={"priors", "stages", "training", "evaluation", "seed", "likelihood"}
     )
@@ -71,17 +70,16 @@ def write_report(run: Run | str | Path, split: str = "test", plots: Sequence[str
         results=results,
         decision=decision,
         provenance=run.record.provenance,
-        metric=metric,
-        difference=difference,
+        names=SystemNames.of(run.model),
+        weights=brief_weights_table(run.model, run.labels),
         documents=len(run.collection.corpus),
-        likelihood=run.config.likelihood["type"],
         sections=sections,
         images=images,
         lacking=lacking,
         examples=examples(run, results) if results else [],
         notices=notices,
         config=yaml.safe_dump(shown, sort_keys=False, allow_unicode=True),
-        version=version("priorlab"),
+        version=__version__,
     )
     write_own_files(run.folder, files | {Path("report.html"): page.encode()})
     for stale in earlier - files.keys():

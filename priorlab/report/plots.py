@@ -14,6 +14,7 @@ from priorlab.core.latex import NO_TYPE_3
 from priorlab.core.table import Table
 
 _COLOURS = ("#1f5fa8", "#d1691b", "#2a8a5b", "#7a4fa3", "#777777")
+_WORSE = "#b3261e"
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -35,10 +36,12 @@ def require_format(name: str) -> None:
 
 def draw(table: Table, chart: Chart, file_format: str) -> bytes:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(4.6, 3.3), layout="constrained")
+        figure = Figure(figsize=(6.2 if chart.kind == "intervals" else 4.6, 3.3), layout="constrained")
         axes = figure.add_subplot(title=table.title, xlabel=chart.x, ylabel=chart.y)
         if chart.kind == "heatmap":
             _heatmap(axes, table, chart)
+        elif chart.kind == "intervals":
+            _intervals(axes, table, chart)
         else:
             _series(axes, table, chart)
         image = io.BytesIO()
@@ -55,6 +58,16 @@ def _heatmap(axes: Any, table: Table, chart: Chart) -> None:
     axes.figure.colorbar(axes.pcolormesh(xs, ys, values, cmap="viridis", rasterized=True))
     best = np.unravel_index(values.argmax(), values.shape)
     axes.plot(xs[best[1]], ys[best[0]], "k+")
+
+
+def _intervals(axes: Any, table: Table, chart: Chart) -> None:
+    for place, row in enumerate(table.rows):
+        colour = _WORSE if row["high"] < 0 else _COLOURS[0] if row["low"] > 0 else _COLOURS[-1]
+        axes.plot([row["low"], row["high"]], [place, place], color=colour)
+        axes.plot(row[chart.x], place, "o", color=colour)
+    axes.axvline(0, color="#555555", linewidth=0.8)
+    axes.set_yticks(range(len(table.rows)), [row[chart.y] for row in table.rows])
+    axes.set(ylabel="", ylim=(len(table.rows) - 0.5, -0.5))
 
 
 def _series(axes: Any, table: Table, chart: Chart) -> None:

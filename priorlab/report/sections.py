@@ -10,6 +10,7 @@ from priorlab.analysis.gains import most_moved
 from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table
 from priorlab.evaluate.decision import Decision
+from priorlab.evaluate.groups import Group, worst_of
 from priorlab.evaluate.results import Results
 from priorlab.labels.clicks.examination import ExaminationTable
 from priorlab.labels.splits import Part
@@ -40,6 +41,20 @@ def result_findings(results: Results) -> Findings:
             findings.add("examination", table, Chart("line", "rank", "examination"))
         else:
             findings.add(f"results-{number}" if number else "results", table)
+    return findings
+
+
+def gains_picture(results: Results) -> Findings:
+    """The gain on all the queries, and on each group of them."""
+    groups = [Group.of("all queries", results.comparison)]
+    worst = worst_of(results.groups)
+    groups += [group for group in results.groups if not group.is_part or group in worst]
+    rows = [
+        {"queries": group.name, "gain": group.change.mean, "low": group.change.low, "high": group.change.high}
+        for group in groups
+    ]
+    findings = Findings()
+    findings.add("gains", Table("The gain, with its 95% interval", rows), Chart("intervals", "gain", "queries"))
     return findings
 
 

@@ -9,6 +9,6 @@ def table_files(table: Table, name: str, with_text: bool = True) -> dict[str, by
     """By file name."""
     texts = {f"{name}.csv": as_csv(table)}
     if with_text:
-        texts[f"{name}.md"] = f"{table}\n"
+        texts[f"{name}.md"] = f"{table.as_markdown()}\n"
         texts[f"{name}.tex"] = as_latex(table)
     return {file: text.encode() for file, text in texts.items()}

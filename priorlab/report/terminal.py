@@ -1,35 +1,33 @@
-"""Tables and findings on standard output. Users' text is never read as markup or as an escape sequence."""
+"""Sentences and tables on standard output. Users' text is never read as markup or as an escape sequence."""
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as Grid
-from rich.text import Text
+import shutil
+import sys
+import textwrap
 
 from priorlab.core.errors import printable
-from priorlab.core.table import Table
+from priorlab.core.table import PIPE_WIDTH, Table
 
 
 def show(*items: Table | str) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 200  # a log or a pipe has no edge to wrap at
+    """A sentence is wrapped between its words. A table has an empty line before it, and is wrapped only on a screen."""
+    width = line_width()
     for item in items:
         if isinstance(item, str):
-            console.print(_plain(item), soft_wrap=True)
+            for line in item.split("\n"):
+                wrapped = textwrap.wrap(
+                    line, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+                )
+                print(*map(printable, wrapped), sep="\n")
         elif item.rows:
-            title = Text("\n") + _plain(item.title, "bold")
-            notes = [_plain(note, "dim") for note in item.notes]
-            console.print(title, _grid(item), *notes, sep="\n")
+            print()
+            print(item.as_text(width if sys.stdout.isatty() else max(width, PIPE_WIDTH)))
 
 
-def _grid(table: Table) -> Grid:
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in table.columns:
-        grid.add_column(_plain(column), justify="right" if table.is_numeric(column) else "left", overflow="fold")
-    for cells in table.cells():
-        grid.add_row(*map(_plain, cells))
-    return grid
+def show_verbatim(*lines: str) -> None:
+    """For commands and code, which must stay whole to be copied."""
+    for line in lines:
+        print(printable(line))
 
 
-def _plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def line_width() -> int:
+    return shutil.get_terminal_size().columns

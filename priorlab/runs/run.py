@@ -25,6 +25,7 @@ from priorlab.evaluate.evaluation import evaluate_parts, groups_in, joined_part,
 from priorlab.evaluate.groups import groups_table
 from priorlab.evaluate.results import Results
 from priorlab.evaluate.served import served
+from priorlab.evaluate.summary import what_was_learned
 from priorlab.evaluate.weights_table import weights_table
 from priorlab.inference.consent import check_code
 from priorlab.labels.base import Labels
@@ -199,6 +200,7 @@ class Run:
         """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
         results, notices = self.measure(split, self._evaluation(metrics, settings), by_group=True)
         results.tables.append(self.weights_table())
+        results = replace(results, learned=what_was_learned(self.model))
         if folder := self.results_folder(split):
             results.write(folder, self.collection, notices)
         if not self.is_as_saved:
@@ -318,7 +320,7 @@ class Run:
         """The results, and every notice that bears on them, training's included."""
         with collect_notices() as notices:
             for message in self.record.notices:
-                notice(message)
+                notice(message, is_detail=True)  # since train has printed it
             assignments = self.assignments(split)
             caveats = unserved(self.model, assignments)
             if self._has_newer_labels and (fitted := unfitted_part(self, split.lower())[1]):

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from priorlab.core.console import log
+from priorlab.core.console import detail, log
 from priorlab.data.collection import Collection
 from priorlab.data.field_kinds import REPUTATION, field_kinds, unsearched_texts
 from priorlab.labels.base import Labels
@@ -30,7 +30,11 @@ def recipe(labels: Labels) -> list[Choice]:
     liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
     users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
     return [
-        Choice("offset", bool(labels.count()), labels.count() or "no judgments or clicks"),
+        Choice(
+            "offset",
+            bool(labels.count()),
+            "there are labels to learn from" if labels.count() else "no judgments or clicks",
+        ),
         Choice("freshness", dates.n_unique() > 1, f"{len(dates):,} documents have a date"),
         Choice("trust", bool(trusted), ", ".join(trusted) or "no links, interactions, source or author"),
         Choice("length", with_text > 0, f"{with_text:,} documents have text"),
@@ -42,9 +46,8 @@ def recipe_priors(labels: Labels, config: Config) -> dict[str, Any]:
     """The specs of those that it picks, and that the config neither has nor leaves out."""
     taken = {*config.priors, *config.without}
     choices = [choice for choice in recipe(labels) if choice.is_supported and choice.prior not in taken]
-    log.info("The default recipe picks:")
     for choice in choices:
-        log.info("  %s: %s", choice.prior, choice.reason)
+        detail(f"The default recipe picks {choice.prior}: {choice.reason}.")
     if not config.priors:
         for advice in unused_fields(labels.collection):
             log.info(advice)

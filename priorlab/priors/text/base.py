@@ -79,5 +79,8 @@ class TextPrior(Prior):
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text(f"the {self.spec()['type']} prior")
 
+    def describe(self, weight: float) -> str:
+        return "Judges the text. `audit --details` lists its best and worst."
+
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
         return self.corpus.words[rows] == 0, "have no text, and are scored as an empty one"
