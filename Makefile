@@ -10,6 +10,7 @@ demo: .venv/.runs
 	$(BIN)/priorlab evaluate runs/demo
 
 docs: .venv/.tests
+	$(BIN)/python -m scripts.reference > docs/reference.md
 	$(BIN)/mkdocs build --quiet
 
 test: lint

@@ -12,6 +12,7 @@ from priorlab.labels.splits import Part
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.model import Model
+from priorlab.priors.base import feature_arrays
 
 NDCG = Measure.parse("nDCG@10")
 GRID = [{"num_leaves": 31}, {"num_leaves": 7}, {"num_leaves": 3, "min_data_in_leaf": 100}]
@@ -20,7 +21,7 @@ GRID = [{"num_leaves": 31}, {"num_leaves": 7}, {"num_leaves": 3, "min_data_in_le
 def candidate_features(prior: priorlab.Prior, rows: np.ndarray, context: Context) -> list[np.ndarray]:
     """Each as [queries, depth, ...], with 0 at padding."""
     present, features = rows >= 0, []
-    for array in prior.arrays(rows[present], context[np.nonzero(present)[0]]):
+    for array in feature_arrays(prior, rows[present], context[np.nonzero(present)[0]]):
         features.append(np.zeros((*rows.shape, *array.shape[1:]), array.dtype))
         features[-1][present] = array
     return features
@@ -77,7 +78,7 @@ def boosted(run: priorlab.Run, seed: int = 0) -> float:
             partition = partition.holding_out(partition.folds[-1])
         train, dev = Rows.of(run, model, partition.train), Rows.of(run, model, partition.dev)
         composer, tried = model.posterior.fusions["fuse"].composer, []
-        for scale in (0, composer.scale / composer.spreads[0]):
+        for scale in (0, composer.scale / composer.deviations[0]):
             for shape in GRID:
                 settings = {"objective": "lambdarank", "eval_at": [10], "label_gain": list(range(100))}
                 settings |= {"seed": seed, "verbose": -1, "feature_fraction": 0.9} | shape

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from priorlab.core.lazy import lazy_names
-
-__version__ = "0.4.0"
+from priorlab.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from priorlab import exporters, labels, likelihoods, losses, priors

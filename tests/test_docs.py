@@ -15,17 +15,21 @@ import pytest
 import priorlab
 import priorlab.serve
 from benchmarks.postgres import new_schema
+from priorlab.analysis.study import Study
 from priorlab.data.trec.files import write_frames
 from priorlab.likelihoods.opensearch_client import connect
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import open_prior
+from priorlab.settings.config import Config
 from priorlab.settings.config_files import read_layer
 from priorlab.settings.resolve import resolve
+from priorlab.settings.sections import Training
+from scripts import reference
 from tests.printed import unprinted
 from tests.support import ROOT, demo_frames
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = ("evaluation", "decisions")
+SLOW_PAGES = ("evaluation", "rankers-and-priors")
 BLOCK = re.compile(r"^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
 
 
@@ -42,6 +46,7 @@ def engine():
 
 @pytest.fixture
 def run_line(engine, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
 
@@ -60,7 +65,7 @@ def run_line(engine, cli, tmp_path, monkeypatch):
     [
         pytest.param(page, marks=[pytest.mark.promise] if page.stem in SLOW_PAGES else [])
         for page in PAGES
-        if page.stem not in ("CONTRIBUTING", "results") and "```" in page.read_text()
+        if page.stem not in ("CONTRIBUTING", "results", "reference") and "```" in page.read_text()
     ],
     ids=lambda page: page.stem,
 )
@@ -96,7 +101,7 @@ def test_the_qdrant_recipe_brings_no_pruned_document_back(small, train, tmp_path
     monkeypatch.chdir(tmp_path)
     run = train(small, priors=["length"], stages={"prune": {"prior": "length", "share": 0.5}, "retrieve": {}})
     priorlab.export(run, "csv", "prior.csv")
-    blocks, recipe = BLOCK.findall((ROOT / "docs/recipes.md").read_text()), {}
+    blocks, recipe = BLOCK.findall((ROOT / "docs/serving.md").read_text()), {}
     exec(next(text for _, _, text in blocks if "qdrant_client" in text), recipe)
     pruned = pl.read_csv("prior.csv").filter("pruned")["id"]
     assert len(pruned) and not {hit.payload["id"] for hit in recipe["hits"]} & set(pruned)
@@ -139,11 +144,20 @@ def test_the_readmes_commands_run(run_line, engine, small_run):
     assert all(Path(path).is_file() for path in ("runs/demo/run.json", "runs/nfcorpus/run.json", "better.run"))
 
 
-def test_the_site_builds_and_its_reference_has_every_public_name(tmp_path):
+def test_the_site_builds(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path], cwd=ROOT, check=True)
-    documented = set(re.findall(r'id="priorlab\.(\w+)', (tmp_path / "reference/index.html").read_text()))
-    assert documented == {*priorlab.__all__, "serve"}
-    assert set(priorlab.__all__) <= set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text()))
+    assert (tmp_path / "reference/index.html").is_file()
+
+
+def test_the_reference_is_current_and_has_every_public_name_and_key():
+    text = reference.page()
+    assert text == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), "run: make docs"
+    assert set(priorlab.__all__) <= set(re.findall(r"[`.](\w+)", text))
+    assert {f"`training.{key}`" for key in Training.model_fields} <= set(re.findall(r"`[\w.]+`", text))
+
+
+def test_every_config_key_says_what_it_is_for():
+    assert not [key for model in (Config, Study) for key, _, about in reference.keys_of(model) if not about]
 
 
 def test_a_wrong_figure_or_word_of_output_is_found():

@@ -44,7 +44,7 @@ def ablate(
     if not (2 <= points <= 10_000 and margin > 0 and is_span_valid):
         raise PriorlabError("points must lie from 2 to 10,000, margin be positive, and span rise from LOW to HIGH")
     tried = trials(run, split, stage)
-    measure = tried[0].test.yardstick.measures(metrics)[0][0]
+    measure = tried[0].test.evaluator.measures(metrics)[0][0]
     weights = tried[0].dev.stage.composer.weights
     named = list(grid or ())
     if prior is not None:
@@ -56,8 +56,8 @@ def ablate(
         raise PriorlabError("a grid takes two different priors")
 
     findings = Findings()
-    kept = [own.test for own in tried if own.test.stage.keeps_titles]
-    if count := sum(len(asks_for_its_first(own.labelled.ranking, own.request)) for own in kept):
+    kept = [trial.test for trial in tried if trial.test.stage.keeps_titles]
+    if count := sum(len(asks_for_its_first(inputs.labelled.ranking, inputs.request)) for inputs in kept):
         findings.warnings.append(f"These figures are of the sum alone. `evaluate` keeps {count:,} exact titles first.")
     add_depths(findings, tried, measure, split, budget)
     add_subsets(findings, run, tried, measure, split)

@@ -16,7 +16,7 @@ from priorlab.analysis.trial import FuseInputs, fusion_name
 from priorlab.core.component import suggestion
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.ingest.load import open_newer
 from priorlab.data.read.layouts import plain_name
 from priorlab.evaluate.evaluation import evaluate_parts
@@ -52,7 +52,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     start = max(times.min(), collection.corpus.visible_from.min() + 1)
     first, last = Context.single(start), Context.single(times.max())
     relevant = np.setdiff1d(
-        collection.corpus.labelled_rows_of(results.yardstick.relevant(collection.corpus)["doc"]), -1
+        collection.corpus.labelled_rows_of(results.evaluator.relevant(collection.corpus)["doc"]), -1
     )
     relevant = relevant[collection.corpus.visible_from[relevant] < start]
 
@@ -74,7 +74,7 @@ def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (),
     return findings
 
 
-def _without_judgments(run: Run, split: str, other: Evidence | None) -> Findings:
+def _without_judgments(run: Run, split: str, other: SideData | None) -> Findings:
     findings = Findings()
     add_profiles(findings, run.model.priors, Context.single(), np.zeros(0, int), None)
     findings.warnings.append("There are no test judgments, so each prior is audited by itself: this measures no gain.")
@@ -84,7 +84,7 @@ def _without_judgments(run: Run, split: str, other: Evidence | None) -> Findings
     return findings
 
 
-def _add_drift_to(findings: Findings, run: Run, other: Evidence) -> None:
+def _add_drift_to(findings: Findings, run: Run, other: SideData) -> None:
     priors = run.model.priors
     newer = PriorSet.bound({name: load_checked_prior(run.folder / "priors" / name) for name in priors.names}, other)
     add_drift(findings, (priors, Context.single()), (newer, Context.single()), "in the other snapshot")
@@ -95,6 +95,6 @@ def _seen_in_training(run: Run, split: str, results: Results) -> np.ndarray:
     is_seen = np.zeros(len(judgments.rows), bool)
     for model, part in run.assignments(split):
         trained = Judgments.of(run.labels.known(), model.partition.train.queries, run.collection.corpus)
-        own = np.isin(judgments.query, results.queries.positions_of(part.queries.ids))
-        is_seen |= own & np.isin(judgments.rows, trained.rows[trained.grades > 0])
+        is_tested = np.isin(judgments.query, results.queries.positions_of(part.queries.ids))
+        is_seen |= is_tested & np.isin(judgments.rows, trained.rows[trained.grades > 0])
     return is_seen

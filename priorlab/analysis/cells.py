@@ -119,10 +119,10 @@ class Cells:
             rankings[f"+{name}"] = Rerank(reranker, self.study.rerank_depth).apply(rankings[FIRST], request)
         files = {stage: f"stage-{number}.run" for number, stage in enumerate(rankings, 1)}
         for stage, ranking in rankings.items():
-            ids, listed = results.yardstick.as_listed(ranking, run.collection.corpus)
+            ids, listed = results.evaluator.as_listed(ranking, run.collection.corpus)
             write_run_file(folder / files[stage], results.queries.ids, ids, listed, "posterior", results.fitted)
         write_qrels(folder / QRELS, results.qrels)
-        measured = results.yardstick.compare(rankings, self.study.metrics)
+        measured = results.evaluator.compare(rankings, self.study.metrics)
         measured.per_query().write_csv(folder / "per_query.csv")
         with run.tracking("table") as tracker:
             tracker.figures(

@@ -9,7 +9,7 @@ import numpy as np
 from priorlab.analysis.findings import BAND, Chart, Findings
 from priorlab.analysis.sweep import Steps, Sweep
 from priorlab.analysis.trial import FuseInputs, Trial
-from priorlab.core.arrays import spread
+from priorlab.core.arrays import standard_deviation
 from priorlab.core.table import Table
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import half_width
@@ -43,12 +43,15 @@ class _Pointwise:
     def at(self, weights: np.ndarray) -> np.ndarray:
         pairs = list(zip(self.inputs, self.composers, strict=True))
         return np.array(
-            [np.concatenate([own.values(self._at(c, weight), self.measure) for own, c in pairs]) for weight in weights]
+            [
+                np.concatenate([fusion.values(self._at(c, weight), self.measure) for fusion, c in pairs])
+                for weight in weights
+            ]
         )
 
     def _at(self, composer: Composer, weight: float) -> Composer:
         if self.name == ALL:
-            return composer.with_weights({name: weight * own for name, own in composer.weights.items()})
+            return composer.with_weights({name: weight * fitted for name, fitted in composer.weights.items()})
         return composer.with_weights({self.name: weight / composer.gamma_per_weight(self.name) if self.raw else weight})
 
 
@@ -102,7 +105,7 @@ def _name_of(inputs: FuseInputs, role: str) -> str:
 def _uncurved(inputs: FuseInputs, name: str) -> FuseInputs:
     """The other priors' weights are in the curve's units, so they are left out with it."""
     ranking, fitted, stage = inputs.labelled.ranking, inputs.stage.composer, copy.copy(inputs.stage)
-    composer = Composer(fitted.names, [spread(ranking.scores, ranking.valid), *fitted.spreads[1:]])
+    composer = Composer(fitted.names, [standard_deviation(ranking.scores, ranking.valid), *fitted.deviations[1:]])
     stage.fitted = replace(stage.fitted, composer=composer.with_weights({name: fitted.weights[name] / fitted.scale}))
     return replace(inputs, stage=stage, ranking=ranking)
 
@@ -182,10 +185,12 @@ def _sweeps(
     inputs: Sequence[FuseInputs], name: str, measure: Measure, raw: bool, changed: dict[str, float] | None = None
 ) -> Sweep | _Pointwise:
     """Over the queries of every trial."""
-    composers = [own.stage.composer.with_weights(changed or {}) for own in inputs]
+    composers = [fusion.stage.composer.with_weights(changed or {}) for fusion in inputs]
     if not composers[0].is_sum:
         return _Pointwise(inputs, composers, name, raw, measure)
-    return _joined([_sweep(own, composer, name, measure, raw) for own, composer in zip(inputs, composers, strict=True)])
+    return _joined(
+        [_sweep(fusion, composer, name, measure, raw) for fusion, composer in zip(inputs, composers, strict=True)]
+    )
 
 
 def _sweep(inputs: FuseInputs, composer: Composer, name: str, measure: Measure, raw: bool) -> Sweep:

@@ -114,7 +114,7 @@ def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, sp
     settings = [_measured(trials, strength, depth, measure) for strength, depth in progress(pairs, "Re-ranking depths")]
     settings.sort(key=lambda setting: (setting.strength, setting.depth))
 
-    plain = next(own for own in settings if own.strength == 0 and own.depth == reranker.depth)
+    plain = next(tried for tried in settings if tried.strength == 0 and tried.depth == reranker.depth)
     rows = [
         {
             "prior strength": setting.strength,
@@ -132,7 +132,7 @@ def add_depths(findings: Findings, trials: Sequence[Trial], measure: Measure, sp
     chart = Chart("line", "calls a query", "dev", "prior strength")
     findings.add("depths-curve", Table(f"{measure.name} on dev against model calls", rows), chart)
 
-    if match := next((own for own in settings if own.strength == 1 and own.dev >= plain.dev), None):
+    if match := next((tried for tried in settings if tried.strength == 1 and tried.dev >= plain.dev), None):
         findings.sentences.append(
             f"On dev, the posterior at depth {match.depth} matches the baseline at depth {plain.depth}; "
             f"on {split} they give {match.test:.4f} and {plain.test:.4f}."

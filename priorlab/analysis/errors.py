@@ -8,7 +8,7 @@ from scipy.special import softmax
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.gains import most_moved
 from priorlab.analysis.trial import FuseInputs
-from priorlab.core.arrays import centred, spread
+from priorlab.core.arrays import centred, standard_deviation
 from priorlab.core.table import Table
 from priorlab.data.corpus import Corpus
 
@@ -69,6 +69,6 @@ def add_persistent_errors(findings: Findings, fusions: Sequence[FuseInputs], cor
 def _relevance_probabilities(fusion: FuseInputs) -> np.ndarray:
     """[queries, depth]: the likelihood's softmax, times the number of relevant candidates that the query has."""
     scores, valid = fusion.ranking.scores, fusion.ranking.valid
-    logits = fusion.stage.composer.scale * centred(scores, valid) / spread(scores, valid)
+    logits = fusion.stage.composer.scale * centred(scores, valid) / standard_deviation(scores, valid)
     relevant_count = (fusion.grades > 0).sum(1, keepdims=True)
     return (softmax(np.where(valid, logits, -1e9), 1) * relevant_count).clip(max=1)

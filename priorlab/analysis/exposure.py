@@ -12,7 +12,7 @@ from priorlab.analysis.gains import TOP
 from priorlab.core.candidates import Candidates
 from priorlab.core.context import DAY
 from priorlab.core.table import Table
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.corpus import Corpus
 from priorlab.evaluate.results import Results
 
@@ -34,7 +34,7 @@ def gini(counts: np.ndarray) -> float:
     return float(((2 * ranks - len(counts) - 1) * np.sort(counts)).sum() / max(len(counts) * counts.sum(), 1))
 
 
-def add_exposure(findings: Findings, results: Results, evidence: Evidence, fields: Sequence[str]) -> None:
+def add_exposure(findings: Findings, results: Results, evidence: SideData, fields: Sequence[str]) -> None:
     corpus = evidence.corpus
     times = results.queries.context.times
     shown = {system: _shown(ranking, times, evidence) for system, ranking in results.rankings.items()}
@@ -63,7 +63,7 @@ def add_exposure(findings: Findings, results: Results, evidence: Evidence, field
     findings.sentences.append(f"Inequality of the documents' exposure (Gini) goes from {before:.3f} to {after:.3f}.")
 
 
-def _shown(ranking: Candidates, times: np.ndarray, evidence: Evidence) -> pl.DataFrame:
+def _shown(ranking: Candidates, times: np.ndarray, evidence: SideData) -> pl.DataFrame:
     """Columns row and age (its group, at the query's time): a line for each place at the top of each list."""
     query, column = np.nonzero(ranking.valid[:, :TOP])
     rows = ranking.rows[query, column]
@@ -81,7 +81,7 @@ def _by_field(shown: dict[str, pl.DataFrame], corpus: Corpus, name: str) -> _Exp
     categories = corpus.categories(name)
     groups = categories["value"].unique().sort().to_list()
     counts = {system: _count(top.join(categories, "row")["value"], groups) for system, top in shown.items()}
-    most_shown_first = sorted(groups, key=lambda group: -sum(own[group] for own in counts.values()))
+    most_shown_first = sorted(groups, key=lambda group: -sum(by_group[group] for by_group in counts.values()))
     return _Exposure(counts, most_shown_first[:_MOST_LISTED])
 
 

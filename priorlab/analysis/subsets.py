@@ -68,7 +68,9 @@ class _Refits:
                 if self._is_partial(subset):
                     priors = refitted(self.run, model, [name for name in subset if name in model.priors.names])
                     alone = replace(model, priors=priors)
-                    dev, test = (own.with_priors(alone.request_for(own.part, self.run.labels)) for own in (dev, test))
+                    dev, test = (
+                        inputs.with_priors(alone.request_for(inputs.part, self.run.labels)) for inputs in (dev, test)
+                    )
                 # The test would set the shuffled control's λ to 0, and hide what fitting to chance costs.
                 composer = dev.refit(subset, [_LENGTH], self.config, guard=_SHUFFLED not in subset)
                 parts.append(test.values(composer, self.measure))

@@ -65,7 +65,7 @@ class Sweep:
         return values
 
     def exact(self, low: float, high: float) -> Steps:
-        """The mean over queries. It changes only where two contenders of different worth cross."""
+        """The mean over queries. It changes only where two contenders of different reward cross."""
         start = 0.0
         places, changes = [np.zeros(0)], [np.zeros(0)]
         for query in range(len(self.rows)):
@@ -93,9 +93,9 @@ class Sweep:
             is_kept &= ~_are_outdone(self.rows[query, columns], at_low, at_high)
         columns = columns[is_kept]
         base, term, grades = self.base[query, columns], self.term[query, columns], self.grades[query, columns]
-        worth = self.measure.worth(grades)
-        counted = np.flatnonzero(worth)
-        first, second = np.nonzero(worth[counted, None] != worth)
+        reward = self.measure.reward(grades)
+        counted = np.flatnonzero(reward)
+        first, second = np.nonzero(reward[counted, None] != reward)
         first = counted[first]
         with np.errstate(divide="ignore", invalid="ignore"):
             crossings = (base[first] - base[second]) / (term[second] - term[first])

@@ -13,8 +13,8 @@ from priorlab.core.component import suggestion
 from priorlab.core.errors import PriorlabError
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.weights import fit_weights
+from priorlab.labels.evaluator import Evaluator
 from priorlab.labels.splits import Part
-from priorlab.labels.yardstick import Yardstick
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
 from priorlab.posterior.composer import Composer
@@ -32,7 +32,7 @@ class FuseInputs:
     labelled: Labelled  # its ranking is as it reaches the stage
     ranking: Candidates  # the same, on the stage's curve
     columns: dict[str, np.ndarray]
-    yardstick: Yardstick
+    evaluator: Evaluator
 
     @classmethod
     def of(cls, run: Run, model: Model, part: Part, name: str) -> "FuseInputs":
@@ -44,8 +44,8 @@ class FuseInputs:
         targets = labels.targets(part, candidates.top(labels.depth), run.config.training.unjudged == "skip")
         labelled = Labelled(request, ranking, targets, fuse.composer.curve)
         curved = on_curve(ranking, fuse.composer.curve)
-        yardstick = labels.yardstick(part, candidates, [fuse.apply(ranking, request)])
-        return cls(fuse, part, labelled, curved, fuse.columns(ranking, request), yardstick)
+        evaluator = labels.yardstick(part, candidates, [fuse.apply(ranking, request)])
+        return cls(fuse, part, labelled, curved, fuse.columns(ranking, request), evaluator)
 
     @property
     def request(self) -> Request:
@@ -53,7 +53,7 @@ class FuseInputs:
 
     @property
     def judgments(self) -> Judgments:
-        return self.yardstick.judgments
+        return self.evaluator.judgments
 
     @cached_property
     def grades(self) -> np.ndarray:
@@ -87,9 +87,12 @@ class FuseInputs:
     def refit(self, names: Sequence[str], signed: Sequence[str], config: Config, guard: bool = True) -> Composer:
         """As training would have fitted these terms alone. The user's own composer keeps the others, at 0."""
         composer, fixed = Composer(names), {}
-        own = self.stage.composer.names
-        if not self.stage.only_adds and set(names) & set(own):
-            composer, fixed = self.stage.composer_class(own), {name: 0.0 for name in own if name not in names}
+        fused_names = self.stage.composer.names
+        if not self.stage.only_adds and set(names) & set(fused_names):
+            composer, fixed = (
+                self.stage.composer_class(fused_names),
+                {name: 0.0 for name in fused_names if name not in names},
+            )
         columns = {name: self.columns[name] * (name in names) for name in composer.names}
         signed, measure = [*self.stage.signed, *signed], Measure.parse(config.training.metric)
         return fit_weights(

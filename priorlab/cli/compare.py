@@ -83,7 +83,8 @@ def _as_json(comparison: "Comparison", per_query: bool) -> dict[str, Any]:
     if per_query:
         for system, values in comparison.values.items():
             document[system]["per_query"] = {
-                metric: dict(zip(comparison.query_ids, own.tolist(), strict=True)) for metric, own in values.items()
+                metric: dict(zip(comparison.query_ids, by_query.tolist(), strict=True))
+                for metric, by_query in values.items()
             }
     return document
 

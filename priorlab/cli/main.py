@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from priorlab import __version__
 from priorlab.cli.options import Paragraphs, overrides
 from priorlab.core.console import DETAIL, collect_notices, log, stderr
 from priorlab.core.errors import PriorlabError, printable
+from priorlab.core.version import __version__
 from priorlab.inference.consent import enclosing_run, trusting_all
 
 COMMANDS = {

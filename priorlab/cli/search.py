@@ -32,9 +32,9 @@ def execute(options: argparse.Namespace) -> None:
             print(json.dumps(hit))  # in ASCII, so that no control character reaches a terminal
         return
     for number, query in enumerate(options.query or ["No query"]):
-        own = hits.filter(query=number).drop("query").to_dicts()
+        found = hits.filter(query=number).drop("query").to_dicts()
         rows = [
             {"rank": hit["rank"], **hit, "text": textwrap.shorten(hit["text"][:200], 60, placeholder="…")}
-            for hit in own
+            for hit in found
         ]
         show(Table(query, rows) if rows else f"{query}: no results")

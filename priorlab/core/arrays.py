@@ -92,7 +92,7 @@ def centred(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return np.where(valid, kept - mean, 0.0)
 
 
-def spread(values: np.ndarray, valid: np.ndarray) -> float:
+def standard_deviation(values: np.ndarray, valid: np.ndarray) -> float:
     """The standard deviation within queries, pooled over them; 1 where nothing varies."""
     # A power of two near the values' size: dividing by it is exact, and keeps their squares within range.
     largest = max(float(np.abs(values[c]).max(initial=0, where=valid[c])) for c in query_chunks(values.shape))

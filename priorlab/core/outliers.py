@@ -17,7 +17,7 @@ def inlier_range(values: np.ndarray, widths: float) -> tuple[float, float]:
     return float(inliers[0]), float(inliers[-1])
 
 
-def tamed(values: np.ndarray) -> tuple[np.ndarray, int]:
+def clip_outliers(values: np.ndarray) -> tuple[np.ndarray, int]:
     """With each value that lies far beyond all the others brought in to the nearest of them; and how many did.
 
     A heavy tail, such as that of view counts, is no gap, and stays.

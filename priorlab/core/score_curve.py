@@ -65,7 +65,7 @@ class ScoreCurve:
         return np.where(scores == -np.inf, -np.inf, values)
 
     def for_fitting(self, scores: np.ndarray) -> np.ndarray:
-        """With outliers brought in, so that they decide no spread and no weight."""
+        """With outliers brought in, so that they decide no standard deviation and no weight."""
         return self.without_outliers(self(scores))
 
     def without_outliers(self, values: np.ndarray) -> np.ndarray:

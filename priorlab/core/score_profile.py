@@ -1,10 +1,10 @@
-"""What a ranker's scores look like, by which another ranker's, or its own turned round, can be told."""
+"""What a ranker's scores look like, by which another ranker's, or its own reversed, can be told."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from priorlab.core.arrays import centred, spread
+from priorlab.core.arrays import centred, standard_deviation
 from priorlab.core.candidates import Candidates
 from priorlab.core.outliers import inlier_range
 
@@ -32,7 +32,7 @@ class ScoreProfile:
         deepest = int(valid.sum(1).max())
         depths = [depth for depth in _DEPTHS if depth < deepest] + [deepest]
         varying = [depth for depth in depths if centred(scores[:, :depth], valid[:, :depth]).any()]
-        spreads = {depth: spread(scores[:, :depth], valid[:, :depth]) for depth in varying}
+        spreads = {depth: standard_deviation(scores[:, :depth], valid[:, :depth]) for depth in varying}
         low, high = np.quantile(scores[valid], (0.01, 0.99)).tolist()
         return cls(spreads, (low, high), _lean(scores, valid), len(lists))
 
@@ -56,7 +56,7 @@ class ScoreProfile:
         return has_other_sign and -new_high <= high and -new_low >= low
 
     def _spread_at(self, depth: int) -> float:
-        return self.spreads[min(self.spreads, key=lambda own: abs(np.log(own / depth)))]
+        return self.spreads[min(self.spreads, key=lambda measured: abs(np.log(measured / depth)))]
 
 
 def _lean(scores: np.ndarray, valid: np.ndarray) -> int:

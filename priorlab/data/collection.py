@@ -41,7 +41,7 @@ class Clock:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class SideData:
     """All that a prior may read: no query and no judgment."""
 
     corpus: Corpus
@@ -135,9 +135,9 @@ class Evidence:
     def history(self, user: str, time: float, liked: bool = False) -> np.ndarray:
         """The rows that a user touched before a time; with `liked`, only those given a positive value."""
         spans, rows, times, values = self._by_user
-        own = spans.get(user, slice(0))
+        span = spans.get(user, slice(0))
         floor = 0 if liked else -np.inf
-        return np.unique(rows[own][(times[own] < time) & (values[own] > floor)])
+        return np.unique(rows[span][(times[span] < time) & (values[span] > floor)])
 
     @cached_property
     def _by_user(self) -> tuple[dict[str, slice], np.ndarray, np.ndarray, np.ndarray]:
@@ -162,7 +162,7 @@ class Collection:
 
     folder: Path
     fingerprint: str
-    evidence: Evidence
+    evidence: SideData
     queries: Queries
     qrels: pl.DataFrame  # split, query, doc, grade
     clicks: pl.DataFrame  # `click_log.SCHEMA`
@@ -182,7 +182,7 @@ class Collection:
             raise PriorlabError(f"{folder} is damaged: {error}") from None
         searches = tables["queries"].select(pl.coalesce(UNTIL, "time")).to_series().drop_nulls().to_numpy()
         clock = Clock(latest_date(searches) if len(searches) else None, **manifest["clock"])
-        evidence = Evidence(corpus, tables["links"], tables["interactions"], clock)
+        evidence = SideData(corpus, tables["links"], tables["interactions"], clock)
         log = TypeAdapter(LogSpan).validate_python(manifest["log"] or logged_span(tables))
         labelled = Queries(tables["queries"]), tables["qrels"], clicks, log, tables["listed"]
         return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"]).with_passages()

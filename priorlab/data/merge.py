@@ -30,7 +30,7 @@ def with_added(kept: Collection, newer: Collection) -> Collection:
             "qrels": kept.qrels,
             "clicks": kept.clicks,
             "listed": kept.listed,
-            "links": _union(*(dated_by_source(own.evidence.link_table, documents) for own in (kept, newer))),
+            "links": _union(*(dated_by_source(side.evidence.link_table, documents) for side in (kept, newer))),
             "interactions": _union(kept.evidence.interaction_table, newer.evidence.interaction_table),
         }
         for name, table in tables.items():
@@ -109,7 +109,7 @@ def _parts_in(corpus: Corpus, ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     texts = [whole[len(title) :].strip() for title, whole in zip(titles, wholes, strict=True)]
     blank = pl.repeat(None, len(ids), dtype=pl.String, eager=True)
     title_cells, text_cells = (
-        blank.clone().scatter(places, pl.Series(own, dtype=pl.String)) for own in (titles, texts)
+        blank.clone().scatter(places, pl.Series(strings, dtype=pl.String)) for strings in (titles, texts)
     )
     return title_cells.replace("", None), text_cells.replace("", None)
 

@@ -72,13 +72,13 @@ class Reading(Settings):
 
     def sheet_of(self, kind: str) -> str | None:
         if isinstance(self.sheet, dict):
-            return next((name for own, name in self.sheet.items() if own == kind), None)
+            return next((name for named, name in self.sheet.items() if named == kind), None)
         return self.sheet
 
     def encoding_of(self, kind: str) -> str:
         if isinstance(self.encoding, str):
             return self.encoding
-        return next((name for own, name in self.encoding.items() if own == kind), "utf-8")
+        return next((name for named, name in self.encoding.items() if named == kind), "utf-8")
 
 
 class Source(Settings):

@@ -10,16 +10,17 @@ from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import some
 from priorlab.data.collection import Collection
-from priorlab.data.echo import echo_sentence, echoing
-from priorlab.labels.yardstick import Yardstick
+from priorlab.data.target_leakage import leakage_sentence, leaking_events
+from priorlab.labels.evaluator import Evaluator
 from priorlab.posterior.model import Assignment, Model
+from priorlab.priors.hooks import ReadsFields
 
 
 def assumptions(
-    models: Sequence[Model], collection: Collection, yardstick: Yardstick, ranking: Candidates
+    models: Sequence[Model], collection: Collection, evaluator: Evaluator, ranking: Candidates
 ) -> list[str]:
     """`ranking` is the likelihood's."""
-    queries = yardstick.queries
+    queries = evaluator.queries
     likelihood = models[0].posterior.likelihood
     sentences = [likelihood.caveat] if likelihood.caveat else []
     if all(model.is_idle for model in models):
@@ -27,13 +28,15 @@ def assumptions(
     if later := int(collection.evidence.is_later(ranking.rows, queries.asked_until).sum()):
         sentences.append(f"Assumes that {later:,} candidates dated after their query existed when it was asked.")
     priors = [prior for model in models for prior in model.active_priors.values()]
-    if fields := sorted({name for prior in priors for name in prior.fields_read}):
+    if fields := sorted({name for prior in priors if isinstance(prior, ReadsFields) for name in prior.fields_read}):
         sentences.append(f"Assumes that the fields predate the labels: {some(fields)}.")
     if np.isfinite(queries.context.times).all():
         return sentences
     read = [name for name in collection.evidence.event_kinds if any(prior.reads(name) for prior in priors)]
-    if echoes := [name for name in echoing(collection, queries, yardstick.relevant(collection.corpus)) if name in read]:
-        sentences += [f"{echo_sentence(name)}, so a gain may be leakage." for name in echoes]
+    if leaking := [
+        name for name in leaking_events(collection, queries, evaluator.relevant(collection.corpus)) if name in read
+    ]:
+        sentences += [f"{leakage_sentence(name)}, so a gain may be leakage." for name in leaking]
     elif read:
         kinds = " and ".join(read)
         sentences.append(

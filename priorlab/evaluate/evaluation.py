@@ -81,30 +81,30 @@ def evaluate_parts(
     rankings = {system: list(trace.values())[-1] for system, trace in traces.items()}
     retrieved = traces["likelihood"][model.baseline.retrieve_name]
 
-    yardstick = labels.yardstick(part, retrieved, [rankings["posterior"]])
-    comparison = yardstick.compare(
+    evaluator = labels.yardstick(part, retrieved, [rankings["posterior"]])
+    comparison = evaluator.compare(
         rankings, settings.metrics, settings.test, settings.correction, units(queries, settings)
     )
     familiar = Familiar.of(assignments, part, labels)
-    assumed = assumptions([own for own, _ in assignments], collection, yardstick, retrieved)
+    assumed = assumptions([ranker for ranker, _ in assignments], collection, evaluator, retrieved)
     comparison.caveats.extend([*caveats, *familiar.caveats(comparison), *assumed])
 
     if part.role and part.role != split.lower() and not part.split:
         split = part.role  # which stands in for the role that was asked for
     title = f"Results on {split}, cross-fitted" if len(assignments) > 1 else f"Results on {split}"
-    tables = yardstick.tables(title, comparison, rankings)
+    tables = evaluator.tables(title, comparison, rankings)
     if len(model.posterior.stages) > 2:
-        measure = yardstick.measures(settings.metrics)[0][0]
-        rows = _stage_rows(model, traces, yardstick.judgments, measure, comparison)
+        measure = evaluator.measures(settings.metrics)[0][0]
+        rows = _stage_rows(model, traces, evaluator.judgments, measure, comparison)
         tables.append(Table(f"{measure.name} after each stage", rows, notes))
     for (_, before), (name, after) in pairwise(traces["posterior"].items()):
-        tables += model.posterior.later[name].report(before, after, model.request(queries), yardstick.judgments)
+        tables += model.posterior.later[name].report(before, after, model.request(queries), evaluator.judgments)
 
     if empty := int((~retrieved.valid[:, 0]).sum()):
         notice(f"{empty:,} queries of {split} retrieve nothing, and score 0")
     count_missing(model, retrieved, split)
     fitted = queries.ids.filter(familiar.is_fitted).to_list()
-    return Results(split, comparison, tables, yardstick, rankings, fitted, familiar.is_seen, SystemNames.of(model))
+    return Results(split, comparison, tables, evaluator, rankings, fitted, familiar.is_seen, SystemNames.of(model))
 
 
 def groups_in(results: Results, labels: Labels, model: Model, earlier: Model | None = None) -> list[Group]:
@@ -152,7 +152,9 @@ def _trace(assignments: Sequence[Assignment], labels: Labels, queries: Queries, 
         return traces[0]
     places = [queries.positions_of(part.queries.ids) for _, part in assignments]
     return {
-        stage: gather_queries(len(queries), [(own, trace[stage]) for own, trace in zip(places, traces, strict=True)])
+        stage: gather_queries(
+            len(queries), [(positions, trace[stage]) for positions, trace in zip(places, traces, strict=True)]
+        )
         for stage in traces[0]
     }
 

@@ -27,11 +27,11 @@ class Familiar:
     def of(cls, assignments: Sequence[Assignment], part: Part, labels: Labels) -> "Familiar":
         """`part` has the queries of all the assignments."""
         is_fitted, repeats = np.zeros((2, len(part)), bool)
-        for model, own in assignments:
-            places = part.queries.positions_of(own.queries.ids)
-            is_fitted[places] = model.was_fitted_on(own.queries, labels.collection.qrels)
+        for model, assigned in assignments:
+            places = part.queries.positions_of(assigned.queries.ids)
+            is_fitted[places] = model.was_fitted_on(assigned.queries, labels.collection.qrels)
             if not is_fitted[places].all():
-                repeats[places] = is_repeat(model, own.queries)
+                repeats[places] = is_repeat(model, assigned.queries)
         if labels.fitted_the_labels_of(part):
             return cls(is_fitted, repeats & ~is_fitted)
         return cls(np.zeros_like(is_fitted), repeats | is_fitted)
@@ -58,11 +58,11 @@ class Familiar:
 def is_repeat(model: Model, queries: Queries) -> np.ndarray:
     """By its text; or, for a query without one, by the likelihood's top candidates and their order."""
     fitted = [part.queries for part in (model.partition.train, model.partition.dev)]
-    texts = [own.text_keys for own in fitted] + [prior.trained_on.texts for prior in model.priors.priors.values()]
+    texts = [known.text_keys for known in fitted] + [prior.trained_on.texts for prior in model.priors.priors.values()]
     has_text = queries.text_keys != 0
     repeats = has_text & np.isin(queries.text_keys, np.concatenate(texts))
     if not has_text.all():
-        known = {signature for own in fitted for signature in _signatures(model, own)} - {b""}
+        known = {signature for known in fitted for signature in _signatures(model, known)} - {b""}
         repeats[~has_text] = [
             signature in known for signature in _signatures(model, queries[np.flatnonzero(~has_text)])
         ]

@@ -16,7 +16,7 @@ from priorlab.data.trec.files import write_qrels, write_run_file
 from priorlab.evaluate.groups import Group, worse_off, worst_of
 from priorlab.evaluate.served import Served
 from priorlab.evaluate.summary import SystemNames, figures, headline
-from priorlab.labels.yardstick import Yardstick
+from priorlab.labels.evaluator import Evaluator
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.judgments import Judgments
 from priorlab.storage.atomic import atomic_folder
@@ -32,7 +32,7 @@ class Results:
     split: str
     comparison: Comparison
     tables: list[Table]
-    yardstick: Yardstick
+    evaluator: Evaluator
     rankings: dict[str, Candidates]
     fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
     is_seen: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # whether each is or repeats one of those
@@ -43,17 +43,17 @@ class Results:
 
     @property
     def queries(self) -> Queries:
-        return self.yardstick.queries
+        return self.evaluator.queries
 
     @property
     def judgments(self) -> Judgments:
         """The gains that the figures add up."""
-        return self.yardstick.judgments
+        return self.evaluator.judgments
 
     @property
     def qrels(self) -> pl.DataFrame:
         """Columns query, doc and grade; empty unless the figures rest on judgments."""
-        return pl.DataFrame(schema=_QRELS) if self.yardstick.qrels is None else self.yardstick.qrels
+        return pl.DataFrame(schema=_QRELS) if self.evaluator.qrels is None else self.evaluator.qrels
 
     @property
     def caveat(self) -> str:
@@ -108,7 +108,7 @@ class Results:
             for system, ranking in self.rankings.items():
                 fitted = self.fitted if system == "posterior" else []
                 path = draft / f"{system}.run"
-                ids, listed = self.yardstick.as_listed(ranking, collection.corpus)
+                ids, listed = self.evaluator.as_listed(ranking, collection.corpus)
                 write_run_file(path, self.queries.ids, ids, listed, system, fitted)
             by_query = {
                 system: {metric: values.tolist() for metric, values in self.comparison.of_each_query(system).items()}

@@ -121,18 +121,20 @@ class _Replay:
     def hits(self) -> list[Candidates]:
         """Of each assignment. Where the posterior only re-orders them, each notes its rank there."""
         found = []
-        for model, own in self.assignments:
+        for model, assigned in self.assignments:
             pipeline = model.posterior
-            hits = pipeline.candidates(model.request_for(own, self.labels))
+            hits = pipeline.candidates(model.request_for(assigned, self.labels))
             if len(pipeline.additive) == len(pipeline.later) and not pipeline.retrieve.whole_corpus:
-                fused = self.rankings["posterior"].rows[self.part.queries.positions_of(own.queries.ids), : hits.depth]
+                fused = self.rankings["posterior"].rows[
+                    self.part.queries.positions_of(assigned.queries.ids), : hits.depth
+                ]
                 hits = hits.noting(**{_RANK: _ranks_in(fused, hits.rows)})
             found.append(hits)
         return found
 
     @cached_property
     def most_hits(self) -> int:
-        return max(int(own.valid.sum(1).max(initial=0)) for own in self.hits)
+        return max(int(hits.valid.sum(1).max(initial=0)) for hits in self.hits)
 
     @property
     def hit_counts(self) -> list[int]:
@@ -204,9 +206,9 @@ class _Replay:
         if count == self.most_hits and every is None and not self.assignments[0].model.posterior.retrieve.whole_corpus:
             return self.rankings["posterior"]
         parts = []
-        for (model, own), hits in zip(self.assignments, self.hits, strict=True):
+        for (model, assigned), hits in zip(self.assignments, self.hits, strict=True):
             hits = self._shortlist(hits.top(count))
-            request = model.request_for(own, self.labels)
+            request = model.request_for(assigned, self.labels)
             if every:
                 exported = AsExported(request.priors, model.weights, float(self.times.min()), every)
                 request = replace(request, priors=exported)
@@ -215,7 +217,7 @@ class _Replay:
             else:
                 ranking = model.posterior.rank_from(hits, request)
             top = self.gains.counted(ranking).top(self.measure.cutoff)
-            parts.append((self.part.queries.positions_of(own.queries.ids), top))
+            parts.append((self.part.queries.positions_of(assigned.queries.ids), top))
         return gather_queries(len(self.part), parts)
 
     def _shortlist(self, hits: Candidates) -> Candidates:

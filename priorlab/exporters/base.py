@@ -104,9 +104,9 @@ def require_as_meant(written: pl.DataFrame, store: ScoreStore) -> None:
         raise PriorlabError("the table does not read back as it was written, so nothing was replaced")
 
 
-def require_suffix(out: Path, own: str) -> None:
+def require_suffix(out: Path, suffix: str) -> None:
     """Refuse a name that says the file is of another format."""
     named = out.suffix.lower().removeprefix(".")
-    if named != own and named in ("csv", "tsv", "txt", "parquet", "json", "jsonl", "xlsx", "gz"):
-        advice = f"pass --to {named}" if named in ("csv", "parquet") else f"name it {out.stem}.{own}"
-        raise PriorlabError(f"{out} would hold {own}, which its name belies; {advice}")
+    if named != suffix and named in ("csv", "tsv", "txt", "parquet", "json", "jsonl", "xlsx", "gz"):
+        advice = f"pass --to {named}" if named in ("csv", "parquet") else f"name it {out.stem}.{suffix}"
+        raise PriorlabError(f"{out} would hold {suffix}, which its name belies; {advice}")

@@ -16,7 +16,7 @@ from priorlab.data.corpus import Corpus
 from priorlab.exporters.base import Export, Exporter
 from priorlab.exporters.composed import ComposedPrior, Term
 from priorlab.exporters.sample import Sample
-from priorlab.priors.served_forms import AgeCurve, TermTable
+from priorlab.priors.served_forms import AgeCurve, TermTable, served_form
 from priorlab.runs.likeness import require_alike
 from priorlab.runs.run import Run
 from priorlab.serve.bundle import MANIFEST, checksum, id_keys
@@ -104,7 +104,7 @@ class _Contents:
         return {"fixed": np.ascontiguousarray(fixed.T), **self._tables}
 
     def _add(self, name: str, term: Term, neutral: float) -> None:
-        form = term.prior.served_form() if term.prior else None
+        form = served_form(term.prior)
         if isinstance(form, AgeCurve):
             self._add_age(name, form, term.gamma, neutral)
         elif isinstance(form, TermTable):
@@ -128,7 +128,7 @@ class _Contents:
         prefix, by_term = f"intent{len(self.intents)}", table.values[:, self.by_key].sorted_indices()
         rows, values = by_term.indices.astype(np.int64), gamma * by_term.data
         tables = {"idf": table.idf, "starts": by_term.indptr, "rows": rows, "values": values}
-        self._tables |= {f"{prefix}-{own}": array for own, array in tables.items()}
+        self._tables |= {f"{prefix}-{part}": array for part, array in tables.items()}
         self.intents[name] = {"prefix": prefix, "stemmer": table.stemmer, "terms": table.terms}
 
 

@@ -90,13 +90,13 @@ def _prepare(client: Any, feature: Feature, index: str, with_documents: bool) ->
         if not with_documents:
             raise PriorlabError(f"there is no index '{index}'; pass --documents to create it with the corpus's text")
         client.indices.create(index=index, body={"mappings": feature.mapping(True)})
-    mappings = {name: own["mappings"] for name, own in client.indices.get_mapping(index=index).items()}
+    mappings = {name: found["mappings"] for name, found in client.indices.get_mapping(index=index).items()}
     if not mappings:
         raise PriorlabError(f"no index matches '{index}'")
     for name, mapping in mappings.items():
         _require_whole_source(name, mapping.get("_source", {}))
     matched = client.indices.get_field_mapping(index=index, fields=feature.text_field)
-    if not feature.template and not with_documents and not any(own["mappings"] for own in matched.values()):
+    if not feature.template and not with_documents and not any(found["mappings"] for found in matched.values()):
         raise PriorlabError(
             f"'{index}' has no field '{feature.text_field}', so the query would find nothing; set --text-field"
         )

@@ -50,7 +50,7 @@ class PostgresExport(Export):
         lines = ["Search with this. $1 is the query, and the subquery may be any search of yours with the same scores."]
         if not self.setup:
             return lines + f"{self.sql};".splitlines()
-        settings = [f"{own.replace('SET', 'SET LOCAL')};" for own in self.setup.split("; ")]
+        settings = [f"{statement.replace('SET', 'SET LOCAL')};" for statement in self.setup.split("; ")]
         return [*lines, "BEGIN;", *settings, *f"{self.sql};".splitlines(), "COMMIT;"]
 
 
@@ -144,9 +144,9 @@ class PostgresExporter(Exporter):
 
     def _search(self, likelihood: Likelihood, incoming: Incoming) -> Search:
         """λ means nothing beside scores of another scale."""
-        own = _search_of(likelihood, incoming.factor < 0)
-        search = self.search or own
-        is_exact = isinstance(likelihood, RunFile) or (isinstance(likelihood, Dense) and search == own)
+        fitted_search = _search_of(likelihood, incoming.factor < 0)
+        search = self.search or fitted_search
+        is_exact = isinstance(likelihood, RunFile) or (isinstance(likelihood, Dense) and search == fitted_search)
         if not is_exact and not self.same_scores:
             raise PriorlabError(
                 f"λ was fitted to {likelihood.spec()['type']}, whose scores are not those of PostgreSQL's {search} "

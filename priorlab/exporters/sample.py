@@ -13,7 +13,7 @@ from priorlab.posterior.stage import Request
 
 Hits = list[tuple[str, float]]
 _LISTS, _HITS = 10, 50
-_TOLERANCE = 0.01  # of the spread of a list's scores
+_TOLERANCE = 0.01  # of the standard deviation of a list's scores
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class Sample:
             found = rerank(hits, text)
             if found.keys() != expected.keys():
                 raise _differs(f"it keeps {len(found)} of some hits, and the run {len(expected)}")
-            own = np.array(list(expected.values()))
-            errors = np.array([found[doc] for doc in expected]) - own
-            if len(own) and not np.ptp(errors) <= _TOLERANCE * own.std() + rounding:
+            wanted = np.array(list(expected.values()))
+            errors = np.array([found[doc] for doc in expected]) - wanted
+            if len(wanted) and not np.ptp(errors) <= _TOLERANCE * wanted.std() + rounding:
                 worst = list(expected)[np.abs(errors - np.median(errors)).argmax()]
                 raise _differs(f"'{worst}' is off by {np.ptp(errors):.3g}")
 
@@ -63,7 +63,9 @@ class Sample:
 
         def rerank(hits: Hits, _: str) -> dict[str, float]:
             priors = priors_of([doc for doc, _ in hits])
-            return {doc: raw * factor + own for (doc, raw), own in zip(hits, priors, strict=True) if own > -np.inf}
+            return {
+                doc: raw * factor + prior for (doc, raw), prior in zip(hits, priors, strict=True) if prior > -np.inf
+            }
 
         self.check(rerank, rounding)
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from priorlab.core.arrays import allocate, by_chunks, centred, query_chunks
 from priorlab.core.context import Context
 from priorlab.fit.labelled import Labelled
-from priorlab.fit.pool import Pool
+from priorlab.fit.negative_sample import NegativeSample
 from priorlab.labels.targets import Targets
 from priorlab.posterior.stage import Request
-from priorlab.priors.base import Prior
+from priorlab.priors.base import Prior, feature_arrays
 
 
 @dataclass
@@ -122,12 +122,12 @@ class Batch:
             size=len(queries),
         )
 
-    def pooled(self, queries: np.ndarray, size: int) -> "Batch":
+    def with_sampled_negatives(self, queries: np.ndarray, size: int) -> "Batch":
         """These queries, each with a sample of `size` candidates that stands for its whole list."""
         if size >= self.rows.shape[1]:
             return self.select(queries)
-        pool = Pool.draw(self.rows.numpy(), self.targets.numpy(), self.valid.numpy(), queries, size)
-        return replace(self.select(queries, pool.columns), counts=torch.from_numpy(pool.counts))
+        sample = NegativeSample.draw(self.rows.numpy(), self.targets.numpy(), self.valid.numpy(), queries, size)
+        return replace(self.select(queries, sample.columns), counts=torch.from_numpy(sample.counts))
 
     def with_features(self, names: Sequence[str], request: Request) -> "Batch":
         """Of these priors. `request` has all the queries of the role."""
@@ -156,7 +156,7 @@ def _by_document(prior: Prior, rows: np.ndarray, context: Context) -> tuple[list
     """For a prior that gives a document the same value in every query."""
     distinct = np.unique(np.concatenate([np.unique(rows[chunk]) for chunk in query_chunks(rows.shape)]))
     distinct = distinct[distinct >= 0]
-    arrays = prior.arrays(distinct, context[np.zeros(len(distinct), int)])
+    arrays = feature_arrays(prior, distinct, context[np.zeros(len(distinct), int)])
     places = by_chunks(rows.shape, lambda chunk: np.where(rows[chunk] >= 0, np.searchsorted(distinct, rows[chunk]), -1))
     return [array.astype(_stored_type(array)) for array in arrays], places
 
@@ -167,7 +167,7 @@ def _by_candidate(prior: Prior, rows: np.ndarray, context: Context) -> tuple[lis
     places, start = allocate(rows.shape, np.int64), 0
     for chunk in query_chunks(rows.shape):
         present = rows[chunk] >= 0
-        arrays = prior.arrays(rows[chunk][present], context[chunk][np.nonzero(present)[0]])
+        arrays = feature_arrays(prior, rows[chunk][present], context[chunk][np.nonzero(present)[0]])
         table = table or [allocate((count, *array.shape[1:]), _stored_type(array)) for array in arrays]
         end = start + int(present.sum())
         for feature, array in zip(table, arrays, strict=True):

@@ -17,7 +17,7 @@ _SPANS, _SPAN_WORDS = 100, 6
 
 
 def prepare(partition: Partition, priors: Mapping[str, Prior], pipeline: Pipeline, collection: Collection) -> Partition:
-    """A raw γ needs no queries. A λ is in units of the spreads, which any queries can measure."""
+    """A raw γ needs no queries. A λ is in units of standard deviations, which any queries can measure."""
     _require_nothing_to_learn(pipeline, priors)
     _assume_shapes(priors)
     notice(UNMEASURED)
@@ -25,7 +25,7 @@ def prepare(partition: Partition, priors: Mapping[str, Prior], pipeline: Pipelin
     if all(fuse.gamma is not None for fuse in pipeline.fusions.values()):
         asked = partition.test
     elif not len(asked):
-        notice("λ is in units of the scores' spread, which spans of the corpus measure; real --queries do it better")
+        notice("the scores' scale is measured on spans of the corpus; real --queries would measure it better")
         collection.corpus.require_text("a λ without --queries")
         asked = Part(None, Queries.typed(collection.corpus.spans(_SPANS, _SPAN_WORDS)[1]))
     return Partition(asked, asked, partition.test)
@@ -36,7 +36,9 @@ def _require_nothing_to_learn(pipeline: Pipeline, priors: Mapping[str, Prior]) -
         if name not in pipeline.fusions and stage.needs_dev:
             raise PriorlabError(f"the stage '{name}' learns, so training needs {WAYS_TO_LEARN}")
     for name, fuse in pipeline.fusions.items():
-        if fuse.gamma is None and (free := [own for own in fuse.chosen or priors if own not in fuse.fixed]):
+        if fuse.gamma is None and (
+            free := [prior_name for prior_name in fuse.chosen or priors if prior_name not in fuse.fixed]
+        ):
             example = "freshness" if "freshness" in free else free[0]
             raise PriorlabError(
                 f"to learn λ, training needs {WAYS_TO_LEARN}. Without any, pass --config redundancy, or set each λ "

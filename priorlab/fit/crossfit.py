@@ -13,7 +13,7 @@ from priorlab.fit.estimator import Fit, fit_without_trainer, threads_for
 from priorlab.fit.optimizer import choose_optimizer, needs_of_trainer
 from priorlab.fit.overrides import Overrides
 from priorlab.fit.plan import halves
-from priorlab.fit.regularisation import choose_strengths
+from priorlab.fit.regularisation import choose_regularisation
 from priorlab.labels.splits import Part, Partition
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.state import copy_of, freeze
@@ -30,7 +30,7 @@ class CrossFit:
     folder: Path  # of the checkpoints that a second run resumes from
     is_served: bool = False  # if so, it says what it chooses
     log_epoch: Callable[[list[str], dict[str, float]], None] = lambda names, figures: None
-    # What each group's first fit chose, and its others keep: the optimiser, the strengths and the epochs.
+    # What each group's first fit chose, and its others keep: the optimiser, the regularisation and the epochs.
     _chosen: dict[Group, Training] = field(default_factory=dict)
 
     def run(self, untrained: Mapping[str, Prior]) -> Priors:
@@ -80,7 +80,7 @@ class CrossFit:
         config = data.experiment.config
         torch.manual_seed(config.seed)
         priors = {
-            name: prior if prior.is_loaded and not may_learn(prior) else copy_of(prior)
+            name: prior if prior.loaded_from and not may_learn(prior) else copy_of(prior)
             for name, prior in untrained.items()
         }
         data.prepared(priors)
@@ -115,11 +115,11 @@ class CrossFit:
         optimizer = choose_optimizer(settings, trained, shape, needs)
         if self.is_served:
             log.info(f"Fitting {', '.join(group)} on {shape[0]:,} queries, by {optimizer}.")
-        strengths = choose_strengths(members, settings, data)
-        if self.is_served and strengths:
-            listed = ", ".join(f"{kind} {strength:g}" for kind, strength in strengths.items())
+        regularisation = choose_regularisation(members, settings, data)
+        if self.is_served and regularisation:
+            listed = ", ".join(f"{kind} {strength:g}" for kind, strength in regularisation.items())
             detail(f"Regularisation, chosen on {len(data.partition.dev):,} held-out queries: {listed}.")
-        return settings.model_copy(update={"optimizer": optimizer.name, "regularisation": strengths})
+        return settings.model_copy(update={"optimizer": optimizer.name, "regularisation": regularisation})
 
 
 def _is_costly(prior: Prior) -> bool:

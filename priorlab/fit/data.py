@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from priorlab.core.arrays import spread
+from priorlab.core.arrays import standard_deviation
 from priorlab.core.console import collect_notices
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import ScoreCurve
 from priorlab.fit.batch import Batch
 from priorlab.fit.experiment import Experiment
 from priorlab.fit.labelled import Labelled
+from priorlab.fit.negative_sample import negative_sample_size
 from priorlab.fit.objective import Objective
-from priorlab.fit.pool import pool_size
 from priorlab.fit.preparing import prepare_priors
-from priorlab.fit.score_curves import learn_curve, require_right_way_round
+from priorlab.fit.score_curves import learn_curve, require_higher_is_better
+from priorlab.labels.evaluator import Evaluator
 from priorlab.labels.splits import Part, Partition, Role
-from priorlab.labels.yardstick import Yardstick
 from priorlab.priors.base import Prior
 from priorlab.priors.out_of_fold import OutOfFold
 from priorlab.priors.prior_set import PriorSet
@@ -70,7 +70,7 @@ class FitData:
         labelled.curve = self.curve
         return labelled
 
-    def yardstick(self, role: Role) -> Yardstick:
+    def evaluator(self, role: Role) -> Evaluator:
         """How `evaluate` measures a role's queries."""
         return self.experiment.labels.yardstick(self._part(role), self.labelled(role).ranking)
 
@@ -82,7 +82,7 @@ class FitData:
             return ScoreCurve()
         with self.keeping_notices():
             if self.experiment.pipeline.likelihood.lower_is_better is None and name == "auto":
-                require_right_way_round(self.labelled("train"))
+                require_higher_is_better(self.labelled("train"))
             return learn_curve(self.labelled("train"), name)
 
     def training_batch(self, objective: Objective, settings: Training) -> Batch:
@@ -106,7 +106,11 @@ class FitData:
             raise NothingToLearnError(f"no training query has {lack}, so nothing is learned for: {names}")
         if sample:
             return batch.select(queries)
-        batch = _pooled(batch, queries, pool) if objective.settings.loss == "listwise" else batch.select(queries)
+        batch = (
+            _with_sampled_negatives(batch, queries, pool)
+            if objective.settings.loss == "listwise"
+            else batch.select(queries)
+        )
         with self.keeping_notices():
             return batch.with_features(objective.trained, labelled.request)
 
@@ -114,7 +118,9 @@ class FitData:
         """The dev queries, for the listwise loss."""
         labelled = self.curved("dev", objective.priors).counted()
         batch = self.batch_of(labelled, objective)
-        return _pooled(batch, batch.informative(), pool).with_features(objective.trained, labelled.request)
+        return _with_sampled_negatives(batch, batch.informative(), pool).with_features(
+            objective.trained, labelled.request
+        )
 
     def batch_of(self, labelled: Labelled, objective: Objective) -> Batch:
         """Without features. Every role's scores are standardised as the training queries' are."""
@@ -122,7 +128,7 @@ class FitData:
         if frozen not in self._deviations:
             train = self.curved("train", objective.priors).counted()
             of_train = scores if labelled.request.is_training else _offsets(train, objective)
-            self._deviations[frozen] = [spread(column, train.ranking.valid) for column in of_train]
+            self._deviations[frozen] = [standard_deviation(column, train.ranking.valid) for column in of_train]
         return Batch.of(scores, self._deviations[frozen], labelled.ranking.rows, labelled.targets)
 
     @contextmanager
@@ -145,5 +151,5 @@ def _offsets(labelled: Labelled, objective: Objective) -> list[np.ndarray]:
     return [labelled.fitting_scores(), *frozen]
 
 
-def _pooled(batch: Batch, queries: np.ndarray, size: int | None) -> Batch:
-    return batch.pooled(queries, size or pool_size(batch.valid.numpy(), queries))
+def _with_sampled_negatives(batch: Batch, queries: np.ndarray, size: int | None) -> Batch:
+    return batch.with_sampled_negatives(queries, size or negative_sample_size(batch.valid.numpy(), queries))

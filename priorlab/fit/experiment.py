@@ -32,6 +32,7 @@ from priorlab.metrics.measures import Measure, fit_for
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior, is_saved, may_learn, open_prior
+from priorlab.priors.hooks import SharesEncoder
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.state import copy_of
 from priorlab.runs.folder import as_measured
@@ -180,7 +181,7 @@ def _bind(pipeline: Pipeline, priors: Mapping[str, Prior], collection: Collectio
     pipeline.bind(collection)
     for name, prior in priors.items():
         with under_key("priors", name):
-            if not prior.is_prepared:
+            if isinstance(prior, SharesEncoder) and not prior.is_prepared:
                 prior.take_encoder(pipeline.likelihood.encoder_settings())
             PriorSet.bound({name: prior}, collection.evidence)
 

@@ -22,8 +22,8 @@ def trial_of(dev: Labelled, composer: Composer, measure: Measure) -> Dev:
     if dev.targets.estimate is None:
         return Dev(ranking, values, dev.targets.gains, measure)
     curved = Candidates(ranking.rows, composer.curve(ranking.scores))
-    yardstick = dev.targets.estimate(ranking, [curved.rescored(curved.scores + composer.lift(curved, values), {})])
-    return Dev(ranking, values, yardstick.judgments, yardstick.measures([measure.name])[0][0])
+    evaluator = dev.targets.estimate(ranking, [curved.rescored(curved.scores + composer.lift(curved, values), {})])
+    return Dev(ranking, values, evaluator.judgments, evaluator.measures([measure.name])[0][0])
 
 
 def vetoed(fitted: FittedWeights, dev: Dev, learned: list[str]) -> FittedWeights:
@@ -47,8 +47,8 @@ def titles_cost_nothing(composer: Composer, dev: Dev, request: Request) -> bool:
     fused = ranking.rescored(ranking.scores + lift, {})
     kept = fused.rescored(fused.scores + title_lifts(fused, np.arange(len(places)), request[places]), {})
     rankings = (
-        gather_queries(len(dev.ranking), [(places, dev.judgments.counted(own).top(dev.measure.cutoff))])
-        for own in (kept, fused)
+        gather_queries(len(dev.ranking), [(places, dev.judgments.counted(system).top(dev.measure.cutoff))])
+        for system in (kept, fused)
     )
-    with_titles, without = (dev.judgments.evaluate(own, dev.measure).sum() for own in rankings)
+    with_titles, without = (dev.judgments.evaluate(system, dev.measure).sum() for system in rankings)
     return bool(with_titles >= without)

@@ -8,21 +8,22 @@ import polars as pl
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, under_key
 from priorlab.data.collection import Collection
-from priorlab.data.echo import echo_sentence, echoing
 from priorlab.data.queries import Queries
+from priorlab.data.target_leakage import leakage_sentence, leaking_events
 from priorlab.labels.base import Labels
 from priorlab.labels.splits import Partition
 from priorlab.metrics.judgments import Judgments
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.posterior.stage import Request
 from priorlab.priors.base import Prior
+from priorlab.priors.hooks import ChecksRequests
 
 _SAMPLE, _FEW = 100, 0.1  # queries; and a share of them
 _STRAY_COUNT, _STRAY_SHARE = 2, 0.02  # of the relevant candidates, which may be misdated
 
 
 def check_for_leaks(
-    pipeline: Pipeline, request: Request, labels: Labels, partition: Partition, allows_echo: bool
+    pipeline: Pipeline, request: Request, labels: Labels, partition: Partition, allows_leakage: bool
 ) -> None:
     """`request` has the queries of every role."""
     collection, known, used = labels.collection, labels.known(), request.queries
@@ -31,9 +32,9 @@ def check_for_leaks(
     of_training = known.filter(pl.col("query").is_in(partition.train.queries.ids.implode()))
     _check_own_documents(pipeline, collection, used, Judgments.of(of_training, used, collection.corpus))
     _check_copies(pipeline, request, partition.train.queries, known)
-    if not allows_echo:
+    if not allows_leakage:
         for queries in (partition.dev.queries, partition.test.queries, used):
-            _check_echo(request.priors.priors, collection, queries, known)
+            _check_target_leakage(request.priors.priors, collection, queries, known)
 
 
 def _check_later_candidates(pipeline: Pipeline, request: Request, relevant: pl.DataFrame) -> None:
@@ -89,11 +90,13 @@ def _check_copies(pipeline: Pipeline, request: Request, train: Queries, known: p
         notice("many queries are documents of the corpus too, under other ids; none retrieves itself")
 
 
-def _check_echo(priors: Mapping[str, Prior], collection: Collection, queries: Queries, labels: pl.DataFrame) -> None:
-    for kind in echoing(collection, queries, labels):
+def _check_target_leakage(
+    priors: Mapping[str, Prior], collection: Collection, queries: Queries, labels: pl.DataFrame
+) -> None:
+    for kind in leaking_events(collection, queries, labels):
         if readers := [name for name, prior in priors.items() if prior.reads(kind)]:
             raise PriorlabError(
-                f"{echo_sentence(kind).replace('The', 'the', 1)}, so {readers[0]} would show a gain that is only "
+                f"{leakage_sentence(kind).replace('The', 'the', 1)}, so {readers[0]} would show a gain that is only "
                 f"leakage. Give the queries and the {kind} their times; or, if the {kind} did come first, pass "
                 "--allow-echo true"
             )
@@ -101,5 +104,6 @@ def _check_echo(priors: Mapping[str, Prior], collection: Collection, queries: Qu
 
 def check_priors_times(request: Request) -> None:
     for name, prior in request.priors.priors.items():
-        with under_key("priors", name):
-            prior.check_requests(request.context)
+        if isinstance(prior, ChecksRequests):
+            with under_key("priors", name):
+                prior.check_requests(request.context)

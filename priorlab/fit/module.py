@@ -18,10 +18,11 @@ from priorlab.fit.data import FitData
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.metric import RankingMetric
 from priorlab.fit.objective import Objective
+from priorlab.labels.evaluator import Evaluator
 from priorlab.labels.splits import Role
 from priorlab.labels.targets import Targets
-from priorlab.labels.yardstick import Yardstick
 from priorlab.priors.base import Prior, may_learn, open_prior
+from priorlab.priors.hooks import Pretrained
 from priorlab.priors.state import freeze, own_files, restore, restore_with_files
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.settings.resolve import by_name
@@ -62,7 +63,7 @@ class RankingModule(LightningModule):
             raise PriorlabError("priorlab needs float64, which Apple's GPUs lack; pass accelerator='cpu'")
         if self.trainer.precision in ("16-true", "bf16-true", "64-true"):
             raise PriorlabError("a prior's weights must stay float32; use precision 32-true, bf16-mixed or 16-mixed")
-        self._yardstick: Yardstick | None = None
+        self._evaluator: Evaluator | None = None
         if self.data is not None:
             self.data.prepared(self.priors)
 
@@ -83,7 +84,8 @@ class RankingModule(LightningModule):
         """What makes each prior again, as plain values."""
         specs = {}
         for name, prior in self.priors.items():
-            specs[name] = {"type": "saved", "path": str(prior.saved_in)} if prior.saved_in else prior.spec()
+            folder = prior.saved_in if isinstance(prior, Pretrained) else None
+            specs[name] = {"type": "saved", "path": str(folder)} if folder else prior.spec()
         return specs
 
     def key_prefix(self, name: str) -> str:
@@ -94,7 +96,7 @@ class RankingModule(LightningModule):
         checkpoint["hyper_parameters"]["priors"] = self.prior_specs()
         checkpoint["frozen_priors"] = [name for name, prior in self.priors.items() if not may_learn(prior)]
         for name, prior in self.priors.items():
-            for key in prior.pretrained_keys():
+            for key in prior.pretrained_keys() if isinstance(prior, Pretrained) else []:
                 del checkpoint["state_dict"][self.key_prefix(name) + key]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -104,13 +106,15 @@ class RankingModule(LightningModule):
         trained_on, files = {}, {}
         for name, prior in self.priors.items():
             trained_on[name] = {kind: torch.tensor(keys) for kind, keys in vars(prior.trained_on).items()}
-            files[name] = {path: torch.tensor(np.frombuffer(own, np.uint8)) for path, own in own_files(prior).items()}
+            files[name] = {
+                path: torch.tensor(np.frombuffer(content, np.uint8)) for path, content in own_files(prior).items()
+            }
         fitted_with = {name: prior.fitted_with for name, prior in self.priors.items()}
         return {"trained_on": trained_on, "files": files, "fitted_with": fitted_with}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        for name, own in state["trained_on"].items():
-            self.priors[name].trained_on = TrainedOn(**{kind: keys.cpu().numpy() for kind, keys in own.items()})
+        for name, hashes in state["trained_on"].items():
+            self.priors[name].trained_on = TrainedOn(**{kind: keys.cpu().numpy() for kind, keys in hashes.items()})
             self.priors[name].fitted_with = state.get("fitted_with", {}).get(name, {})
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
@@ -118,12 +122,12 @@ class RankingModule(LightningModule):
         others = dict(state_dict)
         for name, prior in self.priors.items():
             prefix = self.key_prefix(name)
-            own = {key.removeprefix(prefix): others.pop(key) for key in state_dict if key.startswith(prefix)}
+            weights = {key.removeprefix(prefix): others.pop(key) for key in state_dict if key.startswith(prefix)}
             files = state_dict.get("_extra_state", {}).get("files", {}).get(name)
             if files:
-                restore_with_files(prior, own, {path: data.cpu().numpy().tobytes() for path, data in files.items()})
-            elif own:
-                restore(prior, own)
+                restore_with_files(prior, weights, {path: data.cpu().numpy().tobytes() for path, data in files.items()})
+            elif weights:
+                restore(prior, weights)
             if name in getattr(self, "_frozen_in_checkpoint", ()):
                 freeze(prior)
         return super().load_state_dict(others, strict=False, assign=assign)
@@ -151,10 +155,10 @@ class RankingModule(LightningModule):
 
     def _log_as_evaluate_does(self, data: FitData, queries: Queries, ranking: Candidates) -> None:
         """Where the labels have a measure of their own, such as expected clicks."""
-        self._yardstick = self._yardstick or data.yardstick("test")
-        (measure,), _ = self._yardstick.measures([self.metric.measure.name])
+        self._evaluator = self._evaluator or data.evaluator("test")
+        (measure,), _ = self._evaluator.measures([self.metric.measure.name])
         if measure.name == self.metric.measure.name:
             return
-        gains = Targets(self._yardstick.judgments)[self._yardstick.queries.positions_of(queries.ids)].values
+        gains = Targets(self._evaluator.judgments)[self._evaluator.queries.positions_of(queries.ids)].values
         self.own_metric.update(torch.tensor(gains.evaluate(ranking, measure)))
         self.log(f"test/{measure.name}", self.own_metric, batch_size=len(queries))

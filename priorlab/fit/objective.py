@@ -20,6 +20,7 @@ from priorlab.fit.lbfgs import assign, flattened, minimise
 from priorlab.labels.base import Labels
 from priorlab.posterior.composer import LEAST_SCALE, Composer
 from priorlab.priors.base import Prior, look_up
+from priorlab.priors.hooks import Pretrained
 from priorlab.priors.parts import Kind, Regularised
 from priorlab.settings.sections import Training
 
@@ -35,7 +36,7 @@ class Objective:
         self.focus = losses.FOCUS if settings.focus is None else settings.focus
         self.offsets = Composer(list(priors))  # the scales of the likelihood, and of each frozen prior
         # A pointwise loss, as a user's own may be, needs the base rate from somewhere.
-        has_intercept = any(prior.has_intercept and prior.is_trainable for prior in priors.values())
+        has_intercept = any(isinstance(prior, Pretrained) and prior.is_trainable for prior in priors.values())
         needs_bias = settings.loss not in ("listwise", "pairwise") and not has_intercept
         self.bias = nn.Parameter(torch.zeros(()), requires_grad=needs_bias)
 
@@ -68,10 +69,10 @@ class Objective:
         modules = [module for name in self.trained for module in self.priors[name].modules()]
         return [module for module in modules if isinstance(module, Regularised) and module.is_in_use]
 
-    def start(self, batch: Batch, strengths: Mapping[Kind, float]) -> None:
+    def start(self, batch: Batch, regularisation: Mapping[Kind, float]) -> None:
         """Set the penalties for these training queries. A new bias starts at the log-odds of being relevant."""
         for part in self.regularised_parts():
-            part.strength = strengths.get(part.kind, 1.0)
+            part.regularisation = regularisation.get(part.kind, 1.0)
             part.queries, part.observations = max(1, batch.role_size), batch.observations
         if self.bias.requires_grad and not self.bias.any():
             rate = np.clip(np.count_nonzero(batch.targets) / np.count_nonzero(batch.valid), 1e-6, 1 - 1e-6)

@@ -7,15 +7,16 @@ import numpy as np
 from priorlab.core.arrays import query_chunks
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, under_key
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.fit.labelled import Labelled
 from priorlab.labels.splits import Role
 from priorlab.priors.base import Prior, may_learn
+from priorlab.priors.hooks import ReadsFields
 from priorlab.priors.prior_set import PriorSet
 
 
 def prepare_priors(
-    priors: Mapping[str, Prior], evidence: Evidence, labelled: Callable[[Role, Mapping[str, Prior]], Labelled]
+    priors: Mapping[str, Prior], evidence: SideData, labelled: Callable[[Role, Mapping[str, Prior]], Labelled]
 ) -> PriorSet:
     """Bind them, and prepare those that are new. `labelled` gives a role's queries."""
     bound = PriorSet.bound(priors, evidence)
@@ -34,7 +35,7 @@ def prepare_priors(
     for name, prior in new.items():
         with under_key("priors", name):
             prior.prepare(rows, context)
-            if len(shown.targets.values.grades) and type(prior).screen is not Prior.screen:
+            if len(shown.targets.values.grades) and isinstance(prior, ReadsFields):
                 prior.screen(shown.ranking.rows, shown.targets.gains.grades_of(shown.ranking.rows))
             if prior.reads_labels:
                 prior.memorise(shown.request.context, shown.targets.gains)

@@ -22,7 +22,7 @@ from priorlab.fit.module import Priors, RankingModule
 from priorlab.fit.objective import Objective
 from priorlab.fit.optimizer import STEP_OPTIONS, choose_optimizer, needs_of_trainer
 from priorlab.fit.overrides import RECORDED_OPTIONS, loss_name
-from priorlab.fit.regularisation import choose_strengths
+from priorlab.fit.regularisation import choose_regularisation
 from priorlab.fit.watching import StepFigures
 from priorlab.priors.parts import Kind
 from priorlab.settings.sections import Training
@@ -98,8 +98,8 @@ class PriorModule(RankingModule):
         self.objective.take_focus(self.data.experiment.labels)
         if stage == "fit":
             self.takes_one_batch = self._optimizer_for(self.data) == "lbfgs"
-            strengths = choose_strengths(self.priors, self._all_settings, self.data)
-            self.objective.start(self.data.training_batch(self.objective, self._all_settings), strengths)
+            regularisation = choose_regularisation(self.priors, self._all_settings, self.data)
+            self.objective.start(self.data.training_batch(self.objective, self._all_settings), regularisation)
 
     def forward(self, batch: Batch) -> Tensor:
         """[queries, depth] log-odds."""

@@ -19,7 +19,7 @@ _SIGNIFICANCE = 0.01  # one-sided, and strict: what a table memorises may not la
 _ROUNDING = 1e-4  # of the loss
 
 
-def choose_strengths(priors: Mapping[str, Prior], settings: Training, data: FitData) -> dict[Kind, float]:
+def choose_regularisation(priors: Mapping[str, Prior], settings: Training, data: FitData) -> dict[Kind, float]:
     """Each kind that the settings leave open is relaxed in turn, for as long as that surely lowers the loss on dev.
 
     It always takes the tabular priors, L-BFGS and the listwise loss, so that no setting of the fit changes it. The
@@ -44,8 +44,8 @@ def choose_strengths(priors: Mapping[str, Prior], settings: Training, data: FitD
         for parameter in tabular[name].parameters():
             parameter.data.zero_()
 
-    def dev_losses(strengths: dict[Kind, float]) -> np.ndarray:
-        objective.start(train, strengths)
+    def dev_losses(regularisation: dict[Kind, float]) -> np.ndarray:
+        objective.start(train, regularisation)
         objective.minimise(train)
         with torch.no_grad():
             return objective.losses(objective.logits(dev), dev).double().numpy()

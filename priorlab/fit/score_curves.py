@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from priorlab.core.arrays import spread
+from priorlab.core.arrays import standard_deviation
 from priorlab.core.errors import PriorlabError
 from priorlab.core.score_curve import CURVES, CurveName, ScoreCurve
 from priorlab.fit.labelled import Labelled
@@ -27,7 +27,7 @@ def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreC
         return ScoreCurve.fit(name, scores)
     sample = sample.counted()
     ranking = sample.ranking
-    identity, *others = [ScoreCurve.fit(own, scores) for own in CURVES]
+    identity, *others = [ScoreCurve.fit(kind, scores) for kind in CURVES]
     losses = {}
     for curve in (identity, *others):
         losses[curve] = _losses_alone(curve.for_fitting(ranking.scores), sample)
@@ -43,13 +43,13 @@ def learn_curve(labelled: Labelled, name: Literal["auto"] | CurveName) -> ScoreC
 
 def _losses_alone(scores: np.ndarray, labelled: Labelled) -> np.ndarray:
     """Of each query that has a relevant candidate, under these scores at their best scale."""
-    batch = informative_batch([scores], [spread(scores, labelled.ranking.valid)], labelled)
+    batch = informative_batch([scores], [standard_deviation(scores, labelled.ranking.valid)], labelled)
     if not len(batch):
         return np.zeros(0)
     return losses_of(solved(Composer([]), batch, []), batch)
 
 
-def require_right_way_round(labelled: Labelled) -> None:
+def require_higher_is_better(labelled: Labelled) -> None:
     sample = labelled.sample().counted()
     if better_direction(sample.ranking, sample.targets.gains) == "lower":
         raise PriorlabError(

@@ -111,7 +111,7 @@ class WeightModule(RankingModule):
 
     def log(self, name: str, value: Any, *args: Any, **options: Any) -> None:
         """A name that a `PriorModule` logs too reaches W&B under `weights/`."""
-        if name.startswith(("train/", "val/")) and any(isinstance(own, WandbLogger) for own in self.loggers):
+        if name.startswith(("train/", "val/")) and any(isinstance(logger, WandbLogger) for logger in self.loggers):
             super().log(f"weights/{name}", value, *args, **options)
             super().log("weights/step", float(self.current_epoch), on_step=False, on_epoch=True, batch_size=1)
             options["logger"] = False
@@ -175,8 +175,8 @@ class WeightModule(RankingModule):
         return None if type(self.composer) is Composer else import_path(type(self.composer))
 
     def _unfitted_fuse(self) -> Fuse:
-        own = type(self.composer) if self._composer_path else None
-        return Fuse(list(self.priors), self.fixed, self.signed, self.carry, composer=own, guard=self.guard)
+        composer_class = type(self.composer) if self._composer_path else None
+        return Fuse(list(self.priors), self.fixed, self.signed, self.carry, composer=composer_class, guard=self.guard)
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from priorlab.core.arrays import spread
+from priorlab.core.arrays import standard_deviation
 from priorlab.core.score_profile import ScoreProfile
 from priorlab.fit.batch import Batch
 from priorlab.fit.guard import titles_cost_nothing, trial_of, vetoed
 from priorlab.fit.labelled import Labelled
 from priorlab.fit.lbfgs import flattened, minimise
+from priorlab.fit.negative_sample import negative_sample_size
 from priorlab.fit.objective import listwise_losses
-from priorlab.fit.pool import pool_size
 from priorlab.metrics.measures import Measure
 from priorlab.metrics.significance import Difference, paired
 from priorlab.posterior.composer import LEAST_SCALE, Composer
@@ -26,7 +26,7 @@ _FOCUS = 0.5  # above the priors' own, since a few numbers can be fitted to the 
 _FOLDS, _FEWEST_QUERIES, _FEW_QUERIES = 5, 3, 100
 _SIGNIFICANCE = 0.05  # one-sided
 _ROUNDING, _NEGLIGIBLE = 1e-4, 0.01  # gains in loss
-_LEAST_POOL, _MOST_CANDIDATES = 300, 1_000_000  # of a list, and of all the queries that fit a few numbers
+_LEAST_SAMPLE, _MOST_CANDIDATES = 300, 1_000_000  # of a list, and of all the queries that fit a few numbers
 _MOST_GROWTH = 1.5
 
 
@@ -47,7 +47,7 @@ def fit_weights(
     counted = whole.counted()
     terms = [counted.fitting_scores(), *(counted.ranking.extras[name] for name in composer.names)]
     start = composer.with_weights(dict.fromkeys(composer.names, 0) | dict(fixed)).cpu()
-    start.spreads, start.curve = deviations_of(terms, composer.names, counted), dev.curve
+    start.deviations, start.curve = deviations_of(terms, composer.names, counted), dev.curve
     # A group that is moved by hand, such as what is out of stock, is a rule and no belief about the labels.
     priors = dev.request.priors
     rules = [name for name in fixed if name in priors.names and priors[name].scale == "membership"]
@@ -56,7 +56,7 @@ def fit_weights(
             terms[place] = np.zeros(terms[place].shape)
     learned = [name for name in composer.names if name not in fixed]
     # A user's composer may look at a whole list, which no sample of it would stand for.
-    batch = informative_batch(terms, start.spreads, counted, whole_lists=not composer.is_sum)
+    batch = informative_batch(terms, start.deviations, counted, whole_lists=not composer.is_sum)
     fitted = _tested_fit(start, batch, learned, signed, guard)
 
     trial = trial_of(whole, fitted.composer, measure)
@@ -72,11 +72,11 @@ def fit_weights(
 def deviations_of(terms: list[np.ndarray], names: Sequence[str], dev: Labelled) -> list[float]:
     """A served prior may vary far more than the versions that scored dev, and λ must not magnify that."""
     priors, ranking = dev.request.priors, dev.ranking
-    deviations = [spread(term, ranking.valid) for term in terms]
+    deviations = [standard_deviation(term, ranking.valid) for term in terms]
     for place, name in enumerate(names, 1):
         served = priors.in_sample(name, ranking.rows, dev.request.context)
         if served is not None and np.ptp(served[ranking.valid]) > 0:
-            deviations[place] = max(deviations[place], spread(served, ranking.valid) / _MOST_GROWTH)
+            deviations[place] = max(deviations[place], standard_deviation(served, ranking.valid) / _MOST_GROWTH)
     return deviations
 
 
@@ -86,10 +86,10 @@ def informative_batch(
     """Enough of the queries that have a relevant candidate, always drawn alike, so that no seed decides λ."""
     batch = Batch.of(terms, deviations, labelled.ranking.rows, labelled.targets)
     queries = np.random.default_rng(0).permutation(batch.informative())
-    size = min(pool_size(batch.valid.numpy(), queries, _LEAST_POOL), labelled.ranking.depth)
+    size = min(negative_sample_size(batch.valid.numpy(), queries, _LEAST_SAMPLE), labelled.ranking.depth)
     if whole_lists:
         size = labelled.ranking.depth
-    return batch.pooled(queries[: _MOST_CANDIDATES // max(1, size)], size)
+    return batch.with_sampled_negatives(queries[: _MOST_CANDIDATES // max(1, size)], size)
 
 
 def solved(start: Composer, batch: Batch, learned: Sequence[str], signed: Sequence[str] = ()) -> Composer:

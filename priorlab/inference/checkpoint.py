@@ -42,8 +42,8 @@ class Checkpoint:
 
     @property
     def _folder_fingerprint(self) -> Any:
-        own = tree_digest(Path(self.name))
-        return [own, self.base.fingerprint] if self.base else own
+        files = tree_digest(Path(self.name))
+        return [files, self.base.fingerprint] if self.base else files
 
     @property
     def pins(self) -> dict[str, Any]:

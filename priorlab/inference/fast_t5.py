@@ -99,9 +99,11 @@ class FastT5:
     def _decoder_block(
         self, passage_gain: Tensor, attending: Any, crossing: Any, feeding: Any
     ) -> Callable[[Tensor, Tensor, Tensor], None]:
-        own, cross = attending.SelfAttention, crossing.EncDecAttention
+        self_attention, cross = attending.SelfAttention, crossing.EncDecAttention
         # The token attends only to itself.
-        echo = self.decoding.reader(own.o.weight @ own.v.weight * attending.layer_norm.weight)
+        attend_to_itself = self.decoding.reader(
+            self_attention.o.weight @ self_attention.v.weight * attending.layer_norm.weight
+        )
         ask = self.decoding.reader(cross.q.weight * crossing.layer_norm.weight)
         merge = self.decoding.writer(cross.o.weight)
         reading = (self.encoding.rotated(part.weight * passage_gain) for part in (cross.k, cross.v))
@@ -109,7 +111,7 @@ class FastT5:
         feed_forward = self._feed_forward(feeding, self.decoding)
 
         def decode(token: Tensor, passage: Tensor, padding: Tensor) -> None:
-            token += echo(self._normed(token))
+            token += attend_to_itself(self._normed(token))
             query = ask(self._normed(token)).unflatten(-1, (self.heads, -1)).transpose(0, 1)  # [heads, texts, d_kv]
             attention = torch.baddbmm(padding, (query @ keys).transpose(0, 1), passage.transpose(1, 2)).softmax(-1)
             attended = (attention @ passage).transpose(0, 1) @ values.transpose(1, 2)

@@ -47,10 +47,10 @@ def fit_model(
     del data  # each pipeline finds its own candidates
 
     posteriors, baselines = [fold.posterior for fold in folds], [fold.baseline for fold in folds]
-    for own, of_folds in ((model.posterior, posteriors), (model.baseline, baselines)):
-        own.bind(experiment.collection)
-        own.check_stages(request)
-        fit_stages(own, request, targets, replace(how, folds=of_folds))
+    for served, of_folds in ((model.posterior, posteriors), (model.baseline, baselines)):
+        served.bind(experiment.collection)
+        served.check_stages(request)
+        fit_stages(served, request, targets, replace(how, folds=of_folds))
     return model
 
 
@@ -113,10 +113,10 @@ def _mean_fusion(stage: Fuse, folds: list[FittedWeights], dev: Labelled) -> Fitt
     """The folds' figures are what is reported, so their λ are what is served: 0 if, and only if, all of theirs are."""
     counted = dev.counted()
     columns = stage.columns(counted.ranking, dev.request)
-    spreads = deviations_of([counted.fitting_scores(), *columns.values()], list(columns), counted)
+    deviations = deviations_of([counted.fitting_scores(), *columns.values()], list(columns), counted)
     states = [fold.composer.state() for fold in folds]
     coefficients = np.mean([state["coefficients"] for state in states], 0)
-    composer = Composer.restore(states[0] | {"spreads": spreads, "coefficients": coefficients})
+    composer = Composer.restore(states[0] | {"spreads": deviations, "coefficients": coefficients})
     composer = composer.with_weights(stage.fixed)  # whose mean may be off in its last digit
     composer.curve = dev.curve
     notes = [fold.note for fold in folds]

@@ -19,7 +19,7 @@ from priorlab.data.read.tables import each_table
 from priorlab.evaluate.decision import Decision
 from priorlab.inference.consent import trusting_all
 from priorlab.jobs.train import train_with
-from priorlab.labels.yardstick import WithheldError
+from priorlab.labels.evaluator import WithheldError
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.comparison import Comparison
@@ -134,7 +134,7 @@ def _where_they_were(old: Run, likelihood: dict[str, Any]) -> dict[str, Any]:
     )
     if len(originals) != len(run_files_in(likelihood)):
         return likelihood
-    if gone := [path for own in originals for path in each_table(own) if not Path(path).is_file()]:
+    if gone := [path for paths in originals for path in each_table(paths) if not Path(path).is_file()]:
         notice(f"{some(gone)} is gone, so the run's own copy is used; give newer hits with --likelihood")
         return likelihood
     paths = iter(originals)

@@ -11,9 +11,9 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
 from priorlab.data.collection import Collection
 from priorlab.data.queries import Queries
+from priorlab.labels.evaluator import Evaluator
 from priorlab.labels.splits import Part, Partition, Splitting, named_parts, partitions_of, whole_split
 from priorlab.labels.targets import Targets
-from priorlab.labels.yardstick import Yardstick
 from priorlab.likelihoods.base import Likelihood
 from priorlab.losses import FOCUS
 
@@ -81,15 +81,15 @@ class Labels(Component):
         """Other queries, whose figures are shown under this part's."""
         return []
 
-    def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Yardstick:
+    def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Evaluator:
         """How this part's `rankings` are measured, given the likelihood's candidates."""
         if part.split:
             qrels = self.collection.judged(part.split).filter(pl.col("query").is_in(part.queries.ids.implode()))
-            return Yardstick(part.queries, part.judgments(self.collection), qrels)
+            return Evaluator(part.queries, part.judgments(self.collection), qrels)
         if not len(part):
             raise PriorlabError("there is no query to measure on")
         gains = self.label(part.queries, candidates.top(self.depth)).gains
-        return Yardstick(part.queries, gains, unit="label", prefix=f"{self.origin} ", caveats=[self.caveat])
+        return Evaluator(part.queries, gains, unit="label", prefix=f"{self.origin} ", caveats=[self.caveat])
 
     @property
     def caveat(self) -> str:

@@ -14,7 +14,7 @@ UNMEASURED = "there are no labels, so no gain was measured"
 
 
 class NoLabels(Labels):
-    """Any queries serve to measure the spreads that a λ is in units of."""
+    """Any queries serve to measure the standard deviations that a λ is in units of."""
 
     exist = False
     origin = ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError
-from priorlab.labels.yardstick import Yardstick
+from priorlab.labels.evaluator import Evaluator
 from priorlab.metrics.judgments import Judgments
 
 
@@ -18,11 +18,11 @@ class Targets:
     values: Judgments  # the targets, in the place of grades
     weights: np.ndarray | None = None  # one for each of `values`; None is 1 for all
     skips_unlabelled: bool = False  # if not, a candidate without a label has target 0
-    # As clicks are: only what was shown has a label, and its weight is the inverse of the looks that it had.
+    # As clicks are: only what was shown has a label, and its weight is the inverse of its expected examinations.
     is_partial: bool = False
     query_weights: np.ndarray | None = None  # of partial labels, how many observations each query is worth
     # For partial labels: what measures rankings of these queries, given the likelihood's and those to be measured.
-    estimate: Callable[[Candidates, Sequence[Candidates]], Yardstick] | None = None
+    estimate: Callable[[Candidates, Sequence[Candidates]], Evaluator] | None = None
 
     @classmethod
     def of(cls, candidates: Candidates, targets: np.ndarray, weights: np.ndarray | None = None) -> "Targets":
@@ -44,10 +44,10 @@ class Targets:
     def __getitem__(self, positions: np.ndarray) -> "Targets":
         """Those of some queries, given in rising order."""
         values = self.values
-        own = np.isin(values.query, positions)
-        query = np.searchsorted(positions, values.query[own])
-        weights = None if self.weights is None else self.weights[own]
-        kept = Judgments(len(positions), query, values.rows[own], values.grades[own], values.passages)
+        is_kept = np.isin(values.query, positions)
+        query = np.searchsorted(positions, values.query[is_kept])
+        weights = None if self.weights is None else self.weights[is_kept]
+        kept = Judgments(len(positions), query, values.rows[is_kept], values.grades[is_kept], values.passages)
         query_weights = None if self.query_weights is None else self.query_weights[positions]
         return replace(self, values=kept, weights=weights, query_weights=query_weights, estimate=None)
 

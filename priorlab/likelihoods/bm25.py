@@ -59,8 +59,8 @@ class BM25(Likelihood):
         self.analyzer: Analyzer | OlderAnalyzer
         if tokenizer != "words":
             self.analyzer = OlderAnalyzer(tokenizer, stemmer, listed)
-        elif isinstance(stopwords, str):  # a language's list would take the A from vitamin A
-            self.analyzer = Analyzer(stemmer, [word for word in listed if len(word) > 1])
+        elif stopwords in ("english", "en"):  # Lucene's list lacks the I of "how do I"
+            self.analyzer = Analyzer(stemmer, [*listed, "i"])
         else:
             self.analyzer = Analyzer(stemmer, listed)
 

@@ -61,6 +61,7 @@ class CrossEncoder(NeuralLikelihood):
         classifies = self.checkpoint.has_architecture("ForSequenceClassification") or hasattr(config, "auto_map")
         kind = "a sequence classifier with one or two labels"
         self.checkpoint.require_kind(classifies and config.num_labels <= 2, kind, DEFAULT_MODEL)
+        _ = self.tokenizer  # which is quicker to find fault with
         model = self.checkpoint.load(AutoModelForSequenceClassification, dtype=torch.float32)
         # The last layer stays in fp32: logits rounded to bf16 would tie.
         linears = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]

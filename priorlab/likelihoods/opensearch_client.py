@@ -26,8 +26,8 @@ def server_of(url: str) -> str:
 def connect(url: str) -> Any:
     """Credentials come from the environment, so that they never reach a saved run or W&B."""
     server, credentials = server_of(url), os.environ.get("PRIORLAB_OPENSEARCH_AUTH")
-    own = os.environ.get("PRIORLAB_OPENSEARCH_HOST")
-    if credentials and not is_named(server) and not (own and server_of(own) == server):
+    trusted = os.environ.get("PRIORLAB_OPENSEARCH_HOST")
+    if credentials and not is_named(server) and not (trusted and server_of(trusted) == server):
         raise PriorlabError(
             f"this run searches {server}, which you have not named, so your credentials are not sent there. If you "
             f"trust it, set PRIORLAB_OPENSEARCH_HOST={server}"

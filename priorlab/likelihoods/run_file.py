@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import PositiveFloat
 
-from priorlab.core.arrays import find, query_chunks, spread
+from priorlab.core.arrays import find, query_chunks, standard_deviation
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
@@ -199,7 +199,7 @@ class RunFile(Likelihood):
         place = find(keys[by_key], np.arange(len(rows))[:, None] << 32 | rows.clip(0))
         if missing := int(((place < 0) & (rows >= 0)).sum()):
             notice(f"{self.path.name} has no score for {missing:,} candidates; they go last, in their old order")
-        step = spread(scores[None], np.ones((1, len(scores)), bool))
+        step = standard_deviation(scores[None], np.ones((1, len(scores)), bool))
         last = scores.min(initial=0) - step * (1 + np.arange(rows.shape[1]) / rows.shape[1])
         return np.where(place >= 0, np.append(scores[by_key], 0)[place], last)
 
@@ -208,8 +208,8 @@ class RunFile(Likelihood):
         if self._is_keyed_by_text:
             text = pl.col("text")
             respelled = plain_query(text).replace_strict(self._by_text["text"], self._by_text["key"], default=text)
-            own = pl.when(text.is_in(self.lines.query_ids.implode())).then(text).otherwise(respelled)
-            return queries.table.select(own.fill_null(pl.col("id"))).to_series()
+            spelled = pl.when(text.is_in(self.lines.query_ids.implode())).then(text).otherwise(respelled)
+            return queries.table.select(spelled.fill_null(pl.col("id"))).to_series()
         return queries.ids.replace(self._ids, self._spellings) if len(self._ids) else queries.ids
 
     def _pairs(self, query_ids: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

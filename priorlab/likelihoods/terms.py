@@ -16,8 +16,8 @@ _MEANS_ALONE = regex.compile(r"[\p{Ideographic}\p{Hangul}]")
 _LATIN, _CASELESS, _GRAPHEME = regex.compile(r"\p{Latin}"), regex.compile(r"\p{Lo}"), regex.compile(r"\X")
 # A mark that is a part of its syllable, such as a Hindi vowel sign, makes another word. Any other may be left out.
 _ACCENT = regex.compile(r"\p{Cf}|[\p{Mn}&&\p{Indic_Syllabic_Category=Other}]", regex.V1)
-# The C of vitamin C must be found, but most such words are "a" and "I". So each is half a word, and has no length.
-_ONE_CHARACTER = 0.5
+# What a word of one character counts for in a query. Even a stopword must tell vitamin A from vitamin D.
+_ONE_CHARACTER, _ONE_CHARACTER_STOPWORD = 0.5, 0.02
 _PIECE = 3  # letters
 
 
@@ -27,7 +27,7 @@ class TermCounts:
 
     terms: list[str]
     counts: sparse.csr_array  # [texts, terms]
-    lengths: np.ndarray  # of each text, in words that are no stopwords
+    lengths: np.ndarray  # of each text, in words, without stopwords and words of one character
 
 
 class Analyzer:
@@ -48,14 +48,12 @@ class Analyzer:
         places, terms, shares, lengths = [], [], [], []
         for place, stretch in enumerate(distinct):
             words = self._words_of(folded(stretch), stemmer)
-            is_minor = len(stretch) == 1 and stretch.isascii()
-            size = _ONE_CHARACTER if is_minor else 1
-            lengths.append(0 if is_minor else len(words))
+            lengths.append(0 if _is_one_character(stretch) else len(words))
             for word in words:
                 for term, share in word.items():
                     places.append(place)
                     terms.append(vocabulary.setdefault(term, len(vocabulary)))
-                    shares.append(size * share if are_queries else 1)
+                    shares.append(share if are_queries else 1)
         by_stretch = sparse.csr_array((np.array(shares, np.float32), (places, terms)), (len(distinct), len(vocabulary)))
         return TermCounts(list(vocabulary), by_text @ by_stretch, by_text @ np.array(lengths, np.float32))
 
@@ -64,9 +62,15 @@ class Analyzer:
         if characters := unspaced_characters(stretch):
             singles = filter(_MEANS_ALONE.match, characters) if len(characters) > 1 else ()
             return [{term: 1.0} for term in (*pairs_of(characters), *singles)]
+        if _is_one_character(stretch):
+            return [{stretch: _ONE_CHARACTER_STOPWORD if stretch in self.stopwords else _ONE_CHARACTER}]
         # The single letters of "l'hôtel" and "patient's" are no words.
         words = [word for word in stretch.split("'") if len(word) > 1] or [stretch]
         return [_terms_of(word, stemmer) for word in words if word not in self.stopwords]
+
+
+def _is_one_character(stretch: str) -> bool:
+    return len(stretch) == 1 and stretch.isascii()
 
 
 def _terms_of(word: str, stemmer: Stemmer.Stemmer | None) -> dict[str, float]:

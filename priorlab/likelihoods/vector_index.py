@@ -38,7 +38,7 @@ def _require_one_openmp() -> None:
     """On macOS the second to start ends the process, with no exception to catch."""
     if sys.platform != "darwin":
         return
-    runtimes = {own["filepath"] for own in threadpoolctl.threadpool_info() if own["user_api"] == "openmp"}
+    runtimes = {library["filepath"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "openmp"}
     if len(runtimes) > 1 and any("faiss" in path for path in runtimes):
         raise PriorlabError(
             "faiss and torch have each brought an OpenMP, and would abort together. Install both from conda-forge, "

@@ -49,7 +49,9 @@ class Comparison:
         baselines = {system: baseline for baseline, systems in self.blocks.items() for system in systems}
         found: dict[str, dict[str, Difference]] = {system: {} for system in baselines}
         for metric in next(iter(self.values.values())):
-            pairs = [(self.values[system][metric], self.values[own][metric]) for system, own in baselines.items()]
+            pairs = [
+                (self.values[system][metric], self.values[baseline][metric]) for system, baseline in baselines.items()
+            ]
             raw = [paired(*pair, self.test, self.users) for pair in pairs]
             corrected = adjust([difference.p for difference in raw], self.correction)
             for system, difference, p in zip(baselines, raw, corrected, strict=True):
@@ -115,7 +117,7 @@ class Comparison:
         baseline = next(iter(means))
         rows = []
         for metric in means[baseline]:
-            for system in (name for own, systems in self.blocks.items() for name in (own, *systems)):
+            for system in (name for head, systems in self.blocks.items() for name in (head, *systems)):
                 row: dict[str, Any] = {"metric": metric, "system": system, "value": means[system][metric]}
                 if self.by_seed:
                     row |= self._seed_cells(system, metric)
@@ -131,7 +133,7 @@ class Comparison:
             breaks.append(len(rows))
             for system in (baseline, *systems):
                 for metric, mean in means[system].items():
-                    if systems and mean == max(means[own][metric] for own in (baseline, *systems)):
+                    if systems and mean == max(means[rival][metric] for rival in (baseline, *systems)):
                         bold.add((len(rows), metric))
                 rows.append({"system": system} | {metric: self.cell(system, metric) for metric in means[system]})
         notes = [self._method(), "† marks p < 0.05.", *self.notes, *self.caveats]
@@ -146,8 +148,10 @@ class Comparison:
         labels = [f"{name}\nover {self.against[name]}" if name in self.against else name for name in self.differences]
         figure = Figure((3 + 2.5 * len(metrics), 1 + 0.45 * len(places)), layout="constrained")
         for metric, axes in zip(metrics, figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0], strict=True):
-            gains = [own[metric] for own in self.differences.values()]
-            axes.errorbar([own.mean for own in gains], -places, xerr=[own.high - own.mean for own in gains], fmt="o")
+            gains = [by_metric[metric] for by_metric in self.differences.values()]
+            axes.errorbar(
+                [gain.mean for gain in gains], -places, xerr=[gain.high - gain.mean for gain in gains], fmt="o"
+            )
             axes.axvline(0, color="grey", linewidth=0.8)
             axes.set_yticks(-places, labels, parse_math=False)
             axes.set_ylim(0.5 - len(places), 0.5)

@@ -1,4 +1,4 @@
-"""Whether a ranking is the right way round."""
+"""Whether a ranking is reversed."""
 
 from typing import Literal
 

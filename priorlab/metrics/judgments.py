@@ -45,10 +45,10 @@ class Judgments:
         is_judged[self.rows[known]] = True
 
         def look_up(chunk: slice) -> np.ndarray:
-            own = self.passages.lead(rows[chunk]) if self.passages else rows[chunk]
-            found = np.where(own >= 0, np.float32(UNJUDGED), np.float32(ABSENT))
-            query, column = np.nonzero(is_judged[np.minimum(own, len(is_judged) - 1)])
-            found[query, column] = grades[find(keys, (query + chunk.start) << 32 | own[query, column])]
+            labelled = self.passages.lead(rows[chunk]) if self.passages else rows[chunk]
+            found = np.where(labelled >= 0, np.float32(UNJUDGED), np.float32(ABSENT))
+            query, column = np.nonzero(is_judged[np.minimum(labelled, len(is_judged) - 1)])
+            found[query, column] = grades[find(keys, (query + chunk.start) << 32 | labelled[query, column])]
             return found
 
         return by_chunks(rows.shape, look_up)

@@ -55,7 +55,7 @@ class Measure:
         total = _FORMULAS[self.kind](grades[..., : self.cutoff], self)
         return np.divide(total, best, out=np.zeros(total.shape), where=best > 0)
 
-    def worth(self, grades: np.ndarray) -> np.ndarray:
+    def reward(self, grades: np.ndarray) -> np.ndarray:
         """Two documents may swap places with no change in the measure if this is the same for both."""
         return np.isfinite(grades) if self.kind == "Judged" else np.fmax(grades, 0)
 

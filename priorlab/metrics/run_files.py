@@ -86,10 +86,10 @@ def _evaluate(lines: pl.DataFrame, judged: pl.DataFrame, count: int, measures: l
 
     def evaluate_some(part: slice) -> None:
         first, last = part.start, part.stop
-        own = lines[by_query[starts[first] : starts[last]]]
+        ranked = lines[by_query[starts[first] : starts[last]]]
         known = judged.filter(pl.col("query").is_between(first, last, "left"))
-        own, known = _with_rows(own, known)
-        ranking = Candidates.from_pairs(last - first, *_arrays(own, first, "score"))
+        ranked, known = _with_rows(ranked, known)
+        ranking = Candidates.from_pairs(last - first, *_arrays(ranked, first, "score"))
         judgments = Judgments(last - first, *_arrays(known, first, "grade"))
         grades = judgments.grades_of(ranking.rows)
         for measure in measures:

@@ -46,8 +46,8 @@ class Budget(Deciding):
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
         sizes = self._sizes(ranking, request)
-        worth = probabilities(ranking) * ranking.extras.get(NOVELTY, 1)
-        values = np.where(self._admitted(ranking, request), worth, 0)
+        reward = probabilities(ranking) * ranking.extras.get(NOVELTY, 1)
+        values = np.where(self._admitted(ranking, request), reward, 0)
         chosen = np.array([prp.best_subset(*query, self.tokens) for query in zip(values, sizes, strict=True)])
         return ranking.noting(**{TOKENS: sizes}).keep(chosen)
 

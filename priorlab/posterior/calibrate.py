@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.special import expit, log_softmax
 
-from priorlab.core.arrays import centred, spread
+from priorlab.core.arrays import centred, standard_deviation
 from priorlab.core.candidates import Candidates
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.table import Table
@@ -18,7 +18,7 @@ from priorlab.posterior.rerank import Rerank
 from priorlab.posterior.stage import Request, Stage
 
 PROBABILITY = "probability"
-_TEMPERATURES = (0.25, 0.5, 1, 2, 4)  # in units of the scores' spread
+_TEMPERATURES = (0.25, 0.5, 1, 2, 4)  # in units of the scores' standard deviation
 _SURE = 1e-4  # no probability is nearer to 0 or 1
 
 
@@ -73,7 +73,7 @@ class Calibrate(Stage):
         if relevant.all() or not relevant.any():
             raise PriorlabError("calibration needs both relevant and irrelevant candidates among the dev queries'")
         trials = {}
-        for temperature in np.multiply(_TEMPERATURES, spread(top.scores, top.valid)).tolist():
+        for temperature in np.multiply(_TEMPERATURES, standard_deviation(top.scores, top.valid)).tolist():
             inputs = _normalised(top, temperature)[counted]
             platt = Calibration(temperature, *_logistic_fit(inputs, relevant))
             trials[platt] = calibration.log_loss(platt.probabilities(inputs), relevant)

@@ -20,7 +20,7 @@ LEAST_SCALE = 0.01  # of the likelihood, so that no fit reverses its order
 
 
 class Composer(nn.Module):
-    """Fitted as log-odds, `scale·s/σ + Σ λ·u/σ`, where each σ is a spread within queries.
+    """Fitted as log-odds, `scale·s/σ + Σ λ·u/σ`, where each σ is a standard deviation within queries.
 
     So λ is the log-odds of relevance that one standard deviation of its prior is worth, whatever the units of
     either. Scores are served in the units of the likelihood's curve, which is usually the identity.
@@ -28,16 +28,16 @@ class Composer(nn.Module):
     For your own, subclass it: add parameters in `__init__`, and override `forward(standardised, valid)`.
     """
 
-    def __init__(self, names: Sequence[str], spreads: Sequence[float] | None = None) -> None:
-        """`spreads` has the likelihood's first, then one for each name. Without them, each λ is a raw γ."""
+    def __init__(self, names: Sequence[str], deviations: Sequence[float] | None = None) -> None:
+        """`deviations` has the likelihood's first, then one for each name. Without them, each λ is a raw γ."""
         super().__init__()
         self.names = list(names)
-        self.spreads = [float(spread) for spread in spreads or [1.0] * (1 + len(names))]
+        self.deviations = [float(deviation) for deviation in deviations or [1.0] * (1 + len(names))]
         self.curve = ScoreCurve()  # which `s` goes through first
         self.coefficients = nn.Parameter(torch.tensor([1.0] + [0.0] * len(names), dtype=torch.float64))
 
     def forward(self, standardised: Tensor, names: Sequence[str] | None = None) -> Tensor:
-        """Log-odds from [queries, depth, 1 + names] columns, each centred in its query and over its spread."""
+        """Log-odds from [queries, depth, 1 + names] columns, each centred in its query and standardised."""
         coefficients: Tensor = self.coefficients
         if names is not None:
             coefficients = coefficients[[0, *map(self._column, names)]]
@@ -86,17 +86,20 @@ class Composer(nn.Module):
         if self.is_sum:
             return np.zeros(ranking.rows.shape) + sum(self.terms(values).values())
         columns = [self.curve.without_outliers(ranking.scores), *(values[name] for name in self.names)]
-        parts = [centred(column, ranking.valid) / own for column, own in zip(columns, self.spreads, strict=True)]
+        parts = [
+            centred(column, ranking.valid) / deviation
+            for column, deviation in zip(columns, self.deviations, strict=True)
+        ]
         standardised = torch.tensor(np.stack(parts, -1), dtype=torch.float32)
         log_odds = self.log_odds(standardised, torch.tensor(ranking.valid)).double().numpy()
-        return (log_odds / self.scale - parts[0]) * self.spreads[0]
+        return (log_odds / self.scale - parts[0]) * self.deviations[0]
 
     def log_odds_per_unit(self, name: str) -> float:
-        return self.weights[name] / self.spreads[self._column(name)]
+        return self.weights[name] / self.deviations[self._column(name)]
 
     def gamma_per_weight(self, name: str) -> float:
         """The paper's raw γ, in `s + γ·u`, that λ = 1 comes to."""
-        return self.spreads[0] / (self.scale * self.spreads[self._column(name)])
+        return self.deviations[0] / (self.scale * self.deviations[self._column(name)])
 
     @property
     def gammas(self) -> dict[str, float]:
@@ -113,14 +116,14 @@ class Composer(nn.Module):
         curve = {key: list(value) if isinstance(value, tuple) else value for key, value in vars(self.curve).items()}
         state = {
             "names": self.names,
-            "spreads": self.spreads,
+            "spreads": self.deviations,
             "coefficients": self.coefficients.tolist(),
             "curve": curve,
         }
         if type(self) is Composer:
             return state
-        own = {name: tensor.tolist() for name, tensor in self._tensors().items() if name != "coefficients"}
-        return state | {"class": import_path(type(self)), "tensors": own}
+        further = {name: tensor.tolist() for name, tensor in self._tensors().items() if name != "coefficients"}
+        return state | {"class": import_path(type(self)), "tensors": further}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Composer":
@@ -132,12 +135,12 @@ class Composer(nn.Module):
         return self.state()
 
     def set_extra_state(self, state: Mapping[str, Any]) -> None:
-        spreads, coefficients = np.array(state["spreads"], float), np.array(state["coefficients"], float)
-        if not spreads.shape == coefficients.shape == self.coefficients.shape:
-            raise ValueError("each prior needs one spread and one λ")
-        if not (np.isfinite([spreads, coefficients]).all() and (spreads > 0).all() and coefficients[0] > 0):
-            raise ValueError("each λ must be finite, and the scale and the spreads positive")
-        self.spreads = spreads.tolist()
+        deviations, coefficients = np.array(state["spreads"], float), np.array(state["coefficients"], float)
+        if not deviations.shape == coefficients.shape == self.coefficients.shape:
+            raise ValueError("each prior needs one standard deviation and one λ")
+        if not (np.isfinite([deviations, coefficients]).all() and (deviations > 0).all() and coefficients[0] > 0):
+            raise ValueError("each λ must be finite, and the scale and the deviations positive")
+        self.deviations = deviations.tolist()
         self.curve = TypeAdapter(ScoreCurve).validate_python(state["curve"])
         self.coefficients.data.copy_(torch.from_numpy(coefficients))
         for name, values in state.get("tensors", {}).items():

@@ -127,10 +127,10 @@ class Fuse(Additive):
     def ceiling(self, start: float, end: float, priors: PriorSet) -> np.ndarray | None:
         total = np.zeros(len(priors.evidence.corpus))
         for name in self.active():
-            own = priors.ceiling(name, self.composer.gammas[name], start, end)
-            if own is None:
+            term = priors.ceiling(name, self.composer.gammas[name], start, end)
+            if term is None:
                 return None
-            total += own
+            total += term
         return total
 
     @property

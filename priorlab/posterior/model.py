@@ -43,8 +43,8 @@ class Model:
     @property
     def data_readers(self) -> list[Prior]:
         """The active priors, and those that stages have of their own."""
-        own = [prior for stage in self.posterior.stages.values() for prior in stage.own_priors()]
-        return [*self.active_priors.values(), *own]
+        of_stages = [prior for stage in self.posterior.stages.values() for prior in stage.own_priors()]
+        return [*self.active_priors.values(), *of_stages]
 
     def was_fitted_on(self, queries: Queries, qrels: pl.DataFrame) -> np.ndarray:
         """Which of these very queries fitted its priors or its λ, here or in the run that a prior came from."""

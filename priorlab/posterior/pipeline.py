@@ -15,7 +15,7 @@ from priorlab.core.console import progress
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, SettingError, under_key
 from priorlab.core.score_curve import CurveName
-from priorlab.data.collection import Collection, Evidence
+from priorlab.data.collection import Collection, SideData
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.base import Boost, Likelihood
 from priorlab.posterior.fuse import Fuse
@@ -183,7 +183,7 @@ class Pipeline:
             parts.append((places, self.retrieve.find(self.likelihood, request[places], depth, boost)))
         return gather_queries(len(request.queries), parts)
 
-    def plain_candidates(self, evidence: Evidence, queries: Queries) -> Candidates:
+    def plain_candidates(self, evidence: SideData, queries: Queries) -> Candidates:
         """The likelihood's own, with no prior."""
         request = self.with_as_of(Request(queries, PriorSet({}, evidence)))
         return self.retrieve.find(self.likelihood, request, self.retrieve.depth, None)
@@ -247,7 +247,7 @@ class Pipeline:
             return [(positions, Context.single(times[0], users[0]))]
         table = pl.DataFrame({"time": times, "user": list(users), "position": positions})
         groups = table.group_by("time", "user").agg("position")
-        return [(np.array(own), Context.single(time, user)) for time, user, own in groups.iter_rows()]
+        return [(np.array(places), Context.single(time, user)) for time, user, places in groups.iter_rows()]
 
     def _boost(self, context: Context, priors: PriorSet, additive: list[Additive]) -> Boost:
         intent = None if context.intents is None else (context.intents[0], context.is_training)

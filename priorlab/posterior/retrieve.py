@@ -75,7 +75,9 @@ class Retrieve(Stage):
             found = found.keep(~self.copies_among(found, request.queries, request.priors.evidence.corpus))
         if fetch == depth:
             return found
-        found = found.keep(np.array([~np.isin(rows, own) for rows, own in zip(found.rows, excluded, strict=True)]))
+        found = found.keep(
+            np.array([~np.isin(rows, dropped) for rows, dropped in zip(found.rows, excluded, strict=True)])
+        )
         return boost.select(found, depth) if boost else found.top(depth)
 
     def without_priors(self) -> Stage:

@@ -33,8 +33,8 @@ class Request:
 
     @property
     def context(self) -> Context:
-        own = self.queries.context
-        context = Context(np.minimum(own.times, self.as_of), own.users, places=self.priors.places_of(self.queries))
+        asked = self.queries.context
+        context = Context(np.minimum(asked.times, self.as_of), asked.users, places=self.priors.places_of(self.queries))
         if not any(prior.uses_intent for prior in self.priors.priors.values()):
             return context
         return replace(context, intents=self.queries.intents, is_training=self.is_training)

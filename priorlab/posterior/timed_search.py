@@ -48,10 +48,10 @@ class TimedSearch:
     def _ceiling(self, request: Request, start: float, end: float) -> Boost | None:
         values = self.pruned
         for stage in self.additive:
-            own = stage.ceiling(start, end, request.priors)
-            if own is None:
+            term = stage.ceiling(start, end, request.priors)
+            if term is None:
                 return None
-            values = values + own
+            values = values + term
         return Boost(values)
 
     def _attempt(self, request: Request, ceiling: Boost, fetch: int) -> tuple[Candidates, np.ndarray]:

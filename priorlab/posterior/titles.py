@@ -15,7 +15,8 @@ def asks_for_its_first(incoming: Candidates, request: Request) -> np.ndarray:
     places = np.flatnonzero(incoming.valid[:, 0])
     firsts = corpus.names(incoming.rows[places, 0])
     is_spelled = [
-        bool(name) and title_key(name) == title_key(texts[own]) != 0 for own, name in zip(places, firsts, strict=True)
+        bool(name) and title_key(name) == title_key(texts[place]) != 0
+        for place, name in zip(places, firsts, strict=True)
     ]
     return places[np.array(is_spelled, bool)]
 

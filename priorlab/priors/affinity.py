@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from priorlab.core.context import Context, snapshot_times
 from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.priors.base import Prior, weighted_sum
 from priorlab.storage.arrays import save_array
 from priorlab.storage.cache import cached_folder
@@ -45,7 +45,7 @@ class Affinity(Prior):
         self.weights = nn.Parameter(torch.zeros(len(ranks)))
         self.log_tenth_k = nn.Parameter(torch.zeros(()))
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         liked = evidence.interactions.filter(pl.col("user").is_not_null() & (pl.col("value") > 0))
         self._liked = liked.sort("time", "user", "doc")

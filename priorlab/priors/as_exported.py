@@ -6,7 +6,7 @@ import numpy as np
 
 from priorlab.core.context import Context
 from priorlab.priors.prior_set import PriorSet
-from priorlab.priors.served_forms import AgeCurve
+from priorlab.priors.served_forms import AgeCurve, served_form
 
 _SAMPLE = 500  # documents, whose mean stands for the corpus's
 
@@ -22,7 +22,7 @@ class AsExported(PriorSet):
     def scores(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray:
         exported = self._export_times(context.times)
         prior = self[name]
-        is_frozen = prior.uses_time and not isinstance(prior.served_form(), AgeCurve)
+        is_frozen = prior.uses_time and not isinstance(served_form(prior), AgeCurve)
         scores = self.fresh.scores(name, rows, replace(context, times=exported) if is_frozen else context)
         is_unknown = (self.evidence.corpus.visible_from[rows] >= exported[:, None]) & (rows >= 0)
         if not is_unknown.any():

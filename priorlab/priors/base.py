@@ -9,20 +9,18 @@ import numpy as np
 import polars as pl
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from priorlab.core.arrays import slices
 from priorlab.core.component import Component, build, built_in_name, require_importable
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
 from priorlab.core.table import Table
-from priorlab.data.collection import Collection, Evidence
+from priorlab.data.collection import Collection, SideData
 from priorlab.inference.consent import check_code
 from priorlab.inference.hardware import for_this_machine
 from priorlab.metrics.judgments import Judgments
-from priorlab.priors.served_forms import AgeCurve, TermTable
-from priorlab.priors.state import WEIGHTS, freeze, make_saved_layers, read_from, restore, weights_of
+from priorlab.priors.state import Stateful, freeze, make_saved_layers, read_from
 from priorlab.priors.trained_on import TrainedOn
 from priorlab.storage.atomic import atomic_folder, check_replaceable
 from priorlab.storage.digest import digest
@@ -34,7 +32,7 @@ Extremes = tuple[np.ndarray, np.ndarray]  # the lowest values, and the highest
 _HELD_OUT = "held_out"
 
 
-class Prior(nn.Module, Component):
+class Prior(Stateful, Component):
     """Implement `features`, and `forward` if there is something to learn.
 
     Arguments of `__init__` are the prior's settings; they, its parameters and its buffers are what is saved.
@@ -45,11 +43,7 @@ class Prior(nn.Module, Component):
     uses_user = False
     uses_intent = False  # whether it reads `context.intents`, which ties it to the query's words
     reads_labels = False  # whether it learns by `memorise`
-    has_intercept = False  # whether a pointwise loss should leave the base rate to this prior
-    is_loaded = False  # from a saved folder
     loaded_from: Path | None = None
-    is_prepared = False  # if so, training starts from its weights as they are
-    saved_in: Path | None = None  # set by a loaded prior that its spec and `state_dict` could not make again
     trained_on = TrainedOn()
     fitted_with: Mapping[str, Any] = {}  # the settings of the module and the Trainer that last trained it
     held_out: tuple["Prior", ...] = ()  # versions of it that were each trained without some of its queries
@@ -59,28 +53,13 @@ class Prior(nn.Module, Component):
     # What it reads of the data: id, text, date, links, interactions, and fields by name. None is anything.
     inputs: Sequence[str] | None = None
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         """Take the corpus, links and interactions that rows will refer to. They may change after training."""
         self.evidence, self.corpus = evidence, evidence.corpus
-
-    def take_encoder(self, encoder: dict[str, Any]) -> None:
-        """Before `prepare`: the settings of the likelihood's sentence encoder, which are empty if it has none."""
-
-    def prepare(self, rows: np.ndarray, context: Context) -> None:
-        """Before training: size tables, make layers, choose knots. Each training document comes once.
-
-        If it makes layers, a loaded prior is shown a small sample to make them again, and then takes its saved state.
-        """
-
-    def check_requests(self, context: Context) -> None:
-        """Raise now if it could not rank for these requests without seeing their future."""
 
     def assume(self) -> str:
         """With no labels to learn from, take the usual shape and say what it is; "" if there is none."""
         return ""
-
-    def screen(self, rows: np.ndarray, gains: np.ndarray) -> None:
-        """Once, after `prepare`: the [queries, depth] training candidates and their gains, to look for leaks in."""
 
     def memorise(self, context: Context, labels: Judgments) -> None:
         """Once, after `prepare`, if `reads_labels` is set: the training queries' contexts and gains."""
@@ -117,21 +96,8 @@ class Prior(nn.Module, Component):
         """For an id that an export does not know. None, where that depends on its content, is the corpus's mean."""
         return None
 
-    def served_form(self) -> AgeCurve | TermTable | None:
-        """What lets a bundle move it with the time or the query. With None it stands as it is at the export."""
-        return None
-
-    def pretrained_keys(self) -> list[str]:
-        """Those of its `state_dict` that never change, and that a checkpoint can do without."""
-        return []
-
     def reads(self, name: str) -> bool:
         return self.inputs is None or name in self.inputs
-
-    @property
-    def fields_read(self) -> list[str]:
-        """The user's own columns, which have no time, and so may have been recorded after the labels."""
-        return []
 
     @property
     def is_trainable(self) -> bool:
@@ -142,17 +108,6 @@ class Prior(nn.Module, Component):
         state = [tensor.detach().cpu().numpy() for _, tensor in sorted(self.state_dict().items())]
         return digest(self.spec(), *state)
 
-    def arrays(self, rows: np.ndarray, context: Context) -> list[np.ndarray]:
-        features = self.features(rows, context if self.uses_intent else context.without_intents())
-        arrays = [np.asarray(array) for array in (features if isinstance(features, tuple) else (features,))]
-        for array in arrays:
-            if array.shape[:1] != rows.shape:
-                raise PriorlabError(
-                    f"{type(self).__name__}.features was given {len(rows):,} rows, and must give an entry for each, "
-                    f"repeats included, not shape {array.shape}"
-                )
-        return arrays
-
     @torch.no_grad()
     def scores(self, rows: np.ndarray, context: Context) -> np.ndarray:
         """`forward` of `features`, in float64."""
@@ -160,7 +115,7 @@ class Prior(nn.Module, Component):
         scores = np.empty(len(rows))
         parameter = next(self.parameters(), None)
         for part in slices(len(rows), 250_000):
-            arrays = self.arrays(rows[part], context[part])
+            arrays = feature_arrays(self, rows[part], context[part])
             if parameter is None:  # no need to round to float32
                 tensors = [torch.tensor(array) for array in arrays]
             else:
@@ -176,24 +131,28 @@ class Prior(nn.Module, Component):
         require_importable(self)
         check_replaceable(Path(folder), True, "prior.json")
         with atomic_folder(Path(folder)) as draft:
-            self._write(draft)
+            _write(self, draft)
 
-    def _write(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.write_state(folder)
-        self.trained_on.write(folder)
-        for number, version in enumerate(self.held_out):
-            version._write(folder / _HELD_OUT / str(number))
-        write_manifest(folder, "prior", {"spec": self.spec(), "held_out": len(self.held_out)})
 
-    def write_state(self, folder: Path) -> None:
-        """Save the parameters and buffers. To save more, call this through `super()`, and write your own files."""
-        state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in weights_of(self).items()}
-        save_file(state, folder / WEIGHTS)
+def feature_arrays(prior: Prior, rows: np.ndarray, context: Context) -> list[np.ndarray]:
+    features = prior.features(rows, context if prior.uses_intent else context.without_intents())
+    arrays = [np.asarray(array) for array in (features if isinstance(features, tuple) else (features,))]
+    for array in arrays:
+        if array.shape[:1] != rows.shape:
+            raise PriorlabError(
+                f"{type(prior).__name__}.features was given {len(rows):,} rows, and must give an entry for each, "
+                f"repeats included, not shape {array.shape}"
+            )
+    return arrays
 
-    def read_state(self, folder: Path) -> None:
-        """Its inverse; call this too. Yours may run several times, and before the layers of `prepare` exist."""
-        restore(self, load_file(folder / WEIGHTS))
+
+def _write(prior: Prior, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    prior.write_state(folder)
+    prior.trained_on.write(folder)
+    for number, version in enumerate(prior.held_out):
+        _write(version, folder / _HELD_OUT / str(number))
+    write_manifest(folder, "prior", {"spec": prior.spec(), "held_out": len(prior.held_out)})
 
 
 def load_prior(folder: str | Path, *, trust_code: bool = False) -> Prior:
@@ -214,7 +173,7 @@ def load_checked_prior(folder: str | Path) -> Prior:
         prior.trained_on = TrainedOn.read(Path(folder)) or _trained_on_by_its_run(prior, Path(folder))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise PriorlabError(f"{folder} is damaged, or its class has changed: {error}") from None
-    prior.is_loaded = prior.is_prepared = True
+    prior.is_prepared = True
     prior.loaded_from = Path(folder).resolve()
     return freeze(prior)
 

@@ -74,13 +74,13 @@ def _sums(
 ) -> np.ndarray:
     sums = np.zeros((len(rows), len(rates)), np.float32)
     for entry, row in enumerate(rows):
-        start, own = starts[row], times[starts[row] : starts[row + 1]]
-        seen = np.searchsorted(own, at[entry])
+        start, row_times = starts[row], times[starts[row] : starts[row + 1]]
+        seen = np.searchsorted(row_times, at[entry])
         if seen:
             sums[entry, 0] = totals[start + seen - 1, 0]
-            dated = seen if own[seen - 1] < _UNDATED else np.searchsorted(own, _UNDATED)
+            dated = seen if row_times[seen - 1] < _UNDATED else np.searchsorted(row_times, _UNDATED)
             if dated:
-                age = max(0.0, (now if np.isinf(at[entry]) else at[entry]) - own[dated - 1])
+                age = max(0.0, (now if np.isinf(at[entry]) else at[entry]) - row_times[dated - 1])
                 for kind in range(1, len(rates)):
                     sums[entry, kind] = totals[start + dated - 1, kind] * np.exp(-rates[kind] * age)
     return sums
@@ -99,8 +99,10 @@ def _widen(
 ) -> None:
     """By the sums just before and just after each event of the window."""
     for entry, row in enumerate(rows):
-        start, own = starts[row], times[starts[row] : starts[row + 1]]
-        for event in range(start + np.searchsorted(own, window[0]), start + np.searchsorted(own, window[1])):
+        start, row_times = starts[row], times[starts[row] : starts[row + 1]]
+        for event in range(
+            start + np.searchsorted(row_times, window[0]), start + np.searchsorted(row_times, window[1])
+        ):
             for kind, rate in enumerate(rates):
                 before = 0.0
                 if event > start:

@@ -10,8 +10,8 @@ from torch import Tensor
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
-from priorlab.core.outliers import tamed
-from priorlab.data.collection import Evidence
+from priorlab.core.outliers import clip_outliers
+from priorlab.data.collection import SideData
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
 from priorlab.priors.descriptions import QUANTILES, describe_curve, rounded, times
@@ -47,7 +47,7 @@ class Field(Prior):
         else:
             self.scale = "unknown"
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         if isinstance(self.head, Categories):
             self.corpus.require_field(self.column)
@@ -56,7 +56,7 @@ class Field(Prior):
         hint = ". For a column of names or labels, set kind: category"
         self.numbers = self.corpus.numbers(self.column, hint)
         if self.head is None:
-            self.numbers, wild = tamed(self.numbers)
+            self.numbers, wild = clip_outliers(self.numbers)
             if wild:
                 notice(f"{wild:,} values of {self.column} lie far beyond all the others, and count as the nearest")
         known = np.count_nonzero(~np.isnan(self.numbers))
@@ -64,9 +64,9 @@ class Field(Prior):
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         if isinstance(self.head, Categories):
-            self.head.span(rows)
+            self.head.fit(rows)
         elif isinstance(self.head, Curve):
-            self.head.span(self.numbers[rows], by_quantile=True)
+            self.head.fit(self.numbers[rows], by_quantile=True)
 
     def screen(self, rows: np.ndarray, gains: np.ndarray) -> None:
         if not self.keep and self.leaks_labels(rows, gains):
@@ -75,7 +75,7 @@ class Field(Prior):
     def leaks_labels(self, rows: np.ndarray, gains: np.ndarray) -> bool:
         head = self.head
         if isinstance(head, Categories):
-            return leaks_labels(lambda listed: head.place(listed)[:, 0], rows, gains)
+            return leaks_labels(lambda listed: head.transform(listed)[:, 0], rows, gains)
         return leaks_labels(self.numbers.take, rows, gains)
 
     @property
@@ -94,9 +94,9 @@ class Field(Prior):
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
         if isinstance(self.head, Categories):
-            return self.head.place(rows)
+            return self.head.transform(rows)
         numbers = self.numbers[rows]
-        return self.head.place(numbers) if isinstance(self.head, Curve) else np.nan_to_num(numbers, nan=self._mean)
+        return self.head.transform(numbers) if isinstance(self.head, Curve) else np.nan_to_num(numbers, nan=self._mean)
 
     def forward(self, *features: Tensor) -> Tensor:
         return features[0] if self.head is None else self.head(*features)
@@ -129,5 +129,5 @@ class Field(Prior):
         """Of a category. Columns value, count and offset, the best first."""
         assert isinstance(self.head, Categories)
         counts, offsets = self.corpus.categories(self.column)["value"].value_counts().sort("value"), self.head.offsets
-        learned = np.append(0, offsets.values.detach().cpu().numpy())[offsets.place(text_keys(counts["value"]))]
+        learned = np.append(0, offsets.values.detach().cpu().numpy())[offsets.transform(text_keys(counts["value"]))]
         return counts.with_columns(offset=learned).sort("offset", descending=True, maintain_order=True)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.field_kinds import field_kinds, nearly_numbers
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Prior
@@ -56,7 +56,7 @@ class Fields(Prior):
     def fields_read(self) -> list[str]:
         return [part.column for part in self.used]
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         if not self.has_kinds:
             self._find_kinds()
@@ -80,8 +80,8 @@ class Fields(Prior):
         return (np.zeros(len(rows), np.float32), *(part.features(rows, context) for part in self.used))
 
     def forward(self, *features: Tensor) -> Tensor:
-        zeros, *own = features
-        return sum((part(feature) for part, feature in zip(self.used, own, strict=True)), zeros)
+        zeros, *of_fields = features
+        return sum((part(feature) for part, feature in zip(self.used, of_fields, strict=True)), zeros)
 
     def penalty(self) -> Tensor | float:
         mean_squares = torch.stack([part.head.mean_square() for part in self.parts if part.head is not None])

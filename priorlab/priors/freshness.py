@@ -36,7 +36,7 @@ class Freshness(Prior):
             raise PriorlabError(
                 "freshness needs dates, and no candidate has one; see --columns.corpus.date, or leave it out"
             )
-        self.curve.span(np.log(ages + AGE_SHIFT))
+        self.curve.fit(np.log(ages + AGE_SHIFT))
         self.typical_ages = torch.tensor(np.nanquantile(ages, np.linspace(0.005, 0.995, 100)))
         if not self.is_trainable or not np.isnan(ages).any():  # so nothing says what an undated document is worth
             self.undated_place = torch.tensor(self._places(np.nanmedian(ages, keepdims=True)))
@@ -49,7 +49,7 @@ class Freshness(Prior):
         return self._places(self.evidence.ages(rows, context.times))
 
     def _places(self, ages: np.ndarray) -> np.ndarray:
-        places = self.curve.place(np.log(ages + AGE_SHIFT))
+        places = self.curve.transform(np.log(ages + AGE_SHIFT))
         return np.nan_to_num(places, nan=self.undated_place.item()) if len(self.undated_place) else places
 
     def forward(self, *features: Tensor) -> Tensor:

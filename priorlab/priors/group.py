@@ -6,7 +6,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from priorlab.core.context import DAY, Context
 from priorlab.core.errors import PriorlabError, SettingError, some
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Extremes, Prior
 from priorlab.priors.events import Events
@@ -41,7 +41,7 @@ class Group(Prior):
         if popular_from:
             self.inputs += ["links", "interactions"]
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         self._listed = np.full(len(self.corpus), self.column is None)
         if self.column:

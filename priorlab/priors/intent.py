@@ -16,7 +16,7 @@ from priorlab.core.arrays import find
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, SettingError
 from priorlab.core.query_terms import query_terms, tf_idf
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.metrics.judgments import Judgments
 from priorlab.priors.base import Prior
 from priorlab.priors.served_forms import TermTable
@@ -64,7 +64,7 @@ class Intent(Prior):
         self.register_buffer("label_documents", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("label_gains", torch.zeros(0))
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         vars(self).pop("memory", None)
 

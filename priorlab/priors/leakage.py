@@ -27,10 +27,10 @@ def leaks_labels(values_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
 def _rates_in_other_queries(slots: np.ndarray, is_relevant: np.ndarray) -> np.ndarray:
     """How often each candidate's category is relevant, in the half of the queries that its own is not in."""
     slots, rates = slots.astype(int) + 1, np.zeros(slots.shape)
-    for own, other in ((slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2))):
+    for half, other in ((slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2))):
         seen = np.bincount(slots[other].ravel(), minlength=slots.max() + 1)
         found = np.bincount(slots[other].ravel(), is_relevant[other].ravel(), len(seen))
-        rates[own] = ((found + is_relevant.mean()) / (seen + 1))[slots[own]]
+        rates[half] = ((found + is_relevant.mean()) / (seen + 1))[slots[half]]
     return rates
 
 

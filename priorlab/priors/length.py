@@ -30,14 +30,14 @@ class Length(Prior):
     def prepare(self, rows: np.ndarray, context: Context) -> None:
         self.corpus.require_text("the length prior")
         self.unicode_words = torch.ones(1)
-        self.curve.span(self._log_words(rows))
+        self.curve.fit(self._log_words(rows))
 
     def assume(self) -> str:
         self.curve.straighten(1)
         return "longer is better, by the log of the number of words"
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
-        return self.curve.place(self._log_words(rows))
+        return self.curve.transform(self._log_words(rows))
 
     def forward(self, *features: Tensor) -> Tensor:
         return self.curve(*features)

@@ -75,9 +75,9 @@ def _signatures(corpus: Corpus, split: Splitter) -> tuple[np.ndarray, np.ndarray
     for part in progress(slices(len(corpus), _BATCH), "Finding near-copies"):
         batch = np.arange(part.start, part.stop)
         pairs = _word_pairs(corpus.titles(batch), corpus.texts(batch), split)
-        if filled := [own for own in pairs if own]:
+        if filled := [shingles for shingles in pairs if shingles]:
             signatures[len(rows) : len(rows) + len(filled)] = RMinHash.digests_from_token_sets(filled, _HASHES, 0)
-            rows += [part.start + place for place, own in enumerate(pairs) if own]
+            rows += [part.start + place for place, shingles in enumerate(pairs) if shingles]
     return signatures[: len(rows)], np.array(rows, int)
 
 

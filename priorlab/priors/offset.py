@@ -25,10 +25,10 @@ class Offset(Prior):
         return Prior.learning_rate * self.offsets.penalised_deviation
 
     def prepare(self, rows: np.ndarray, context: Context) -> None:
-        self.offsets.span(self.corpus.label_keys[rows])
+        self.offsets.fit(self.corpus.label_keys[rows])
 
     def features(self, rows: np.ndarray, context: Context) -> np.ndarray:
-        return self.offsets.place(self.corpus.label_keys[rows])
+        return self.offsets.transform(self.corpus.label_keys[rows])
 
     def forward(self, *features: Tensor) -> Tensor:
         return self.offsets(*features)
@@ -37,7 +37,7 @@ class Offset(Prior):
         return self.offsets.penalty()
 
     def missing(self, rows: np.ndarray) -> tuple[np.ndarray, str]:
-        return self.offsets.place(self.corpus.label_keys[rows]) == 0, "were not seen in training, and get 0"
+        return self.offsets.transform(self.corpus.label_keys[rows]) == 0, "were not seen in training, and get 0"
 
     def score_of_new_document(self, weight: float) -> float:
         return 0.0

@@ -37,8 +37,8 @@ class OutOfFold(PriorSet):
             return self.served.scores(name, rows, plain)
         choices, scores = np.append(self._choices[name], _SERVED)[context.places], np.zeros(rows.shape)
         for choice in np.unique(choices):
-            version, own = [*self._versions[name], self.served][choice], np.flatnonzero(choices == choice)
-            scores[own] = version.scores(name, rows[own], plain[own])
+            version, chosen = [*self._versions[name], self.served][choice], np.flatnonzero(choices == choice)
+            scores[chosen] = version.scores(name, rows[chosen], plain[chosen])
         return scores
 
     def in_sample(self, name: str, rows: np.ndarray, context: Context) -> np.ndarray | None:

@@ -40,8 +40,8 @@ class PageRankSnapshots:
         known = np.searchsorted(self.times, snapshot_times(times, self.every_days))
         for links in pl.Series(known).unique().to_list():
             if links:
-                own = np.flatnonzero(known == links)
-                ranks[own] = self._of_first(links)[rows[own]]
+                members = np.flatnonzero(known == links)
+                ranks[members] = self._of_first(links)[rows[members]]
         return ranks
 
     def extremes(self, rows: np.ndarray, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from priorlab.core.arrays import find
-from priorlab.core.outliers import tamed
+from priorlab.core.outliers import clip_outliers
 from priorlab.data.corpus import Corpus
 from priorlab.priors.base import look_up
 from priorlab.storage.digest import text_keys
@@ -23,10 +23,10 @@ _MOST_VALUES = 8  # of a list, such as authors
 
 
 class Regularised(nn.Module):
-    """Its penalty is multiplied by a strength, which training chooses once for all the parts of its kind."""
+    """Its penalty is multiplied by `regularisation`, which training chooses once for all the parts of its kind."""
 
     kind: Kind
-    strength = 1.0  # which is cautious: held-out queries may show that less will do
+    regularisation = 1.0  # which is cautious: held-out queries may show that less will do
     queries = observations = 1000.0  # that it is trained on
 
     @property
@@ -50,7 +50,7 @@ class Curve(Regularised):
         self.bends = nn.Parameter(torch.zeros(segments))
         self.if_missing = nn.Parameter(torch.zeros(()))
 
-    def span(self, values: np.ndarray, by_quantile: bool = False) -> None:
+    def fit(self, values: np.ndarray, by_quantile: bool = False) -> None:
         known = values[~np.isnan(values)]
         if not len(known):
             known = np.zeros(1)
@@ -59,13 +59,15 @@ class Curve(Regularised):
         if not low < high:  # nearly all the values are equal
             low, high = known.min(), known.max()
         steps = np.linspace(0, 1, len(self.bends) + 1)
-        knots = np.quantile(tamed(known)[0].clip(low, high), steps) if by_quantile else low + steps * (high - low)
+        knots = (
+            np.quantile(clip_outliers(known)[0].clip(low, high), steps) if by_quantile else low + steps * (high - low)
+        )
         self.knots = torch.tensor(np.unique(knots))
 
     def straighten(self, rise: float) -> None:
         self.rise.data.fill_(rise)
 
-    def place(self, values: np.ndarray) -> np.ndarray:
+    def transform(self, values: np.ndarray) -> np.ndarray:
         """Each value's position along the knots; NaN stays."""
         knots = self.knots.cpu().numpy()
         places = np.interp(values, knots, np.linspace(0, len(self.bends), len(knots)))
@@ -77,7 +79,7 @@ class Curve(Regularised):
         knots = self.knots.cpu().numpy()
         bends = np.interp(np.arange(len(self.bends) + 1), np.linspace(0, len(self.bends), len(knots)), knots)
         inputs = np.union1d(knots, bends)
-        return inputs, self(torch.tensor(self.place(inputs), device=self.bends.device)).cpu().numpy().astype(float)
+        return inputs, self(torch.tensor(self.transform(inputs), device=self.bends.device)).cpu().numpy().astype(float)
 
     def forward(self, places: Tensor) -> Tensor:
         heights, slopes = self._shape()
@@ -90,7 +92,7 @@ class Curve(Regularised):
     def penalty(self) -> Tensor:
         stiffness = 1 + _QUERIES_A_BEND * len(self.bends) / self.queries
         bending = self.bends.square().sum() + self.bends.diff().square().sum()
-        return (self.rise.square() + self.strength * stiffness * bending + self.if_missing.square()) / 2
+        return (self.rise.square() + self.regularisation * stiffness * bending + self.if_missing.square()) / 2
 
     def mean_square(self) -> Tensor:
         """Roughly, of its values."""
@@ -114,11 +116,11 @@ class Offsets(Regularised):
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.values = nn.Parameter(torch.zeros(0))
 
-    def span(self, keys: np.ndarray) -> None:
+    def fit(self, keys: np.ndarray) -> None:
         self.keys = torch.tensor(np.unique(keys))
         self.values = nn.Parameter(torch.zeros(len(self.keys)))
 
-    def place(self, keys: np.ndarray) -> np.ndarray:
+    def transform(self, keys: np.ndarray) -> np.ndarray:
         """Slot 0 is for unseen keys."""
         return (find(self.keys.cpu().numpy(), keys) + 1).astype(np.int32)
 
@@ -131,7 +133,7 @@ class Offsets(Regularised):
     @property
     def penalised_deviation(self) -> float:
         sparseness = 1 + _OBSERVATIONS_AN_ENTRY * len(self.values) / self.observations
-        return self.deviation / math.sqrt(self.strength * sparseness)
+        return self.deviation / math.sqrt(self.regularisation * sparseness)
 
     @property
     def is_in_use(self) -> bool:
@@ -147,11 +149,11 @@ class Selection(Regularised):
         """√(2·ln m) · √n · Σ_j rms_j, for m terms and n observations: the universal threshold of the lasso."""
         threshold = _GRADIENT_NOISE * math.sqrt(2 * math.log(len(mean_squares)) * self.observations)
         smoothing = 0.1**2 / self.observations  # a tenth of a standard error, so that L-BFGS meets no corner
-        return self.strength * threshold * (mean_squares + smoothing).sqrt().sum()
+        return self.regularisation * threshold * (mean_squares + smoothing).sqrt().sum()
 
 
 class Categories(nn.Module):
-    """The mean offset of a document's values of one field. Having no value has a learned worth too."""
+    """The mean offset of a document's values of one field. Having no value has a learned offset too."""
 
     def __init__(self, field: str, deviation: float) -> None:
         super().__init__()
@@ -171,17 +173,17 @@ class Categories(nn.Module):
             kept = column < _MOST_VALUES
             self._keys[rows[kept], column[kept]] = keys[kept]
 
-    def span(self, rows: np.ndarray) -> None:
+    def fit(self, rows: np.ndarray) -> None:
         keys = self._keys[rows]
-        self.offsets.span(keys[keys != 0])
+        self.offsets.fit(keys[keys != 0])
 
     def lacks(self, rows: np.ndarray) -> np.ndarray:
         return self._keys[rows, 0] == 0
 
-    def place(self, rows: np.ndarray) -> np.ndarray:
+    def transform(self, rows: np.ndarray) -> np.ndarray:
         keys = self._keys[rows]
         slots = np.full(keys.shape, -1, np.min_scalar_type(-2 - len(self.offsets.keys)))
-        slots[keys != 0] = self.offsets.place(keys[keys != 0])
+        slots[keys != 0] = self.offsets.transform(keys[keys != 0])
         return slots
 
     def forward(self, slots: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from priorlab.core.arrays import by_chunks
 from priorlab.core.component import built_in_name, suggestion
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.queries import Queries
 from priorlab.priors.base import Prior
 from priorlab.priors.state import make_saved_layers
@@ -18,12 +18,12 @@ from priorlab.priors.state import make_saved_layers
 class PriorSet:
     """The priors are already bound to `evidence`. One that needs no context scores each document once."""
 
-    def __init__(self, priors: Mapping[str, Prior], evidence: Evidence) -> None:
+    def __init__(self, priors: Mapping[str, Prior], evidence: SideData) -> None:
         self.priors, self.evidence = dict(priors), evidence
         self._known: dict[str, np.ndarray] = {}
 
     @classmethod
-    def bound(cls, priors: Mapping[str, Prior], evidence: Evidence) -> "PriorSet":
+    def bound(cls, priors: Mapping[str, Prior], evidence: SideData) -> "PriorSet":
         for prior in priors.values():
             if getattr(prior, "evidence", None) is not evidence:
                 prior.bind(evidence)

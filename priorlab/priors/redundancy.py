@@ -13,7 +13,7 @@ from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, some
 from priorlab.core.table import Table
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.read.layouts import plain_name
 from priorlab.data.source import AS_LIST
 from priorlab.priors.base import Extremes, Prior
@@ -50,7 +50,7 @@ class Redundancy(Prior):
         self.inputs = ("text", "date", *self.prefer)
         self.register_buffer("unicode_words", torch.zeros(0))
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         self.uses_time = bool(self.corpus.table["date"].count())
         self.is_preferred = np.ones(len(self.corpus), bool)
@@ -88,7 +88,7 @@ class Redundancy(Prior):
         )
         largest = []
         for cluster in copies.filter(pl.col("cluster") <= _SHOWN).partition_by("cluster"):
-            kept, demoted = (some(cluster.filter(demoted=own)["doc"]) for own in (False, True))
+            kept, demoted = (some(cluster.filter(demoted=is_demoted)["doc"]) for is_demoted in (False, True))
             text = self.corpus.snippet(cluster["row"][0])
             largest.append({"copies": len(cluster), "kept": kept, "demoted": demoted, "text": text})
         note = f"The largest of {self.copies['cluster'].n_unique():,} clusters. All are in the run's audit/."

@@ -54,11 +54,11 @@ class Retrievability(Prior):
 
     def take_encoder(self, encoder: dict[str, Any]) -> None:
         """Hubs are those of one retriever, so its encoder is taken unless the user named another."""
-        own = {key: value for key, value in self.spec().items() if key != "type"}
-        if own["model"] or not encoder:
+        given = {key: value for key, value in self.spec().items() if key != "type"}
+        if given["model"] or not encoder:
             return
         defaults = Retrievability().spec()
-        settings = encoder | {key: value for key, value in own.items() if value != defaults[key]}
+        settings = encoder | {key: value for key, value in given.items() if value != defaults[key]}
         self.encoder = Retrievability(**settings).encoder
         self.pin(**settings)
 

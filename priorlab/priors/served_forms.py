@@ -29,3 +29,8 @@ class TermTable:
     stemmer: str | None
     idf: np.ndarray
     values: sparse.csr_array  # [terms, documents]
+
+
+def served_form(prior: object) -> AgeCurve | TermTable | None:
+    """What lets a bundle move a prior with the time or the query. With None it stands as it is at the export."""
+    return prior.served_form() if hasattr(prior, "served_form") else None

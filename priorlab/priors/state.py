@@ -5,23 +5,46 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
+from priorlab.data.corpus import Corpus
+from priorlab.priors.hooks import Pretrained
 from priorlab.storage.migrations import ADDED_BUFFERS
 
-if TYPE_CHECKING:
-    from priorlab.priors.base import Prior
-
-P = TypeVar("P", bound="Prior")
 WEIGHTS = "weights.safetensors"
 _SAMPLE = 1024  # documents that `prepare` is shown when it is only wanted for its layers
+
+
+class Stateful(nn.Module):
+    """The part of a prior that makes, saves and loads its weights."""
+
+    is_prepared = False  # if so, training starts from its weights as they are
+    corpus: Corpus
+
+    def prepare(self, rows: np.ndarray, context: Context) -> None:
+        """Before training: size tables, make layers, choose knots. Each training document comes once.
+
+        If it makes layers, a loaded prior is shown a small sample to make them again, and then takes its saved state.
+        """
+
+    def write_state(self, folder: Path) -> None:
+        """Save the parameters and buffers. To save more, call this through `super()`, and write your own files."""
+        state = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in weights_of(self).items()}
+        save_file(state, folder / WEIGHTS)
+
+    def read_state(self, folder: Path) -> None:
+        """Its inverse; call this too. Yours may run several times, and before the layers of `prepare` exist."""
+        restore(self, load_file(folder / WEIGHTS))
+
+
+P = TypeVar("P", bound=Stateful)
 
 
 @dataclass
@@ -33,7 +56,7 @@ class _Waiting:
     files: Mapping[str, bytes] = field(default_factory=dict)  # that its own `write_state` wrote
 
 
-def restore(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
+def restore(prior: Stateful, weights: Mapping[str, Tensor]) -> None:
     prior.is_prepared = True
     if weights.keys() <= prior.state_dict().keys():
         _load(prior, weights)
@@ -43,7 +66,7 @@ def restore(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
         make_saved_layers(prior)
 
 
-def read_from(prior: "Prior", folder: Path) -> None:
+def read_from(prior: Stateful, folder: Path) -> None:
     """Its own `read_state`, in a way that outlasts the making of its layers."""
     was_bound = hasattr(prior, "corpus")
     prior.read_state(folder)
@@ -55,7 +78,7 @@ def read_from(prior: "Prior", folder: Path) -> None:
         prior.read_state(folder)
 
 
-def own_files(prior: "Prior") -> dict[str, bytes]:
+def own_files(prior: Stateful) -> dict[str, bytes]:
     """What a user's own `write_state` saves beside the weights."""
     if not (_writes_files(prior) and prior.is_prepared):
         return {}
@@ -64,7 +87,7 @@ def own_files(prior: "Prior") -> dict[str, bytes]:
         return _files_in(Path(folder))
 
 
-def restore_with_files(prior: "Prior", weights: Mapping[str, Tensor], files: Mapping[str, bytes]) -> None:
+def restore_with_files(prior: Stateful, weights: Mapping[str, Tensor], files: Mapping[str, bytes]) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         for path, content in files.items():
@@ -72,12 +95,14 @@ def restore_with_files(prior: "Prior", weights: Mapping[str, Tensor], files: Map
                 raise PriorlabError(f"this checkpoint is damaged: '{path}' cannot name a prior's file")
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(content)
-        save_file({key: own.detach().cpu().clone().contiguous() for key, own in weights.items()}, folder / WEIGHTS)
+        save_file(
+            {key: tensor.detach().cpu().clone().contiguous() for key, tensor in weights.items()}, folder / WEIGHTS
+        )
         read_from(prior, folder)
     prior.is_prepared = True
 
 
-def _writes_files(prior: "Prior") -> bool:
+def _writes_files(prior: Stateful) -> bool:
     return not type(prior).write_state.__module__.startswith("priorlab.")
 
 
@@ -86,7 +111,7 @@ def _files_in(folder: Path) -> dict[str, bytes]:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
-def make_saved_layers(prior: "Prior") -> None:
+def make_saved_layers(prior: Stateful) -> None:
     """Give a bound prior the weights that are waiting for it, if any are."""
     waiting = vars(prior).pop("_waiting", None)
     if waiting is None:
@@ -104,7 +129,7 @@ def make_saved_layers(prior: "Prior") -> None:
         freeze(prior)
 
 
-def weights_of(prior: "Prior") -> Mapping[str, Tensor]:
+def weights_of(prior: Stateful) -> Mapping[str, Tensor]:
     waiting = vars(prior).get("_waiting")
     return waiting.weights if waiting else prior.state_dict()
 
@@ -121,7 +146,7 @@ def copy_of(prior: P) -> P:
     return copy.deepcopy(prior, {id(part): part for part in data})
 
 
-def _load(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
+def _load(prior: Stateful, weights: Mapping[str, Tensor]) -> None:
     """Tables take their saved sizes."""
     for name, tensor in prior.state_dict(keep_vars=True).items():
         if name in weights and (tensor.shape, tensor.dtype) != (weights[name].shape, weights[name].dtype):
@@ -131,6 +156,8 @@ def _load(prior: "Prior", weights: Mapping[str, Tensor]) -> None:
             layer.out_features, layer.in_features = layer.weight.shape
         elif isinstance(layer, nn.Embedding | nn.EmbeddingBag):
             layer.num_embeddings, layer.embedding_dim = layer.weight.shape
-    own = prior.state_dict()
-    unsaved = [*prior.pretrained_keys(), *(key for key in own if key.endswith(ADDED_BUFFERS))]
-    prior.load_state_dict({key: own[key] for key in unsaved} | dict(weights))
+    current = prior.state_dict()
+    unsaved = [key for key in current if key.endswith(ADDED_BUFFERS)]
+    if isinstance(prior, Pretrained):
+        unsaved += prior.pretrained_keys()
+    prior.load_state_dict({key: current[key] for key in unsaved} | dict(weights))

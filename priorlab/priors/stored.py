@@ -12,8 +12,8 @@ from priorlab.core.arrays import find
 from priorlab.core.console import notice
 from priorlab.core.context import Context, iso
 from priorlab.core.errors import PriorlabError, SettingError, some
-from priorlab.core.outliers import tamed
-from priorlab.data.collection import Evidence
+from priorlab.core.outliers import clip_outliers
+from priorlab.data.collection import SideData
 from priorlab.data.ids import respelled_as
 from priorlab.data.read import tables
 from priorlab.data.read.checks import numbers, require_cells, require_unique
@@ -72,7 +72,7 @@ class Stored(Prior):
         self.register_buffer("keys", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("values", torch.zeros(0, dtype=torch.float64))
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         if self.is_prepared:
             return
@@ -101,7 +101,7 @@ class Stored(Prior):
         ids = respelled_as(store.ids, self.corpus.ids, f"the ids of {self.path.name}")
         if (self.corpus.document_rows_of(ids) < 0).all():
             require_overlap(self.corpus.ids, ids, "the corpus", str(self.path))
-        values, wild = tamed(store.scores.astype(float))
+        values, wild = clip_outliers(store.scores.astype(float))
         if wild:
             notice(f"{self.path.name}: {wild:,} scores lie far beyond all the others, and count as the nearest")
         rows = self.corpus.rows_of(ids)

@@ -9,7 +9,7 @@ from priorlab.core.arrays import evenly_spaced
 from priorlab.core.console import notice
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.data.read.layouts import plain_name
 from priorlab.priors.base import Extremes, Prior, as_tensor, weighted_sum
 from priorlab.priors.events import Events
@@ -39,7 +39,7 @@ class Trust(Prior):
         self.inputs = ("links", "interactions", *map(plain_name, reputation))
         self.reputations = nn.ModuleList(self.categories)
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         count, links, votes = len(self.corpus), evidence.links, evidence.interactions
         voted, voted_at = votes["doc"].to_numpy(), votes["time"].to_numpy()
@@ -59,7 +59,7 @@ class Trust(Prior):
         if self.missing(np.arange(len(self.corpus)))[0].all():
             raise PriorlabError("trust needs links, interactions, or a source or author field; the data has none")
         for reputation in self.categories:
-            reputation.span(rows)
+            reputation.fit(rows)
 
     def assume(self) -> str:
         if not len(self.evidence.links) and not len(self.evidence.interactions):
@@ -73,7 +73,7 @@ class Trust(Prior):
             self._undated = 0  # once is enough
         sums = np.hstack([events.before(at, context.times, self.evidence.now) for events, at in self._events_of(rows)])
         signals = self._signals(sums, self._pagerank.at(self.evidence.link_rows(rows), context.times))
-        return signals, *(reputation.place(rows) for reputation in self.categories)
+        return signals, *(reputation.transform(rows) for reputation in self.categories)
 
     @torch.no_grad()
     def extremes_between(self, rows: np.ndarray, start: float, end: float) -> Extremes:
@@ -82,14 +82,14 @@ class Trust(Prior):
         least_rank, most_rank = self._pagerank.extremes(self.evidence.link_rows(rows), start, end)
         least, most = self._signals(np.hstack(least_sums), least_rank), self._signals(np.hstack(most_sums), most_rank)
         helps = self.weights.numpy(force=True)[self._present] > 0
-        slots = [as_tensor(reputation.place(rows)) for reputation in self.categories]
+        slots = [as_tensor(reputation.transform(rows)) for reputation in self.categories]
         lowest = self(as_tensor(np.where(helps, least, most)), *slots)
         highest = self(as_tensor(np.where(helps, most, least)), *slots)
         return lowest.numpy().astype(float), highest.numpy().astype(float)
 
     def forward(self, *features: Tensor) -> Tensor:
         signals, *slots = features
-        reputations = (reputation(own) for reputation, own in zip(self.categories, slots, strict=True))
+        reputations = (reputation(slot) for reputation, slot in zip(self.categories, slots, strict=True))
         return sum(reputations, weighted_sum(signals, self.weights[self._present]))
 
     def penalty(self) -> Tensor:
@@ -107,7 +107,7 @@ class Trust(Prior):
         score = weighted_sum(as_tensor(self._signals(sums, np.ones(1))), self.weights[self._present])
         rows = evenly_spaced(len(self.corpus), 10_000)
         return float(
-            score + sum(reputation(as_tensor(reputation.place(rows))).mean() for reputation in self.categories)
+            score + sum(reputation(as_tensor(reputation.transform(rows))).mean() for reputation in self.categories)
         )
 
     @torch.no_grad()

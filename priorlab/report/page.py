@@ -7,10 +7,10 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from priorlab import __version__
 from priorlab.analysis.findings import Findings
 from priorlab.analysis.record import findings_folder
 from priorlab.core.errors import PriorlabError, printable
+from priorlab.core.version import __version__
 from priorlab.evaluate.summary import SystemNames
 from priorlab.evaluate.weights_table import brief_weights_table
 from priorlab.report.learned import learned_findings

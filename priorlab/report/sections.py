@@ -81,7 +81,7 @@ def examples(run: Run, results: Results) -> list[Example]:
         request = model.request(one, explain=True, cached=False)
         rankings = {"likelihood": model.baseline.rank(request), "posterior": model.posterior.rank(request)}
         tables = [
-            _ranking_table(run, system, ranking, grades[system][query], results.yardstick.unit, rankings["likelihood"])
+            _ranking_table(run, system, ranking, grades[system][query], results.evaluator.unit, rankings["likelihood"])
             for system, ranking in rankings.items()
         ]
         found.append(Example(one.ids[0], one.texts[0], float(before[query]), float(after[query]), tables))

@@ -1,7 +1,6 @@
 """One run against an earlier one, on the newer run's data and on queries that fitted neither."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,11 +20,9 @@ from priorlab.likelihoods.run_file import RunFile
 from priorlab.posterior.model import Assignment, Model
 from priorlab.runs.folder import read_model
 from priorlab.runs.likeness import corpus_differences
+from priorlab.runs.opened import OpenedRun
 from priorlab.settings.config import Evaluation
 from priorlab.settings.file_paths import map_files, run_files_in
-
-if TYPE_CHECKING:
-    from priorlab.runs.run import Run
 
 OLD, NEW = "baseline", "this run"
 _FEWEST = 2
@@ -35,7 +32,7 @@ class NothingHeldOutError(PriorlabError):
     """Every query fitted one of the two runs."""
 
 
-def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hits: bool = False) -> Results:
+def against(new: OpenedRun, old: OpenedRun, split: str, settings: Evaluation, shares_hits: bool = False) -> Results:
     """Both are measured as the newer run is. With `shares_hits`, both re-rank the newer run's run files."""
     assignments = new.assignments(split)
     whole = joined_part(assignments, new.collection)
@@ -56,9 +53,9 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hit
     part = joined_part(kept, new.collection)
     rankings = {OLD: _on_rows_of(new.collection.corpus, rival, part), NEW: _ranked(kept, part, new.labels)}
     candidates = new.model.baseline.candidates(new.model.request(part.queries))
-    yardstick = new.labels.yardstick(part, candidates, list(rankings.values()))
+    evaluator = new.labels.yardstick(part, candidates, list(rankings.values()))
     users = units(part.queries, settings)
-    comparison = yardstick.compare(rankings, settings.metrics, settings.test, settings.correction, users)
+    comparison = evaluator.compare(rankings, settings.metrics, settings.test, settings.correction, users)
     if count < unfitted:
         comparison.caveats.append(f"{unfitted - count:,} queries have no hits, and are left out.")
     if unfitted < len(whole):
@@ -67,11 +64,11 @@ def against(new: "Run", old: "Run", split: str, settings: Evaluation, shares_hit
         )
     for message in corpus_differences(old.collection.corpus, new.collection.corpus, old.model.data_readers):
         comparison.caveats.append(f"The baseline is misled by the new data: {message}.")
-    results = Results(split, comparison, [], yardstick, rankings)
+    results = Results(split, comparison, [], evaluator, rankings)
     return replace(results, groups=groups_in(results, new.labels, new.model, rival))
 
 
-def _rival(new: "Run", old: "Run", queries: Queries, shares_hits: bool) -> Model:
+def _rival(new: OpenedRun, old: OpenedRun, queries: Queries, shares_hits: bool) -> Model:
     """The older run's model, over the newer run's documents."""
     spec, renewed = old.config.likelihood, run_files_in(new.config.likelihood)
     likelihood, newer = build(spec, Likelihood), new.model.posterior.likelihood
@@ -82,18 +79,18 @@ def _rival(new: "Run", old: "Run", queries: Queries, shares_hits: bool) -> Model
             notice("the baseline's run file lacks some of these queries, so it re-ranks this run's scores")
     if shares_hits and len(renewed) == len(run_files_in(spec)):
         files = ({"path": path, "spelling": new.config.read_as} for path in renewed)
-        spec = map_files(spec, ("run_file",), lambda own: own | next(files))
+        spec = map_files(spec, ("run_file",), lambda file_spec: file_spec | next(files))
     likelihood = build(spec, Likelihood)
     collection = new.collection.including(likelihood.documents(), quietly=True)
     # Its own queries' texts say what fitted it, since the newer data may use their ids for others.
     return replace(read_model(old.folder, 0, likelihood, collection), partition=old.model.partition)
 
 
-def _unfitted(part: Part, split: str, model: Model, rival: Model, new: "Run") -> Part:
+def _unfitted(part: Part, split: str, model: Model, rival: Model, new: OpenedRun) -> Part:
     stands_in = not part.split and part.role != split.lower()  # dev does, for a run that has no test queries
     is_seen = np.zeros(len(part), bool)
-    for own in [rival] if stands_in else [rival, model]:
-        is_seen |= own.was_fitted_on(part.queries, new.collection.qrels) | is_repeat(own, part.queries)
+    for ranker in [rival] if stands_in else [rival, model]:
+        is_seen |= ranker.was_fitted_on(part.queries, new.collection.qrels) | is_repeat(ranker, part.queries)
     return part[np.flatnonzero(~is_seen)]
 
 

@@ -57,7 +57,7 @@ def score_differences(pipeline: Pipeline, newer: RunFile, queries: Queries) -> l
     sample = queries[np.arange(0, len(queries), 1 + len(queries) // _SAMPLE)]
     profile = ScoreProfile.of(newer.retrieve(sample, pipeline.retrieve.depth))
     fitted = fuse.fitted.incoming if fuse else ScoreProfile()
-    turned = _is_turned_round(pipeline, newer, sample)
+    turned = _is_reversed(pipeline, newer, sample)
     if turned or (turned is None and fitted.is_mirrored_by(profile)):
         return ["the run file's scores run the other way from those that λ was fitted to, so negate them"]
     if fuse and fuse.active() and (ratio := fitted.other_scale(profile)):
@@ -65,7 +65,7 @@ def score_differences(pipeline: Pipeline, newer: RunFile, queries: Queries) -> l
     return []
 
 
-def _is_turned_round(pipeline: Pipeline, newer: RunFile, queries: Queries) -> bool | None:
+def _is_reversed(pipeline: Pipeline, newer: RunFile, queries: Queries) -> bool | None:
     """By the results that both files have, or else by the order of their lines; None if neither says."""
     older = pipeline.likelihood
     if not isinstance(older, RunFile):
@@ -86,5 +86,5 @@ def _agreement(older: RunFile, newer: RunFile, queries: Queries) -> float:
     if is_shared.sum() < _FEWEST_PAIRS:
         return 0.0
     places = np.broadcast_to(np.arange(new.depth, dtype=float), ranks.shape)
-    first, second = (centred(np.where(is_shared, own, 0), is_shared) for own in (ranks, places))
+    first, second = (centred(np.where(is_shared, values, 0), is_shared) for values in (ranks, places))
     return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) or 1))

@@ -24,7 +24,7 @@ class NewerData:
     def of(cls, saved: Collection, newer: Collection | None, add: Any, source: Source) -> "NewerData":
         """`newer` takes the saved collection's place, and each of `add` joins that. `source` says how to read them."""
         joined = saved if newer is None else _updated(saved, newer)
-        additions = [open_newer(own, source, saved) for own in (each_table(add) if add else ())]
+        additions = [open_newer(file, source, saved) for file in (each_table(add) if add else ())]
         for added in additions:
             joined = with_added(joined, added)
         return cls(saved, joined, additions)
@@ -42,7 +42,9 @@ class NewerData:
             return []
         found = corpus_differences(self.saved.corpus, self.joined.corpus, priors)
         return found + [
-            own for added in self.additions for own in added_differences(self.saved.corpus, added.corpus, priors)
+            difference
+            for added in self.additions
+            for difference in added_differences(self.saved.corpus, added.corpus, priors)
         ]
 
 

@@ -8,13 +8,11 @@ import polars as pl
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.load import load_collection
-from priorlab.data.trec.files import read_run_file
+from priorlab.data.trec.files import RESULT_COLUMNS, read_run_file
 from priorlab.likelihoods.run_file import RunFile, cached_run_file
 from priorlab.priors.base import Prior, load_prior
 from priorlab.runs.run import Run, opened
 from priorlab.storage.manifest import has_manifest
-
-RESULT_COLUMNS = ["qid", "docno", "score"]
 
 
 def as_transformer(run: Run | Prior | str | Path, gamma: float | None = None) -> Any:

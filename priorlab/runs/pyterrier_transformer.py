@@ -8,11 +8,11 @@ import polars as pl
 from priorlab.core.context import Context
 from priorlab.core.errors import PriorlabError, require
 from priorlab.data.ingest.load import collection_from_frames
+from priorlab.data.trec.files import RESULT_COLUMNS
 from priorlab.priors.base import Prior, may_learn
 from priorlab.priors.prior_set import PriorSet
 from priorlab.priors.state import copy_of
 from priorlab.priors.text.base import TextPrior
-from priorlab.runs.pyterrier import RESULT_COLUMNS
 from priorlab.runs.run import Run
 
 pt: Any = require("pyterrier", "pyterrier")

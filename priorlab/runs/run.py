@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,25 +30,26 @@ from priorlab.evaluate.weights_table import weights_table
 from priorlab.inference.consent import check_code
 from priorlab.labels.base import Labels
 from priorlab.labels.choice import open_labels
+from priorlab.labels.evaluator import WithheldError
 from priorlab.labels.none import UNMEASURED
 from priorlab.labels.splits import Part
-from priorlab.labels.yardstick import WithheldError
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.comparison import Comparison
 from priorlab.metrics.significance import Correction, Test
-from priorlab.posterior.model import Assignment, Model
+from priorlab.posterior.model import Assignment
 from priorlab.posterior.pipeline import Pipeline
 from priorlab.priors.base import Prior
 from priorlab.runs.adjust import adjust, warn_if_harmful
 from priorlab.runs.against_earlier import against
-from priorlab.runs.folder import Record, read_model, read_record
+from priorlab.runs.folder import read_model, read_record
 from priorlab.runs.likeness import require_alike
 from priorlab.runs.newer_data import NewerData
+from priorlab.runs.opened import OpenedRun
 from priorlab.runs.rerank import known_queries, rerank
 from priorlab.runs.search import hits, recommender, searched
 from priorlab.runs.tracking import Tracker, tracking
-from priorlab.runs.watch import Newer, on_newer, unfitted_part
-from priorlab.settings.config import Config, Evaluation
+from priorlab.runs.watch import on_newer
+from priorlab.settings.config import Evaluation
 from priorlab.settings.config_files import merged
 from priorlab.settings.criteria import Criteria
 from priorlab.settings.sections import if_named
@@ -65,18 +66,8 @@ class Statistics(TypedDict, total=False):
     unit: Literal["auto", "query", "user"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(OpenedRun):
     """Made by `train`, `load` or `WeightModule.save_run`. It is accepted wherever its folder is."""
-
-    folder: Path
-    record: Record
-    collection: Collection
-    model: Model
-    adjustments: tuple[Callable[[Pipeline], Pipeline], ...] = ()
-    accepts_changes: bool = False  # in new data, that would otherwise be refused
-    only_adds: bool = False  # whether its data is the saved data with documents added
-    newer: Newer | None = None  # set by `on`
 
     @classmethod
     def load(
@@ -132,35 +123,10 @@ class Run:
         return self.model.weights
 
     @property
-    def config(self) -> Config:
-        return self.record.config
-
-    @property
     def identity(self) -> str:
         """Its name, and a fingerprint of its data and its weights."""
         priors = [prior.fingerprint for prior in self.priors.values()]
         return f"{self.folder.resolve().name} {digest(self.collection.fingerprint, priors, self.weights)[:12]}"
-
-    @property
-    def is_cross_fitted(self) -> bool:
-        return self.record.plan == "cross-fitting"
-
-    @property
-    def is_adjusted(self) -> bool:
-        return bool(self.adjustments)
-
-    @cached_property
-    def labels(self) -> Labels:
-        """Those that it was trained on, which also say how it is measured."""
-        labels = open_labels(self.record.labels, self.collection)
-        labels.take_ranker(partial(self.model.posterior.plain_candidates, self.collection.evidence))
-        return labels
-
-    def can_measure(self, split: str) -> bool:
-        try:
-            return bool(self.assignments(split))
-        except PriorlabError:
-            return False
 
     def say_if_unmeasured(self) -> None:
         if not build(self.record.labels, Labels).exist:
@@ -169,11 +135,6 @@ class Run:
     def weights_table(self) -> Table:
         """Each λ, and what its prior learned."""
         return weights_table(self.model, build(self.record.labels, Labels))
-
-    @property
-    def is_as_saved(self) -> bool:
-        """If not, its results would be taken for the saved run's, so they are not written there."""
-        return not self.is_adjusted and not self.newer and self.collection.folder == self.folder / "collection"
 
     def adjusted(
         self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None
@@ -253,9 +214,9 @@ class Run:
         criteria: Mapping[str, Any] | None = None,
         favours_newer: bool = False,
     ) -> Decision:
-        own = (self.config.criteria or Criteria()).model_dump(mode="json")
+        configured = (self.config.criteria or Criteria()).model_dump(mode="json")
         with under_key("criteria"):
-            asked = Criteria.parse(merged(own, dict(criteria or {})))
+            asked = Criteria.parse(merged(configured, dict(criteria or {})))
         rival = f"the run {baseline.identity}" if baseline else "the likelihood"
         decision = decide(results, asked, rival, favours_newer)
         if folder := self.results_folder(split, AGAINST_A_RUN if baseline else AGAINST_THE_LIKELIHOOD):
@@ -265,7 +226,7 @@ class Run:
     def saved_decision(self, split: str) -> Decision | None:
         """The last against another run, or else against the likelihood."""
         folders = (self.results_folder(split, kind) for kind in (AGAINST_A_RUN, AGAINST_THE_LIKELIHOOD))
-        return next((Decision.read(own) for own in folders if own and has_manifest(own, "decision")), None)
+        return next((Decision.read(folder) for folder in folders if folder and has_manifest(folder, "decision")), None)
 
     @property
     def criteria(self) -> dict[str, Any] | None:
@@ -323,12 +284,12 @@ class Run:
                 notice(message, is_detail=True)  # since train has printed it
             assignments = self.assignments(split)
             caveats = unserved(self.model, assignments)
-            if self._has_newer_labels and (fitted := unfitted_part(self, split.lower())[1]):
+            if self._has_newer_labels and (fitted := self.unfitted_part(split.lower())[1]):
                 caveats.append(f"{fitted:,} queries fitted the run, and are left out.")
             results = evaluate_parts(assignments, self.labels, settings, split, caveats)
             part, measure = (
                 joined_part(assignments, self.collection),
-                results.yardstick.measures(settings.metrics)[0][0],
+                results.evaluator.measures(settings.metrics)[0][0],
             )
             as_served = served(assignments, part, self.labels, results.rankings, results.judgments, measure)
             groups = groups_in(results, self.labels, self.model) if by_group and not self.model.is_idle else []
@@ -350,18 +311,6 @@ class Run:
         labels = open_labels(self.record.labels, replace(self.collection, qrels=outside).with_passages())
         part = Part("test", queries.with_ids(outside["query"]), "test")
         return evaluate_parts([Assignment(self.model, part)], labels, self.config.evaluation, "test")
-
-    def assignments(self, split: str) -> list[Assignment]:
-        """Who ranks a split's queries: the run's model, or under cross-fitting each fold's."""
-        partition, name = self.model.partition, split.lower()
-        if self._has_newer_labels:
-            return [Assignment(self.model, unfitted_part(self, name)[0])]
-        if not self.is_cross_fitted or name not in ("test", partition.train.split):
-            part = self.labels.part_named(name, partition, self.config)
-            if part.split:
-                return [Assignment(self.model, part)]
-            return [Assignment(self._on_the_log, self.labels.part_named(name, self._on_the_log.partition, self.config))]
-        return [Assignment(fold, fold.partition.test) for fold in self._folds]
 
     def caveats(self, split: str) -> list[str]:
         """What must be said beside any figure on this split."""
@@ -385,29 +334,6 @@ class Run:
         if metrics:
             asked["metrics"] = metrics
         return Evaluation.parse(asked)
-
-    @property
-    def _has_held_out_model(self) -> bool:
-        """Its one fold is then a model that never saw the log's latest searches."""
-        return self.record.plan == "held-out searches" and not self._has_newer_labels
-
-    @property
-    def _has_newer_labels(self) -> bool:
-        return self.newer is not None and self.newer.has_labels
-
-    @cached_property
-    def _folds(self) -> list[Model]:
-        likelihood = self.model.posterior.likelihood
-        numbers = range(1, self.record.measured_models + 1)
-        models = [read_model(self.folder, number, likelihood, self.collection) for number in numbers]
-        for adjustment in self.adjustments:
-            models = [replace(model, posterior=adjustment(model.posterior)) for model in models]
-        return models
-
-    @cached_property
-    def _on_the_log(self) -> Model:
-        """The model that held-out searches can measure. The served one has learned from them too."""
-        return self._folds[0] if self._has_held_out_model else self.model
 
     @cached_property
     def _recommender(self) -> Pipeline:

@@ -18,7 +18,7 @@ from priorlab.storage.digest import digest
 from priorlab.storage.manifest import read_manifest
 
 if TYPE_CHECKING:
-    from priorlab.labels.yardstick import Yardstick
+    from priorlab.labels.evaluator import Evaluator
 
 LIKELIHOOD = "likelihood"
 _NOT_THE_SYSTEM = ("seed", "wandb", "evaluation")  # a run's settings that may differ between its seeds
@@ -33,7 +33,7 @@ class Ranked:
     likelihood: pl.DataFrame
     posterior: pl.DataFrame
     judged: pl.DataFrame  # the gains, as judgments
-    yardstick: "Yardstick"
+    evaluator: "Evaluator"
     users: np.ndarray | None
     caveats: list[str]
 
@@ -49,12 +49,12 @@ class Ranked:
             results, _ = run.measure(split, run.config.evaluation)
         corpus, comparison = run.collection.corpus, results.comparison
         likelihood, posterior = (
-            ranking_frame(results.queries.ids.cast(pl.Categorical), *results.yardstick.as_listed(ranking, corpus))
+            ranking_frame(results.queries.ids.cast(pl.Categorical), *results.evaluator.as_listed(ranking, corpus))
             for ranking in results.rankings.values()
         )
-        judged = results.yardstick.as_qrels(corpus)
+        judged = results.evaluator.as_qrels(corpus)
         return cls(
-            entry, run.folder, likelihood, posterior, judged, results.yardstick, comparison.users, comparison.caveats
+            entry, run.folder, likelihood, posterior, judged, results.evaluator, comparison.users, comparison.caveats
         )
 
 
@@ -75,7 +75,7 @@ def name_systems(runs: Sequence[Any] | Mapping[str, Any]) -> dict[str, list[Any]
             continue
         # A run whose seed its config already has is another system: it differs in what no config records.
         alike = groups.setdefault(_config_key(entry), [])
-        group = next((own for own in alike if _seed(entry) not in map(_seed, own)), None)
+        group = next((seeds for seeds in alike if _seed(entry) not in map(_seed, seeds)), None)
         if group is None:
             alike.append([entry])
         else:

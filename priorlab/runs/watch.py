@@ -1,10 +1,9 @@
 """A saved run on newer queries and labels, of which it is measured on those that did not fit it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
-import numpy as np
 import polars as pl
 
 from priorlab.core.component import build
@@ -18,31 +17,22 @@ from priorlab.data.queries import Queries
 from priorlab.data.read.tables import each_table
 from priorlab.data.source import Source
 from priorlab.data.trec.files import require_shared_documents
-from priorlab.evaluate.repeats import is_repeat
-from priorlab.labels.splits import Part, Partition, whole_split
 from priorlab.likelihoods.base import Likelihood
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.runs.folder import read_model
 from priorlab.runs.likeness import require_alike, score_differences
 from priorlab.runs.newer_data import NewerData
+from priorlab.runs.opened import Newer, OpenedRun
 from priorlab.settings.config_files import merged
 from priorlab.settings.file_paths import map_files, run_files_in
 from priorlab.settings.resolve import likelihood_spec
 from priorlab.storage.digest import digest, file_digest
 
-if TYPE_CHECKING:
-    from priorlab.runs.run import Run
-
+R = TypeVar("R", bound=OpenedRun)
 _HOW_TO_READ = {"reading", "columns"}
 
 
-@dataclass(frozen=True)
-class Newer:
-    name: str  # a fingerprint of the data, under which its results are kept
-    has_labels: bool
-
-
-def on_newer(run: "Run", files: dict[str, Any], hits: Any, accept_changes: bool) -> "Run":
+def on_newer(run: R, files: dict[str, Any], hits: Any, accept_changes: bool) -> R:
     """Each part that `files` lacks stays the run's. `hits` take the place of its run file."""
     kept, added = Collection.open(run.collection.folder), files.pop("add", None)
     if len(kept.clicks):
@@ -73,28 +63,6 @@ def on_newer(run: "Run", files: dict[str, Any], hits: Any, accept_changes: bool)
     return replace(run, record=record, collection=collection, model=model, newer=Newer(data[:8], has_new_labels))
 
 
-def unfitted_part(run: "Run", split: str) -> tuple[Part, int]:
-    """The newer labels' queries, and how many of them are left out."""
-    collection, model = run.collection, run.model
-    if not len(collection.qrels):  # a log, whose queries recur
-        fitted = Partition(model.partition.train, model.partition.dev, Part.empty(collection))
-        part = run.labels.part_named(split, fitted, run.config)
-        if collection.log.held_out.come_after(Collection.open(run.folder / "collection").log.whole):
-            return part, 0
-    else:
-        is_only = split == "test" and len(collection.splits) == 1
-        part = replace(whole_split(collection, collection.splits[0] if is_only else split, {}), role="test")
-    is_seen = model.was_fitted_on(part.queries, collection.qrels) | is_repeat(model, part.queries)
-    if is_seen.all():
-        raise PriorlabError(f"all {len(part):,} of these queries fitted the run, so they cannot measure it")
-    unseen = part[np.flatnonzero(~is_seen)]
-    likelihood = model.posterior.likelihood
-    if isinstance(likelihood, RunFile) and not likelihood.count_answered(unseen.queries):
-        raise PriorlabError("the run file has no hits for these queries; give your ranker's with --likelihood FILE")
-    likelihood.check(unseen.queries)
-    return unseen, int(is_seen.sum())
-
-
 def _documents(kept: Collection, newer: Collection | None) -> Collection | None:
     """What takes the place of the run's own, if anything does. Links or interactions alone join those that it has."""
     if newer is None or len(newer.corpus):
@@ -120,15 +88,15 @@ def _with_labels(collection: Collection, kept: Collection, newer: Collection | N
     return replace(collection, qrels=qrels, clicks=clicks, log=newer.log).with_passages()
 
 
-def _likelihood(run: "Run", hits: Any) -> Likelihood:
+def _likelihood(run: OpenedRun, hits: Any) -> Likelihood:
     spec = run.config.likelihood
     if hits is None:
         return build(spec, Likelihood)
     named = likelihood_spec(hits)
     if len(run_files_in(spec)) != 1 or not run_files_in(named):
         raise PriorlabError("--likelihood gives newer hits to a run that was fitted to one run file, and this was not")
-    return build(map_files(spec, ("run_file",), lambda own: own | named), Likelihood)
+    return build(map_files(spec, ("run_file",), lambda file_spec: file_spec | named), Likelihood)
 
 
 def _hits_digest(likelihood: Likelihood) -> list[str]:
-    return [file_digest(Path(path)) for own in run_files_in(likelihood.spec()) for path in each_table(own)]
+    return [file_digest(Path(path)) for file_spec in run_files_in(likelihood.spec()) for path in each_table(file_spec)]

@@ -29,7 +29,9 @@ class Bundle:
             try:
                 about = _manifest(home)
                 arrays = {name: np.asarray(np.load(home / f"{name}.npy", mmap_mode="r")) for name in about["arrays"]}
-                damaged = [name for name, own in about.get("checksums", {}).items() if checksum(arrays[name]) != own]
+                damaged = [
+                    name for name, expected in about.get("checksums", {}).items() if checksum(arrays[name]) != expected
+                ]
                 if _manifest(home) == about and not damaged:
                     return cls(about, arrays)
                 problem = f"{damaged[0]}.npy is not as it was written" if damaged else "it keeps changing"

@@ -37,7 +37,7 @@ class ReadHits:
             ) from None
         if not np.isfinite(scores).all():
             raise PriorlabError(f"the score of {ids[np.isfinite(scores).argmin()]!r} is not a finite number")
-        return cls(ids, _names(ids), scores, np.array([seconds(own, np.nan) for own in dates]) if dates else None)
+        return cls(ids, _names(ids), scores, np.array([seconds(moment, np.nan) for moment in dates]) if dates else None)
 
 
 def seconds(time: Time, default: float) -> float:
@@ -71,5 +71,5 @@ def _columns(hits: list[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...], tuple[T
 def _names(ids: tuple[Any, ...]) -> np.ndarray:
     """A table's column of whole numbers turns into floats once it has a gap, or sits beside the scores."""
     if isinstance(ids[0], float | np.floating):
-        return np.array([int(own) if float(own).is_integer() else own for own in ids], str)
+        return np.array([int(number) if float(number).is_integer() else number for number in ids], str)
     return np.array(ids, str)

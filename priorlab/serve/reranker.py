@@ -124,8 +124,10 @@ class Reranker:
             terms[TITLE] = title_lift(scores, has_title)
             scores = scores + terms[TITLE]
         for place in _ranked(scores):
-            own = {name: float(values[place]) for name, values in terms.items()}
-            explained.append(Explained(read.ids[place], float(scores[place]), own, bool(rows[place] < len(self._keys))))
+            of_hit = {name: float(values[place]) for name, values in terms.items()}
+            explained.append(
+                Explained(read.ids[place], float(scores[place]), of_hit, bool(rows[place] < len(self._keys)))
+            )
         return explained
 
     def count_known(self, hits: Hits[Id]) -> int:

@@ -60,11 +60,11 @@ class IntentTerm:
             raise PriorlabError("this bundle has an intent prior, which needs the query's text: pass query=")
         values = np.zeros(len(rows))
         for term, weight in zip(*tf_idf(self._stems(query_terms(query)), self.terms, self.idf), strict=True):
-            own = slice(self.starts[term], self.starts[term + 1])
-            chosen = self.rows[own]
+            entries = slice(self.starts[term], self.starts[term + 1])
+            chosen = self.rows[entries]
             if len(chosen):
                 places = chosen.searchsorted(rows).clip(max=len(chosen) - 1)
-                values += weight * self.values[own][places] * (chosen[places] == rows)
+                values += weight * self.values[entries][places] * (chosen[places] == rows)
         return values
 
     def _stems(self, words: list[str]) -> list[str]:

@@ -41,9 +41,9 @@ def resolve(layers: Sequence[Layer]) -> Config:
         values["labels"].setdefault("type", "clicks")  # so that --labels.examination needs no more
     config = Config.parse(values)
     users = [written for written, layer in zip(given, layers, strict=True) if not layer.is_saved]
-    own: dict[str, Any] = reduce(merged, users, {})
-    _remember_servers(own)
-    if isinstance(own.get("wandb"), Mapping) and "project" in own["wandb"]:
+    given_values: dict[str, Any] = reduce(merged, users, {})
+    _remember_servers(given_values)
+    if isinstance(given_values.get("wandb"), Mapping) and "project" in given_values["wandb"]:
         remember(config.wandb.place)
     return config.model_copy(update={"wandb": if_named(config.wandb)})
 

@@ -72,7 +72,7 @@ class Training(Settings):
     learning_rate: PositiveFloat | None = None  # by default each prior's own
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # of the learning rate, each epoch
     sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
-    pool: Annotated[int, Field(ge=2)] | None = None  # candidates a query that stand for the rest; see fit/pool.py
+    pool: Annotated[int, Field(ge=2)] | None = None  # the size of the negative sample of each query
     queries_per_epoch: PositiveInt | None = None
     steps_per_epoch: PositiveInt | None = None  # so that it validates and saves by step
     steps: PositiveInt | None = None  # in all, in place of `epochs`

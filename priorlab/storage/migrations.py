@@ -50,6 +50,7 @@ def migrated_tables(
     """A collection's, in place.
 
     Version 1 had no log, and no periods for its dates. Version 2 had none for queries, and did not mark titles.
+    Version 3 had another name for a click's reward.
     """
     if version == 1:
         tables["clicks"] = pl.DataFrame(schema=schemas["clicks"])
@@ -60,7 +61,9 @@ def migrated_tables(
         tables["documents"] = tables["documents"].with_columns(title_size=_heading_sizes(folder, tables["documents"]))
         tables["queries"] = tables["queries"].with_columns(pl.col("time").alias("asked until"))
         counts = tables["clicks"].cast({"shown": pl.Float64, "clicked": pl.Float64})
-        tables["clicks"] = counts.with_columns(worth=pl.col("clicked"))
+        tables["clicks"] = counts.with_columns(reward=pl.col("clicked"))
+    if version == 3:
+        tables["clicks"] = tables["clicks"].rename({"worth": "reward"})
 
 
 def _heading_sizes(folder: Path, documents: pl.DataFrame) -> pl.Series:
@@ -215,7 +218,7 @@ def _store_1(manifest: Manifest) -> Manifest:
 def _each_spec(value: Any, kind: str, change: Callable[[Manifest], Manifest]) -> Any:
     if not isinstance(value, dict):
         return value
-    inner = {key: _each_spec(own, kind, change) for key, own in value.items()}
+    inner = {key: _each_spec(entry, kind, change) for key, entry in value.items()}
     return change(inner) if value.get("type") == kind else inner
 
 

@@ -35,7 +35,9 @@ def written_files(folder: Path) -> set[Path]:
             ours |= {entry, *(home / name for name in _listed(folder / entry))}
         elif not _has_full_list(folder / entry):
             ours |= {
-                file.relative_to(folder) for own in unlisted_files(folder / entry) for file in (folder / home).glob(own)
+                file.relative_to(folder)
+                for pattern in unlisted_files(folder / entry)
+                for file in (folder / home).glob(pattern)
             }
     return ours
 

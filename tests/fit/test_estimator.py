@@ -98,10 +98,10 @@ def test_the_default_fit_imports_no_lightning(small, tmp_path):
 
 def test_penalties_that_are_chosen_beat_the_first_ones(train):
     """Each document's worth is its own, and a category's is its members' mean: only a free table can find it."""
-    frames, lines = planted({"worth": 2.0, "noise": 0.0}, queries=2400, documents=600, depth=10)
-    shelf = (pl.col("worth").rank() // 3).cast(pl.Int32).cast(pl.String)
+    frames, lines = planted({"reward": 2.0, "noise": 0.0}, queries=2400, documents=600, depth=10)
+    shelf = (pl.col("reward").rank() // 3).cast(pl.Int32).cast(pl.String)
     frames["corpus"] = frames["corpus"].select(
-        "id", "noise", shelf="shelf " + shelf, rough=pl.col("worth") + 2 * pl.col("noise")
+        "id", "noise", shelf="shelf " + shelf, rough=pl.col("reward") + 2 * pl.col("noise")
     )
     collection, priors = priorlab.collection_from_frames(**frames), {"fields": {"without": ["noise"]}}
     chosen = train(collection, likelihood=lines, priors=priors)

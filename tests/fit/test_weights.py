@@ -132,7 +132,7 @@ def test_a_pool_gives_nearly_the_loss_and_gradient_of_the_whole_lists(relevant, 
     utility = np.where(rows >= 0, scores.sum(0) + random.gumbel(size=rows.shape), -np.inf)
     grades = utility >= np.sort(utility)[:, -relevant, None]
     whole = Batch.of(scores, [1, 1], rows, priorlab.Targets.of(priorlab.Candidates(rows, scores[0]), 1.0 * grades))
-    pooled, gradients = whole.pooled(np.arange(300), 300), []
+    pooled, gradients = whole.with_sampled_negatives(np.arange(300), 300), []
     assert pooled.valid.shape[1] == 300 and ((pooled.targets > 0).sum(1) >= min(relevant, 150)).all()
     # Priority sampling is exact in expectation, and not for each list.
     assert ((pooled.counts * pooled.valid).sum(1) / whole.valid.sum(1)).mean() == pytest.approx(1, abs=error)

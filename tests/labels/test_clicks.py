@@ -100,7 +100,8 @@ def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
             query="query_id", doc="doc", position="position", is_later=pl.lit(False)
         )
         collection = replace(
-            names, clicks=results.agg(shown=pl.len(), clicked=pl.sum("clicked"), worth=pl.sum("clicked")).sort(pl.all())
+            names,
+            clicks=results.agg(shown=pl.len(), clicked=pl.sum("clicked"), reward=pl.sum("clicked")).sort(pl.all()),
         )
         labels = ClickLabels()
         labels.bind(collection)
@@ -111,8 +112,8 @@ def test_the_counterfactual_interval_covers_the_truth_as_often_as_it_claims():
         new, old = (
             Candidates.from_pairs(len(asked), query, rows, s[asked].ravel()) for s in (better(world), world.scores)
         )
-        yardstick = labels.yardstick(Part(None, queries, "test"), old, [new])
-        gain = yardstick.compare({"old": old, "new": new}, []).differences["new"]["expected clicks"]
+        evaluator = labels.yardstick(Part(None, queries, "test"), old, [new])
+        gain = evaluator.compare({"old": old, "new": new}, []).differences["new"]["expected clicks"]
         covered += gain.low <= truth <= gain.high
         assert gain.high - gain.low < 4 * truth  # an interval may cover by being of no use
     assert covered >= 53  # of 60; at 95%, fewer has a chance of 1%

@@ -25,7 +25,7 @@ def counts(folder, *tables, **settings):
             (path := folder / f"{number}.jsonl").write_text("\n".join(map(json.dumps, table)))
         paths.append(path)
     clicks = priorlab.load_collection(clicks=paths, **settings).clicks
-    return clicks.group_by("query", "doc", "position").agg(pl.sum("shown", "clicked", "worth")).sort(pl.all())
+    return clicks.group_by("query", "doc", "position").agg(pl.sum("shown", "clicked", "reward")).sort(pl.all())
 
 
 def summed():
@@ -117,9 +117,9 @@ def test_a_purchase_is_at_least_a_click_and_the_weightiest_action_counts(tmp_pat
         {"search": "s", "query": "q", "action": act, "doc": doc, "position": "abc".index(doc) + 1}
         for act, doc in events
     ]
-    assert counts(tmp_path, log)["worth"].to_list() == [1, 1, 0]
+    assert counts(tmp_path, log)["reward"].to_list() == [1, 1, 0]
     weighted = counts(tmp_path, log, reading={"actions": {"add_to_cart": 3, "purchase": 10}})
-    assert weighted["worth"].to_list() == [10, 3, 0] and weighted["clicked"].to_list() == [1, 1, 0]
+    assert weighted["reward"].to_list() == [10, 3, 0] and weighted["clicked"].to_list() == [1, 1, 0]
 
 
 def test_no_one_user_decides_and_nobody_is_not_a_user(tmp_path):

@@ -30,14 +30,14 @@ def read_corpus(tables: list[TableReader], text_file: Path) -> tuple[pl.DataFram
     frame = pl.concat(frames, how="diagonal")
     if len(frames) > 1 and len(twice := frame.filter(~pl.col("id").is_first_distinct())):
         doc = twice["id"][0]
-        origins = " and ".join(table.origin for table, own in zip(tables, frames, strict=True) if doc in own["id"])
+        origins = " and ".join(table.origin for table, part in zip(tables, frames, strict=True) if doc in part["id"])
         raise PriorlabError(f"document id '{doc}' is in {origins}; to update documents, give the newer with --add")
     del frames
     size = pl.col("#size").cast(pl.Int64)
     frame = frame.with_columns((size.cum_sum() - size).alias("#start"), pl.int_range(pl.len()).alias("#position"))
     computed = [name for name in frame.columns if name.startswith("#") and name != LINE]
     separators = _separators(frame.drop(LINE, "id", "date", *computed), tables[0])
-    frame = frame.with_columns(as_lists(frame[name], own).alias(name) for name, own in separators.items())
+    frame = frame.with_columns(as_lists(frame[name], separator).alias(name) for name, separator in separators.items())
     frame = with_fields(frame, ["id", "date", *computed])
     by_id = frame["id"].arg_sort()
     frame = frame.rename(lambda name: name.removeprefix("#"))
@@ -51,9 +51,11 @@ def with_fields(frame: pl.DataFrame, ours: list[str]) -> pl.DataFrame:
 
 def _separators(fields: pl.DataFrame, table: TableReader) -> dict[str, str]:
     if table.reading.lists is not None:
-        return {plain_name(name): own for name, own in table.reading.lists.items() if plain_name(name) in fields}
+        return {
+            plain_name(name): separator for name, separator in table.reading.lists.items() if plain_name(name) in fields
+        }
     found = {cells.name: separator_of(cells.name, cells) for cells in fields if cells.name not in ("file", "heading")}
-    separators = {name: own for name, own in found.items() if own}
+    separators = {name: separator for name, separator in found.items() if separator}
     if separators:
         notice(f"{some(separators, 8)} of the corpus are read as lists; see --reading.lists")
     return separators

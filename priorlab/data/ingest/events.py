@@ -36,14 +36,14 @@ def is_impression(actions: pl.Series) -> pl.Series:
     return _plain(actions).str.contains(_SHOWN).fill_null(False)
 
 
-def click_worths(actions: pl.Series, weights: Mapping[str, float]) -> pl.Series:
+def click_rewards(actions: pl.Series, weights: Mapping[str, float]) -> pl.Series:
     """In a click log; null for an action that is not known. A cart or a purchase is worth at least the step before."""
-    worths, least = given_weights(actions, weights), 1.0
+    rewards, least = given_weights(actions, weights), 1.0
     for pattern in (_CLICK, _CART, _PURCHASE):
         least = next((weight for name, weight in weights.items() if re.search(pattern, plain_name(name))), least)
-        is_unweighted = worths.is_null() & _plain(actions).str.contains(pattern).fill_null(False)
-        worths = worths.set(is_unweighted, least)
-    return worths
+        is_unweighted = rewards.is_null() & _plain(actions).str.contains(pattern).fill_null(False)
+        rewards = rewards.set(is_unweighted, least)
+    return rewards
 
 
 def given_weights(actions: pl.Series, weights: Mapping[str, float]) -> pl.Series:

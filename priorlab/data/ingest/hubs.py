@@ -22,7 +22,7 @@ def ir_datasets_parts(name: str) -> Parts:
     import ir_datasets
 
     try:
-        subsets = {split: ir_datasets.load(own) for split, own in subset_ids(name, ir_datasets.registry).items()}
+        subsets = {split: ir_datasets.load(subset) for split, subset in subset_ids(name, ir_datasets.registry).items()}
     except KeyError as error:
         raise PriorlabError(f"ir_datasets has no dataset {error}; its catalogue is at ir-datasets.com") from None
     first = next(iter(subsets.values()))
@@ -113,8 +113,10 @@ def renamed_judgments(
 ) -> Iterator[Record]:
     renames = {"query_id": queries, "query-id": queries, "doc_id": documents, "corpus-id": documents}
     for row in rows:
-        own = {key: row[key] for key in ("query_id", "doc_id", "relevance")} if "relevance" in row else row
-        own = own | {key: names.get(str(own[key]), own[key]) for key, names in renames.items() if key in own}
-        if "corpus-ids" in own:
-            own["corpus-ids"] = [documents.get(str(doc), doc) for doc in own["corpus-ids"]]
-        yield own
+        judgment = {key: row[key] for key in ("query_id", "doc_id", "relevance")} if "relevance" in row else row
+        judgment = judgment | {
+            key: names.get(str(judgment[key]), judgment[key]) for key, names in renames.items() if key in judgment
+        }
+        if "corpus-ids" in judgment:
+            judgment["corpus-ids"] = [documents.get(str(doc), doc) for doc in judgment["corpus-ids"]]
+        yield judgment

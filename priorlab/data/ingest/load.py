@@ -123,7 +123,7 @@ def _without_its_other_files(source: Source) -> Source:
     """A list of questions that lies among the pages is no page."""
     files = files_of(source)
     folders = [path for kind, path in files if kind == "corpus" and path.is_dir()]
-    inside = [path.relative_to(own) for own in folders for _, path in files if own in path.parents]
+    inside = [path.relative_to(folder) for folder in folders for _, path in files if folder in path.parents]
     exclude = [*source.reading.exclude, *(f"/{GitIgnoreSpecPattern.escape(path.as_posix())}" for path in inside)]
     return source.model_copy(update={"reading": source.reading.model_copy(update={"exclude": exclude})})
 
@@ -213,5 +213,5 @@ def _digest(part: Path | list[Path], source: Source) -> Any:
     if isinstance(part, list):
         return [_digest(path, source) for path in part]
     if parts := part_files(part):
-        return [[own.relative_to(part).as_posix(), file_digest(own)] for own in parts]
+        return [[file.relative_to(part).as_posix(), file_digest(file)] for file in parts]
     return folder_digest(part, source.reading.exclude) if part.is_dir() else [part.suffixes, file_digest(part)]

@@ -49,8 +49,10 @@ def downloaded_parts(folder: Path, subset: str | None) -> tuple[Any, Callable[[]
     configs = _configs_by_part(sorted({file.parent.name for file in shards}), subset, str(folder))
     loaded: Loaded = {}
     for part, config in configs.items():
-        own = [file for file in shards if file.parent.name == config]
-        loaded[part] = {split: _Rows([f for f in own if _split_of(f) == split]) for split in map(_split_of, own)}
+        of_config = [file for file in shards if file.parent.name == config]
+        loaded[part] = {
+            split: _Rows([f for f in of_config if _split_of(f) == split]) for split in map(_split_of, of_config)
+        }
     used = [file for file in shards if file.parent.name in configs.values()]
     return [[file.parent.name, file.name, file_digest(file)] for file in used], lambda: _from_splits(loaded)
 

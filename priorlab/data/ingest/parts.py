@@ -91,17 +91,17 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, p
         tables["interactions"] = _read_interactions(reader(parts.interactions, layouts.INTERACTIONS, source))
     span = LogSpan()
     if parts.clicks is not None:
-        log = click_log.read_click_log([reader(own, layouts.CLICKS, source) for own in each_table(parts.clicks)])
+        log = click_log.read_click_log([reader(file, layouts.CLICKS, source) for file in each_table(parts.clicks)])
         span = log.span
         tables["clicks"], tables["queries"] = _join_log(log, tables["queries"])
     if parts.listed is not None:
-        tables["listed"] = _read_listed([reader(own, layouts.LISTED, source) for own in each_table(parts.listed)])
+        tables["listed"] = _read_listed([reader(file, layouts.LISTED, source) for file in each_table(parts.listed)])
     (folder / TEXT).touch()
     separators: dict[str, str] = {}
     if parts.corpus is not None:
-        corpora = [reader(own, layouts.CORPUS, source) for own in each_table(parts.corpus)]
+        corpora = [reader(file, layouts.CORPUS, source) for file in each_table(parts.corpus)]
         tables["documents"], separators = read_corpus(corpora, folder / TEXT)
-        if all(own.format is TEXT_FOLDER for own in corpora):
+        if all(corpus.format is TEXT_FOLDER for corpus in corpora):
             require_judged_chunks(tables["qrels"], tables["documents"])
     return tables, {"log": asdict(span), "lists": separators, "has_older_counts": False}
 

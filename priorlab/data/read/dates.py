@@ -1,10 +1,11 @@
 """Dates as users write them, as seconds since 1970. A date without a zone is in UTC."""
 
-import warnings
+import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 
-import numpy as np
 import polars as pl
+from dateutil import parser
 
 from priorlab.core.console import notice
 from priorlab.core.context import DAY
@@ -14,9 +15,11 @@ from priorlab.data.read.date_order import refuse_unclear_order, year_first
 from priorlab.data.read.text_files import LINE
 from priorlab.data.source import Reading
 
-_JAVASCRIPT_ZONE = r" ?(?:GMT|UTC) ?([+-]\d\d:?\d\d)(?: \([^)]*\))?$"  # whose sign pandas would turn round
-_HAS_YEAR = r"(^|[^\d:.+]|\d\.)\d{4}(\D|$)|^(1[5-9]|20)\d{6}(T|$)"  # pandas would take a missing one from today
-_NO_MONTH = r"^\d{4}[/.-](1[3-9]|[2-9]\d)\b"  # in whose place pandas would take the day
+_JAVASCRIPT_ZONE = r" ?(?:GMT|UTC) ?([+-]\d\d:?\d\d)(?: \([^)]*\))?$"  # whose sign dateutil would reverse
+_HAS_YEAR = r"(^|[^\d:.+]|\d\.)\d{4}(\D|$)|^(1[5-9]|20)\d{6}(T|$)"  # without which it is no date
+_NO_MONTH = r"^\d{4}[/.-](1[3-9]|[2-9]\d)\b"  # in whose place dateutil would take the day
+_QUARTER = re.compile(r"(\d{4})-?Q([1-4])|([1-4])Q-?(\d{4})", re.IGNORECASE)
+_FIRST_DAY = datetime(1, 1, 1)  # which fills in the month or the day that a cell leaves out
 _NO_DATE = r"^(0|0000-00-00.*|0001-01-01.*|0?1/0?1/0001.*|9999-12-31.*|12/31/9999.*|31[./]12[./]9999.*)$"
 _ORIGINS = ((1601, 1, 1), (1753, 1, 1), (1899, 12, 31), (1904, 1, 1), (1970, 1, 1), (1980, 1, 1))  # of systems' clocks
 _APART = 5 * 365 * DAY  # from every other date, or an origin may be a real date too
@@ -99,7 +102,7 @@ def _stated(cells: pl.Series, date_format: str | None) -> pl.Series:
 
 
 def _usual(cells: pl.Series, reading: Reading) -> pl.Series:
-    """Epochs in any usual unit, and whatever pandas reads that names its year."""
+    """Epochs in any usual unit, and whatever dateutil reads that names its year."""
     written = year_first(cells.str.replace(_JAVASCRIPT_ZONE, " ${1}"), reading.day_first)
     distinct = pl.DataFrame({"cell": cells, "written": written.str.replace(r"^(\d{4})\.0$", "${1}")})
     cell, number, text = pl.col("cell"), pl.col("cell").cast(pl.Float64, strict=False), pl.col("written")
@@ -122,18 +125,29 @@ def _usual(cells: pl.Series, reading: Reading) -> pl.Series:
 
 
 def _parsed(cells: pl.Series) -> pl.Series:
-    """Null where pandas cannot read a cell."""
-    seconds = np.full(len(cells), np.nan)
-    waiting = cells.is_not_null().arg_true().to_numpy()
-    for form in ("ISO8601", "mixed"):  # the second reads one cell at a time
-        if not len(waiting):
-            break
-        import pandas as pd  # which takes a third of a second
+    """Null where a cell cannot be read."""
+    return pl.Series([None if cell is None else _timestamp(cell) for cell in cells], dtype=pl.Float64)
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            moments = pd.to_datetime(cells.gather(waiting).to_list(), format=form, utc=True, errors="coerce")
-        microseconds = moments.tz_localize(None).to_numpy().astype("datetime64[us]").astype(np.int64)
-        seconds[waiting] = np.where(moments.isna(), np.nan, microseconds / 1e6)
-        waiting = waiting[moments.isna()]
-    return pl.Series(seconds, nan_to_null=True)
+
+def _timestamp(cell: str) -> float | None:
+    try:
+        moment = _moment(cell)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _moment(cell: str) -> datetime:
+    if "W" not in cell:  # a week's number, which would be taken for its Monday
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell)  # far quicker than dateutil
+    if found := _QUARTER.fullmatch(cell):
+        year, quarter = int(found[1] or found[4]), int(found[2] or found[3])
+        return datetime(year, 3 * quarter - 2, 1)
+    return parser.parse(cell, default=_FIRST_DAY, tzinfos=_offset_of)
+
+
+def _offset_of(name: str | None, seconds: int | None) -> int:
+    if name and seconds is None:
+        raise ValueError("a zone's name, such as CST, may stand for several offsets")
+    return seconds or 0

@@ -49,7 +49,7 @@ def _without_comments(head: list[str], rest: Iterator[str]) -> tuple[list[str], 
     while head and all(line.startswith("#") for line in head) and (more := list(islice(rest, HEADER_WITHIN))):
         head += more
     first = next((line for line in head if line.strip() and not line.startswith("#")), "")
-    separator = next((own for own in SEPARATORS if own in first), None)
+    separator = next((candidate for candidate in SEPARATORS if candidate in first), None)
 
     def blanked(line: str) -> str:
         is_a_row = separator is not None and line.count(separator) >= first.count(separator)

@@ -17,8 +17,10 @@ def without_framework(record: dict[str, Any]) -> dict[str, Any]:
     metadata = record["metadata"] if isinstance(record.get("metadata"), dict) else {}
     file = metadata.get("file") or metadata.get("file_path") or metadata.get("source")
     if "page_content" in record:
-        own = {key: value for key, value in record.items() if key not in ("page_content", "type") and value is not None}
-        return {"file": file, **own, "text": record["page_content"]}
+        given = {
+            key: value for key, value in record.items() if key not in ("page_content", "type") and value is not None
+        }
+        return {"file": file, **given, "text": record["page_content"]}
     resource = record.get("text_resource")
     text = resource.get("text") if isinstance(resource, dict) else record.get("text")
     return {"_id": record["id_"], "text": text, "file": file, "metadata": metadata}

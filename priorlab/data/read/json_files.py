@@ -66,7 +66,7 @@ def _records_in(document: Any, layout: Layout, path: Path) -> Iterable[Any]:
     if is_nested and _are_numbered_rows(document, layout):  # pandas' orient="index"
         return document.values()
     if is_nested and layout.kind in _MAPPED:
-        pairs = ((query, doc, value) for query, own in document.items() for doc, value in own.items())
+        pairs = ((query, doc, value) for query, by_doc in document.items() for doc, value in by_doc.items())
         return ({"query_id": query, "doc_id": doc, _MAPPED[layout.kind]: value} for query, doc, value in pairs)
     if layout.is_header(flatten(document, str(path))):
         return [document]

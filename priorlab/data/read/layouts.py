@@ -78,7 +78,7 @@ class Layout:
     def missing(self, role: str, names: Iterable[str], origin: str) -> PriorlabError:
         wanted = some(self.named.get(role) or self.aliases[role])
         alternatives = next((group for group in self.required if role in group), (role,))
-        options = " or ".join(self.option(own) for own in alternatives if own not in _IMPLIED)
+        options = " or ".join(self.option(other) for other in alternatives if other not in _IMPLIED)
         return PriorlabError(
             f"{origin}: no column for the {role} (looked for {wanted}; found {some(names, 12)}). Name it with {options}"
         )

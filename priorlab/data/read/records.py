@@ -52,14 +52,18 @@ def frame_records(frame: Any, origin: str) -> Iterator[pl.DataFrame]:
 
 def _is_plain(frame: pl.DataFrame) -> bool:
     is_a_framework = "page_content" in frame.columns
-    return not is_a_framework and all(own == pl.String or own.is_integer() or own.is_float() for own in frame.dtypes)
+    return not is_a_framework and all(
+        dtype == pl.String or dtype.is_integer() or dtype.is_float() for dtype in frame.dtypes
+    )
 
 
 def _plain_batches(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Text and numbers need no loop."""
     for number, batch in enumerate(frame.iter_slices(BATCH_ROWS)):
         lines = pl.int_range(len(batch), eager=True) + 1 + number * BATCH_ROWS
-        yield pl.DataFrame({LINE: lines, **{own.name: _plain_cells(own) for own in batch if own.name != LINE}})
+        yield pl.DataFrame(
+            {LINE: lines, **{column.name: _plain_cells(column) for column in batch if column.name != LINE}}
+        )
 
 
 def _plain_cells(values: pl.Series) -> pl.Series:
@@ -116,10 +120,10 @@ def _is_list_of_objects(value: Any) -> bool:
 
 def _by_key(objects: list[dict[str, Any]]) -> dict[str, Any]:
     """A list of values for each key; or, of objects that each have a name and a value and no id, those."""
-    if all({"name", "value"} <= own.keys() and "id" not in own for own in objects):
-        return {own["name"]: own["value"] for own in objects}
-    keys = dict.fromkeys(key for own in objects for key in own)
-    return {key: [own.get(key) for own in objects] for key in keys}
+    if all({"name", "value"} <= entry.keys() and "id" not in entry for entry in objects):
+        return {entry["name"]: entry["value"] for entry in objects}
+    keys = dict.fromkeys(key for entry in objects for key in entry)
+    return {key: [entry.get(key) for entry in objects] for key in keys}
 
 
 def _main_values(by_key: dict[str, Any]) -> Any:

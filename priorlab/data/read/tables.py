@@ -136,5 +136,5 @@ def reader(table: Any, layout: Layout, source: Source) -> TableReader:
 
 def each_table(part: Any) -> list[Any]:
     """A list of paths is several tables, and anything else is one."""
-    is_several = isinstance(part, list) and part and all(isinstance(own, str | Path) for own in part)
+    is_several = isinstance(part, list) and part and all(isinstance(path, str | Path) for path in part)
     return part if is_several else [part]

@@ -33,18 +33,18 @@ def _is_totals(cells: list[str], above: Sequence[list[str]]) -> bool:
     if plain_name(label) not in _LABELS:
         return False
     for place in range(len(above[-1])):
-        own = cells[place].strip() if place < len(cells) else ""
+        last = cells[place].strip() if place < len(cells) else ""
         filled = [row[place] for row in above if place < len(row) and row[place].strip()]
-        if not own and len(filled) > 0.9 * len(above):
+        if not last and len(filled) > 0.9 * len(above):
             return True
-        if filled and _is_sum(own, filled):
+        if filled and _is_sum(last, filled):
             return True
     return False
 
 
 def _is_sum(cell: str, column: list[str]) -> bool:
     try:
-        total, numbers = float(cell), [float(own) for own in column]
+        total, numbers = float(cell), [float(cell) for cell in column]
     except ValueError:
         return False
     return total > 0 and math.isclose(total, sum(numbers), rel_tol=1e-4)

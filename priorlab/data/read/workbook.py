@@ -24,7 +24,7 @@ def read_workbook(path: Path, layout: Layout, sheet: str | None) -> Iterator[pl.
     headers = {name: _header(rows, layout) for name, rows in sheets.items()}
     fitting = {name: header for name, header in headers.items() if header is not None}
     if not fitting:
-        rows = [cells for own in sheets.values() for _, cells in own[:HEADER_WITHIN]]
+        rows = [cells for sheet_rows in sheets.values() for _, cells in sheet_rows[:HEADER_WITHIN]]
         widest = max(rows, key=lambda cells: sum(map(bool, cells)), default=[])
         layout.assign([plain_name(cell) for cell in widest if cell], str(path))  # which says what is missing
         raise PriorlabError(f"{path}: no header within the first {HEADER_WITHIN} rows of a sheet")
@@ -46,7 +46,7 @@ def _likeliest(headers: dict[str, list[str]], layout: Layout) -> list[str]:
     names = list(headers)
     if layout.kind in ("corpus", "queries"):
         names = [
-            name for name in names if not any(own.is_header(headers[name]) for own in (QRELS, CLICKS, RUN))
+            name for name in names if not any(layout.is_header(headers[name]) for layout in (QRELS, CLICKS, RUN))
         ] or names
     named = [name for name in names if re.fullmatch(_NAMED_FOR.get(layout.kind, layout.kind), plain_name(name))]
     return named or names

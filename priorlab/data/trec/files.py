@@ -23,6 +23,7 @@ from priorlab.data.read.text_files import LINE
 from priorlab.data.source import Source
 from priorlab.storage.atomic import atomic_file
 
+RESULT_COLUMNS = ["qid", "docno", "score"]  # of a run as a PyTerrier frame
 FITTED_TAG = "posterior-fitted"  # of the lines of a query that fitted the model
 
 

@@ -78,6 +78,8 @@ def _numbered(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
 def _latest_hits(paths: list[Path], source: Source, with_ranks: bool) -> pl.DataFrame:
     lines = read_run_file(paths[-1], source, with_ranks)
     for path in reversed(paths[:-1]):
-        earlier, lines = (own.cast({"query": pl.String}) for own in (read_run_file(path, source, with_ranks), lines))
+        earlier, lines = (
+            frame.cast({"query": pl.String}) for frame in (read_run_file(path, source, with_ranks), lines)
+        )
         lines = pl.concat([lines, earlier.join(lines.select("query").unique(), "query", how="anti")])
     return lines

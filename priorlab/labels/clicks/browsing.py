@@ -15,7 +15,7 @@ from priorlab.metrics.significance import Difference, ratio_difference
 
 UNSURE_OF_SIZE = "The log cannot fix the size of the gain: quote the interval, and let a live test settle it."
 _FLATTER, _STEEPER = 0.65, 1.35  # powers of the fitted curve, where no result ever moves
-_MOVES = 25  # the information from results that move which halves that doubt's variance
+_MOVES = 25  # the information from results that move which halves the variance of that power
 
 
 def rival_curves(fitted: Examination, shown: Shown) -> list[Examination]:
@@ -26,10 +26,10 @@ def rival_curves(fitted: Examination, shown: Shown) -> list[Examination]:
     times, log_ranks = shown.by_result(shown.times), np.log(shown.ranks)
     mean = shown.by_result(shown.times * log_ranks) / times
     variance = shown.by_result(shown.times * log_ranks**2) / times - mean**2
-    doubt = np.sqrt(_MOVES / (_MOVES + shown.by_result(shown.clicks) @ variance))
+    margin = np.sqrt(_MOVES / (_MOVES + shown.by_result(shown.clicks) @ variance))
     fixed = replace(fitted, covariance=np.zeros_like(fitted.covariance))
     rivals = [fitted.slopes * _FLATTER, fitted.slopes * _STEEPER, np.full(len(fitted.slopes), -1.0)]
-    return [replace(fixed, slopes=fitted.slopes + doubt * (slopes - fitted.slopes)) for slopes in rivals]
+    return [replace(fixed, slopes=fitted.slopes + margin * (slopes - fitted.slopes)) for slopes in rivals]
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Gains:
         fitted = ratio_difference(self.fitted, self.searches, model_variance)
         found = [fitted]
         for gains in self.rivals:
-            # A steep curve gives a few clicks far down the page great weights. That noise is no doubt about the gain.
-            own = ratio_difference(gains, self.searches)
-            moved = self.fitted + (own.mean - fitted.mean) * self.searches
+            # A steep curve gives a few clicks far down the page great weights. That noise must not count here.
+            difference = ratio_difference(gains, self.searches)
+            moved = self.fitted + (difference.mean - fitted.mean) * self.searches
             with_fitted_error = ratio_difference(moved, self.searches, model_variance)
-            found.append(min(own, with_fitted_error, key=lambda one: one.high - one.low))
+            found.append(min(difference, with_fitted_error, key=lambda one: one.high - one.low))
         low, high = np.min([one.low for one in found]), np.max([one.high for one in found])
         # If everyone stops at a click, a further chance of one counts only in a search that would have had none.
         if_stopping = np.exp(-self.clicks.sum() / searches)

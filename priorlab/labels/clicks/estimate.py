@@ -1,7 +1,7 @@
 """The clicks that a ranking would have had, by a doubly robust estimate from searches of the log.
 
-A model of these searches' clicks gives every result a worth, shown or not. Where one was shown, the model's error on
-it, over the looks that it had, corrects that.
+A model of these searches' clicks gives every result a reward, shown or not. Where one was shown, the model's error on
+it, over the examinations that it had, corrects that.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ from priorlab.labels.clicks.browsing import UNSURE_OF_SIZE, Gains, rival_curves
 from priorlab.labels.clicks.examination import Examination, examination_table
 from priorlab.labels.clicks.model import MOST_CELLS, ClickModel, fit_click_model
 from priorlab.labels.clicks.shown import Shown, covariates
-from priorlab.labels.yardstick import WithheldError, Yardstick
+from priorlab.labels.evaluator import Evaluator, WithheldError
 from priorlab.metrics.comparison import Comparison, difference_cells
 from priorlab.metrics.judgments import Judgments
 from priorlab.metrics.measures import Measure
@@ -29,7 +29,7 @@ from priorlab.metrics.significance import Correction, Difference, Test
 
 METRIC = "expected clicks"
 _TOP = 10
-_MOST_RESULTS = 2_000_000  # that are given a worth, beyond the rankings' tops
+_MOST_RESULTS = 2_000_000  # that are given a reward, beyond the rankings' tops
 _MOST_MISPLACED = 0.05  # of the clicks
 _MOSTLY_SHOWN = 0.05  # of the top 10: past this much more that is unshown, the verdict says so
 
@@ -38,16 +38,16 @@ _MOSTLY_SHOWN = 0.05  # of the top 10: past this much more that is unshown, the 
 class ExpectedClicks(Measure):
     """Each result's gain, times the chance that its rank is looked at."""
 
-    looks: tuple[float, ...] = ()
+    examinations: tuple[float, ...] = ()
 
     def values(self, grades: np.ndarray, best: np.ndarray) -> np.ndarray:
-        gains = self.worth(grades[..., : self.cutoff])
-        return gains @ np.array(self.looks[: gains.shape[-1]])
+        gains = self.reward(grades[..., : self.cutoff])
+        return gains @ np.array(self.examinations[: gains.shape[-1]])
 
     def best(self, query: np.ndarray, grades: np.ndarray, count: int) -> np.ndarray:
         return np.ones(count)
 
-    def worth(self, grades: np.ndarray) -> np.ndarray:
+    def reward(self, grades: np.ndarray) -> np.ndarray:
         return np.where(np.isfinite(grades), grades, 0)
 
 
@@ -68,7 +68,7 @@ class _ClickComparison(Comparison):
 
 @dataclass(frozen=True)
 class _Results:
-    """Every result that has a worth: first those that were shown."""
+    """Every result that has a reward: first those that were shown."""
 
     shown: Shown
     query: np.ndarray
@@ -80,7 +80,10 @@ class _Results:
     @classmethod
     def of(cls, shown: Shown, rankings: Sequence[Candidates], clip: float, depth: int) -> "_Results":
         rankings = [shown.as_logged(ranking) for ranking in rankings]
-        tops = [rankings[0].top(max(depth, _MOST_RESULTS // shown.queries)), *(own.top(depth) for own in rankings[1:])]
+        tops = [
+            rankings[0].top(max(depth, _MOST_RESULTS // shown.queries)),
+            *(ranking.top(depth) for ranking in rankings[1:]),
+        ]
         listed = [np.nonzero(top.valid)[0].astype(np.int64) << 32 | top.rows[top.valid] for top in tops]
         known = shown.query << 32 | shown.rows
         others = pl.Series(np.concatenate(listed)).sort().unique(maintain_order=True).to_numpy()
@@ -90,27 +93,27 @@ class _Results:
         return cls(shown, query, rows, columns, shown.searches(), clip)
 
     @property
-    def worth_of_a_click(self) -> float:
-        return float(self.shown.worth.sum() / (self.shown.clicks.sum() or 1)) or 1.0
+    def reward_of_a_click(self) -> float:
+        return float(self.shown.reward.sum() / (self.shown.clicks.sum() or 1)) or 1.0
 
     def sample(self) -> tuple[Shown, np.ndarray]:
         """What a model is fitted to, and the places of its results."""
-        return replace(self.shown, clicks=self.shown.worth / self.worth_of_a_click).thinned(MOST_CELLS)
+        return replace(self.shown, clicks=self.shown.reward / self.reward_of_a_click).thinned(MOST_CELLS)
 
     def gains(self, model: ClickModel, places: np.ndarray) -> np.ndarray:
         """Of these results, over all their queries' searches, were each always looked at."""
         shown, query = self.shown, self.query[places]
-        worths = self.worth_of_a_click * model.chances(query, self.rows[places], self.covariates[places])
+        rewards = self.reward_of_a_click * model.chances(query, self.rows[places], self.covariates[places])
         is_shown = places < len(shown.query)
-        own = places[is_shown]
-        looks = shown.by_result(shown.times * model.examination.at(shown.ranks))[own]
-        errors = shown.by_result(shown.worth)[own] - looks * worths[is_shown]
-        gains = worths * self.searches[query]
-        gains[is_shown] += errors * (self.searches[query[is_shown]] / looks).clip(max=self.clip)
+        shown_places = places[is_shown]
+        examinations = shown.by_result(shown.times * model.examination.at(shown.ranks))[shown_places]
+        errors = shown.by_result(shown.reward)[shown_places] - examinations * rewards[is_shown]
+        gains = rewards * self.searches[query]
+        gains[is_shown] += errors * (self.searches[query[is_shown]] / examinations).clip(max=self.clip)
         return gains
 
     def places_of(self, ranking: Candidates, depth: int) -> np.ndarray:
-        """[queries, depth]; -1 for padding, and for a result that has no worth."""
+        """[queries, depth]; -1 for padding, and for a result that has no reward."""
         rows = self.shown.as_logged(ranking).rows[:, :depth]
         keys, order = self._keys
         found = find(keys, np.arange(len(rows))[:, None] << 32 | rows.clip(0))
@@ -124,7 +127,7 @@ class _Results:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClickEstimate(Yardstick):
+class ClickEstimate(Evaluator):
     """Its gains are scaled so that a mean over queries is one over searches."""
 
     results: _Results
@@ -152,7 +155,7 @@ class ClickEstimate(Yardstick):
             unit="clicks",
             results=results,
             model=model,
-            name=METRIC if np.array_equal(shown.clicks, shown.worth) else "expected weighted clicks",
+            name=METRIC if np.array_equal(shown.clicks, shown.reward) else "expected weighted clicks",
         )
 
     @property
@@ -163,16 +166,16 @@ class ClickEstimate(Yardstick):
         """What was clicked: the model's guesses are no labels."""
         shown = self.results.shown
         rows = np.where(shown.rows < len(corpus), shown.rows, -1)
-        clicked = Judgments(len(self.queries), shown.query, rows, shown.by_result(shown.worth), shown.passages)
-        return Yardstick(self.queries, clicked).relevant(corpus)
+        clicked = Judgments(len(self.queries), shown.query, rows, shown.by_result(shown.reward), shown.passages)
+        return Evaluator(self.queries, clicked).relevant(corpus)
 
     @cached_property
     def misfit(self) -> str:
         """Why the estimate is withheld, if its curve cannot reproduce the clicks that each rank had."""
         shown = self.results.shown
-        looks = shown.times * self.model.examination.at(shown.ranks)
-        rates = (shown.by_result(shown.clicks) / shown.by_result(looks))[shown.result]
-        expected, found = np.bincount(shown.ranks, looks * rates), np.bincount(shown.ranks, shown.clicks)
+        examinations = shown.times * self.model.examination.at(shown.ranks)
+        rates = (shown.by_result(shown.clicks) / shown.by_result(examinations))[shown.result]
+        expected, found = np.bincount(shown.ranks, examinations * rates), np.bincount(shown.ranks, shown.clicks)
         beyond_chance = (np.abs(expected - found) - 2 * np.sqrt(expected)).clip(0).sum() / 2
         if beyond_chance <= _MOST_MISPLACED * found.sum():
             return ""
@@ -209,7 +212,7 @@ class ClickEstimate(Yardstick):
 
     def tables(self, title: str, comparison: Comparison, rankings: Mapping[str, Candidates]) -> list[Table]:
         rows: list[dict[str, Any]] = [
-            {"ranking": "logged", "clicks": self.results.shown.worth.sum() / self.searches.sum()}
+            {"ranking": "logged", "clicks": self.results.shown.reward.sum() / self.searches.sum()}
         ]
         for system, ranking in rankings.items():
             row = {"ranking": system, "clicks": comparison.means[system][self.name]}
@@ -225,8 +228,8 @@ class ClickEstimate(Yardstick):
 
     @property
     def _measure(self) -> Measure:
-        looks = self.model.examination.probabilities
-        return ExpectedClicks(self.name, METRIC, len(looks), 1, tuple(looks.tolist()))
+        examinations = self.model.examination.probabilities
+        return ExpectedClicks(self.name, METRIC, len(examinations), 1, tuple(examinations.tolist()))
 
     @cached_property
     def _rivals(self) -> list[ClickModel]:

@@ -21,9 +21,9 @@ from priorlab.labels.clicks.examination import Examination, examination_table
 from priorlab.labels.clicks.model import MOST_CELLS, ClickModel, fit_click_model
 from priorlab.labels.clicks.shown import Shown, covariates
 from priorlab.labels.clicks.splits import click_partition
+from priorlab.labels.evaluator import Evaluator
 from priorlab.labels.splits import Part, Partition, Splitting
 from priorlab.labels.targets import Targets
-from priorlab.labels.yardstick import Yardstick
 from priorlab.likelihoods.base import Likelihood
 from priorlab.metrics.judgments import Judgments
 
@@ -109,7 +109,7 @@ class ClickLabels(Labels):
     def also_measured_on(self, part: Part) -> list[Part]:
         return [self._held_out_part()] if part.split and part.role == "test" and len(self.held_out) else []
 
-    def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Yardstick:
+    def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Evaluator:
         if part.split:
             return super().yardstick(part, candidates)
         shown = Shown.of(self.held_out if part.role == "test" else self.training, part.queries, self.collection.corpus)
@@ -136,15 +136,18 @@ class ClickLabels(Labels):
     def _targets(self, counts: pl.DataFrame, queries: Queries) -> Targets:
         corpus = self.collection.corpus
         shown = Shown.of(counts, queries, corpus)
-        looks, clicks = shown.by_result(shown.times * self.examination.at(shown.ranks)), shown.by_result(shown.clicks)
-        typical = shown.by_query(looks) / shown.by_query(np.ones(len(looks))).clip(1)
+        examinations, clicks = (
+            shown.by_result(shown.times * self.examination.at(shown.ranks)),
+            shown.by_result(shown.clicks),
+        )
+        typical = shown.by_query(examinations) / shown.by_query(np.ones(len(examinations))).clip(1)
         # More clicks on one result say less and less, where a query has likings that no prior can know.
         total = shown.by_query(clicks)
         query_weights = total / (1 + self.model.dispersion * shown.by_query(clicks**2) / total.clip(1e-9))
         rows = np.where(shown.rows < len(corpus), shown.rows, -1)
         return Targets(
-            Judgments(len(queries), shown.query, rows, shown.by_result(shown.worth), shown.passages),
-            typical[shown.query] / looks,
+            Judgments(len(queries), shown.query, rows, shown.by_result(shown.reward), shown.passages),
+            typical[shown.query] / examinations,
             skips_unlabelled=True,
             is_partial=True,
             query_weights=query_weights,

@@ -1,4 +1,4 @@
-"""A model of a log's clicks, from which come the examination curve and the worth of results that were never shown.
+"""A model of a log's clicks, from which come the examination curve and the reward of results that were never shown.
 
 A result at rank k is clicked with chance `e[k] · sigmoid(z) · g`. The log-odds z are linear in some scores, plus an
 offset for the document and one for the query. `g` has mean 1, and is what only that query and document share. Since a
@@ -30,7 +30,7 @@ class ClickModel:
     by_query: np.ndarray  # [queries, 2]: the offset, and its variance
     by_document: np.ndarray  # the same by row; its last entry is for all the rows past it
     dispersion: float  # the variance of g
-    doubts: np.ndarray  # [directions, slopes + coefficients]: one standard deviation along each
+    standard_errors: np.ndarray  # [directions, slopes + coefficients]: one standard deviation along each
 
     def chances(self, query: np.ndarray, rows: np.ndarray, covariates: np.ndarray) -> np.ndarray:
         """Of a click on each result, once it is looked at."""
@@ -43,10 +43,10 @@ class ClickModel:
         return [
             replace(
                 self,
-                examination=replace(self.examination, slopes=slopes + doubt[:count]),
-                coefficients=self.coefficients + doubt[count:],
+                examination=replace(self.examination, slopes=slopes + error[:count]),
+                coefficients=self.coefficients + error[count:],
             )
-            for doubt in self.doubts
+            for error in self.standard_errors
         ]
 
 
@@ -69,7 +69,7 @@ class _Fit:
         self.shown, self.expected = shown, expected
         self.root = np.linalg.cholesky(expected.covariance) if expected.covariance.any() else expected.covariance[:, :0]
         self.of_rank = (expected.basis @ self.root)[shown.ranks - 1]  # the curve's coordinates have a unit prior
-        self.known_looks = shown.times * expected.at(shown.ranks)
+        self.known_examinations = shown.times * expected.at(shown.ranks)
 
         usual_rank = shown.by_result(shown.times * np.log(shown.ranks)) / shown.by_result(shown.times)
         merit = _HIDDEN_MERIT if covariates.shape[1] > 1 else _UNSCORED_MERIT
@@ -81,7 +81,7 @@ class _Fit:
         self.curve_size = self.of_rank.shape[1]
         self.dense_size = self.curve_size + self.covariates.shape[1]
         self.values = np.zeros(self.dense_size + self.members.shape[1])
-        rate = np.clip(shown.clicks.sum() / self.known_looks.sum(), 1e-4, 0.5)
+        rate = np.clip(shown.clicks.sum() / self.known_examinations.sum(), 1e-4, 0.5)
         self.values[self.curve_size] = np.log(rate / (1 - rate))
         self.variances, self.dispersion = [_FIRST_VARIANCE] * 2, _FIRST_VARIANCE
 
@@ -92,7 +92,7 @@ class _Fit:
         self._invert_dense_block()
         factors = (1 + self.dispersion * shown.by_result(shown.clicks)) / (1 + self.dispersion * self.totals)
         gradient = self._back(shown.clicks - self.means * factors[shown.result]) - self._precision() * self.values
-        move = self._solve(gradient - self._cost_of_doubt())
+        move = self._solve(gradient - self._laplace_gradient())
         largest = float(np.abs(move[: self.dense_size]).max())
         self.values += move / max(1, np.abs(move).max() / 1.5)
         return max(largest, self._set_variances())
@@ -103,23 +103,23 @@ class _Fit:
         units = np.eye(self.dense_size - 1, len(self.values))  # all but the usual rank's, which no prediction uses
         covariance = np.array([self._solve(unit)[: len(units)] for unit in units])
         sizes, axes = np.linalg.eigh((covariance + covariance.T) / 2)
-        doubts = (axes * np.sqrt(sizes.clip(0))).T
-        of_slopes = doubts[:, : self.curve_size] @ self.root.T
+        standard_errors = (axes * np.sqrt(sizes.clip(0))).T
+        of_slopes = standard_errors[:, : self.curve_size] @ self.root.T
         curve, coefficients, offsets = np.split(self.values, [self.curve_size, self.dense_size])
         slopes = self.expected.slopes + self.root @ curve
         examination = replace(self.expected, slopes=slopes, covariance=of_slopes.T @ of_slopes)
 
-        offsets = np.column_stack([offsets, self._doubt()])
+        offsets = np.column_stack([offsets, self._offset_variances()])
         by_document = np.tile([0, self.variances[1]], (self.documents.max() + 2, 1))
         by_document[self.documents] = offsets[self.shown.queries :]
-        doubts = np.hstack([of_slopes, doubts[:, self.curve_size :]])
+        standard_errors = np.hstack([of_slopes, standard_errors[:, self.curve_size :]])
         by_query = offsets[: self.shown.queries]
-        return ClickModel(examination, coefficients[:-1], by_query, by_document, self.dispersion, doubts)
+        return ClickModel(examination, coefficients[:-1], by_query, by_document, self.dispersion, standard_errors)
 
     def _expect(self) -> None:
         curve, coefficients, offsets = np.split(self.values, [self.curve_size, self.dense_size])
         self.chances = expit(self.covariates @ coefficients + self.members @ offsets)
-        self.means = self.known_looks * np.exp(self.of_rank @ curve) * self.chances[self.shown.result]
+        self.means = self.known_examinations * np.exp(self.of_rank @ curve) * self.chances[self.shown.result]
         self.totals = self.shown.by_result(self.means)
 
     def _forth(self, move: np.ndarray) -> np.ndarray:
@@ -128,10 +128,10 @@ class _Fit:
         of_results = (1 - self.chances) * (self.covariates @ coefficients + self.members @ offsets)
         return self.of_rank @ curve + of_results[self.shown.result]
 
-    def _back(self, pulls: np.ndarray) -> np.ndarray:
+    def _back(self, gradients: np.ndarray) -> np.ndarray:
         """The transpose of `_forth`."""
-        on_results = (1 - self.chances) * self.shown.by_result(pulls)
-        return np.concatenate([pulls @ self.of_rank, on_results @ self.covariates, on_results @ self.members])
+        on_results = (1 - self.chances) * self.shown.by_result(gradients)
+        return np.concatenate([gradients @ self.of_rank, on_results @ self.covariates, on_results @ self.members])
 
     def _information(self, move: np.ndarray) -> np.ndarray:
         changes = self.means * self._forth(move)
@@ -141,19 +141,30 @@ class _Fit:
     def _precision(self) -> np.ndarray:
         sizes = [self.curve_size, self.covariates.shape[1] - 1, 1, *(count for _, count in self.groups)]
         of_merit = 4 / (3 + self.values[self.dense_size - 1] ** 2)  # Student's t, which results that move can overrule
-        return np.repeat([1, _COEFFICIENT_DEVIATION**-2, of_merit, *(1 / own for own in self.variances)], sizes)
+        return np.repeat(
+            [1, _COEFFICIENT_DEVIATION**-2, of_merit, *(1 / variance for variance in self.variances)], sizes
+        )
 
     def _of_results(self) -> np.ndarray:
         """What each result's clicks tell of its log-odds."""
         return (1 - self.chances) ** 2 * self.totals / (1 + self.dispersion * self.totals)
 
-    def _doubt(self) -> np.ndarray:
+    def _offset_variances(self) -> np.ndarray:
         """The variance of each offset."""
         return 1 / (self._of_results() @ self.members + self._precision()[self.dense_size :])
 
-    def _cost_of_doubt(self) -> np.ndarray:
-        """The gradient of Laplace's correction. Without it, the offsets' prior would flatten the curve."""
-        costs, damping = (self.members @ self._doubt()) * self._of_results() / 2, 1 + self.dispersion * self.totals
+    def _laplace_gradient(self) -> np.ndarray:
+        """The gradient of Laplace's correction, without which the offsets' prior would flatten the curve:
+
+            C = ½ Σ_j log(precision_j + Σ_{r in j} I_r),  where  I_r = (1 - p_r)² T_r / (1 + g T_r)
+
+        for each offset j and each result r, with its chance p and its expected clicks T. With v_j the variance of j,
+
+            dC = Σ_r c_r · d log I_r,  c_r = ½ I_r Σ_{j of r} v_j
+            d log I_r = d log T_r / (1 + g T_r) - 2 p_r · d logit p_r
+        """
+        costs = (self.members @ self._offset_variances()) * self._of_results() / 2
+        damping = 1 + self.dispersion * self.totals
         on_results = costs * ((1 - self.chances) / damping - 2 * self.chances)
         on_cells = self.means * (costs / damping / self.totals)[self.shown.result]
         return np.concatenate([on_cells @ self.of_rank, on_results @ self.covariates, on_results @ self.members])
@@ -164,12 +175,14 @@ class _Fit:
 
     def _solve(self, gradient: np.ndarray) -> np.ndarray:
         size, dense = len(self.values), self.dense_size
-        doubt = self._doubt()
+        variances = self._offset_variances()
 
         def guess(vector: np.ndarray) -> np.ndarray:
-            return np.concatenate([self.inverse @ vector[:dense], vector[dense:] * doubt])
+            return np.concatenate([self.inverse @ vector[:dense], vector[dense:] * variances])
 
-        information, rough = (LinearOperator((size, size), own, dtype=float) for own in (self._information, guess))
+        information, rough = (
+            LinearOperator((size, size), product, dtype=float) for product in (self._information, guess)
+        )
         return cg(information, gradient, rtol=1e-3, maxiter=50, M=rough)[0]
 
     def _set_variances(self) -> float:

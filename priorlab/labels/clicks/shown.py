@@ -26,7 +26,7 @@ class Shown:
     ranks: np.ndarray
     times: np.ndarray  # how often it was shown
     clicks: np.ndarray
-    worth: np.ndarray  # its clicks, each by the weight of its action
+    reward: np.ndarray  # its clicks, each by the weight of its action
     passages: Passages | None  # if the log is of documents, and the rankings of their passages
 
     @classmethod
@@ -37,9 +37,9 @@ class Shown:
         outside = counts["doc"].filter(rows < 0)
         rows[rows < 0] = len(corpus) - 1 + outside.rank("dense").to_numpy().astype(np.int64)
         keys, result = np.unique(counts["query"].to_numpy().astype(np.int64) << 32 | rows, return_inverse=True)
-        ranks, times, clicks, worth = (counts[name].to_numpy() for name in ("position", "shown", "clicked", "worth"))
+        ranks, times, clicks, reward = (counts[name].to_numpy() for name in ("position", "shown", "clicked", "reward"))
         return cls(
-            len(queries), keys >> 32, keys & (2**32 - 1), result, ranks, times, clicks, worth, corpus.by_document
+            len(queries), keys >> 32, keys & (2**32 - 1), result, ranks, times, clicks, reward, corpus.by_document
         )
 
     def as_logged(self, ranking: Candidates) -> Candidates:
@@ -63,9 +63,9 @@ class Shown:
     def thinned(self, most_cells: int) -> tuple["Shown", np.ndarray]:
         """Of evenly spread queries, with the places of the results that are kept."""
         is_kept = self.query % -(-len(self.result) // most_cells) == 0
-        own = is_kept[self.result]
-        cells = {name: getattr(self, name)[own] for name in ("ranks", "times", "clicks", "worth")}
-        result = (is_kept.cumsum() - 1)[self.result[own]]
+        is_kept_cell = is_kept[self.result]
+        cells = {name: getattr(self, name)[is_kept_cell] for name in ("ranks", "times", "clicks", "reward")}
+        result = (is_kept.cumsum() - 1)[self.result[is_kept_cell]]
         kept = replace(self, query=self.query[is_kept], rows=self.rows[is_kept], result=result, **cells)
         return kept, np.flatnonzero(is_kept)
 
@@ -83,26 +83,26 @@ def covariates(query: np.ndarray, rows: np.ndarray, rankings: Sequence[Candidate
             continue
         top, is_top = ranking.scores[:, :10], ranking.valid[:, :10]
         levels = (np.where(is_top, top, 0).sum(1) / is_top.sum(1).clip(1))[query]
-        spread = (scores - levels)[is_known & is_shown].std() or 1
-        levels_spread = max(spread, levels[is_shown].std())
-        columns.append(np.where(is_known, (scores - levels) / spread, 0).clip(-2 * _WILDEST, _WILDEST))
-        columns.append(((levels - levels[is_shown].mean()) / levels_spread).clip(-_WILDEST, _WILDEST))
+        deviation = (scores - levels)[is_known & is_shown].std() or 1
+        levels_deviation = max(deviation, levels[is_shown].std())
+        columns.append(np.where(is_known, (scores - levels) / deviation, 0).clip(-2 * _WILDEST, _WILDEST))
+        columns.append(((levels - levels[is_shown].mean()) / levels_deviation).clip(-_WILDEST, _WILDEST))
         if ranking is rankings[0]:
-            columns += _leads(ranking, query, np.where(is_known, scores, levels), spread)
+            columns += _leads(ranking, query, np.where(is_known, scores, levels), deviation)
         if not is_known[is_shown].all():
             columns.append(~is_known)
     return np.column_stack(columns)
 
 
-def _leads(ranking: Candidates, query: np.ndarray, scores: np.ndarray, spread: float) -> list[np.ndarray]:
+def _leads(ranking: Candidates, query: np.ndarray, scores: np.ndarray, deviation: float) -> list[np.ndarray]:
     """How far each result is ahead of its query's best other one, and how far behind it.
 
     A clear winner is often what was wanted, and its clicks must not be put down to its rank. Both are 0 at a tie, so
-    results that nearly tie are what tells the worth of rank 1 itself.
+    results that nearly tie are what tells the reward of rank 1 itself.
     """
     best = np.where(ranking.valid[:, 0], ranking.scores[:, 0], 0)
     second = best if ranking.depth < 2 else np.where(ranking.valid[:, 1], ranking.scores[:, 1], best)
-    ahead, behind = (scores - second[query]).clip(0) / spread, (best[query] - scores).clip(0) / spread
+    ahead, behind = (scores - second[query]).clip(0) / deviation, (best[query] - scores).clip(0) / deviation
     return [np.tanh(ahead), np.tanh(behind)]
 
 

@@ -30,7 +30,7 @@ class TokenTable:
     def vectors_of(self, words: list[str]) -> Tensor:
         """The mean over each word's tokens."""
         tokens = self.tokenizer(words, add_special_tokens=False)["input_ids"]
-        flat = torch.tensor([token for own in tokens for token in own], dtype=torch.int64)
+        flat = torch.tensor([token for of_word in tokens for token in of_word], dtype=torch.int64)
         starts = torch.tensor(np.cumsum([0, *map(len, tokens[:-1])]))
         normed = functional.layer_norm(self.vectors.detach().cpu().float(), self.vectors.shape[1:])
         return functional.embedding_bag(flat, normed - normed.mean(0), starts)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from priorlab.core.arrays import allocate, find, slices
 from priorlab.core.context import Context
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.inference.checkpoint import Checkpoint
 from priorlab.inference.encoder import DEFAULT_ENCODER
 from priorlab.inference.hardware import Precision, texts_per_window
@@ -52,7 +52,7 @@ class Embedding(TextPrior):
         self.register_buffer("centre", torch.zeros(0))
         self.register_buffer("gain", torch.zeros(0))
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         if getattr(self, "corpus", None) is not evidence.corpus:
             self._rows, self._table = np.zeros(0, int), np.zeros((0, 0), np.float32)  # the vectors of known rows
         super().bind(evidence)

@@ -78,7 +78,7 @@ class NeuralStudent(TextPrior):
         scores, (mean, deviation) = np.empty(len(texts), np.float32), self.moments
         for part in slices(len(texts), 5_000):
             coded = Coded.of(split_words(texts[part]), self.vocabulary)
-            for own in by_length(coded.lengths, _WORDS_PER_BATCH):
-                outputs = self.network(coded.padded(own).to(mean.device))
-                scores[part][own] = (mean + deviation * outputs[:, 0]).cpu().numpy()
+            for members in by_length(coded.lengths, _WORDS_PER_BATCH):
+                outputs = self.network(coded.padded(members).to(mean.device))
+                scores[part][members] = (mean + deviation * outputs[:, 0]).cpu().numpy()
         return scores

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from priorlab.core.console import notice
 from priorlab.core.context import Context
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.inference.batching import Tokens, clipped
 from priorlab.inference.budget import TokenBudget, usual_tokens
 from priorlab.inference.checkpoint import Checkpoint, quiet_transformers
@@ -49,7 +49,7 @@ class _Prompter:
 class QualT5(TextPrior):
     """With `tune: none` the checkpoint is used as it is. A saved one is a plain transformers folder."""
 
-    has_intercept = True
+    saved_in: Path | None = None
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class QualT5(TextPrior):
         self._scorer: Runner | None = None
         self._training_budget: TokenBudget | None = None
 
-    def bind(self, evidence: Evidence) -> None:
+    def bind(self, evidence: SideData) -> None:
         super().bind(evidence)
         self._load()
 

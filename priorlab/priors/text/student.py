@@ -12,7 +12,7 @@ from torch import Tensor
 
 from priorlab.core.context import Context
 from priorlab.core.errors import SettingError
-from priorlab.data.collection import Evidence
+from priorlab.data.collection import SideData
 from priorlab.priors.base import open_prior
 from priorlab.priors.text.base import TextPrior
 
@@ -59,7 +59,7 @@ class Student(TextPrior):
         return sparse.csr_array(parts, (len(texts), 2**self.bits))
 
 
-def teacher_and_sample(spec: Any, evidence: Evidence, size: int) -> tuple[TextPrior, np.ndarray]:
+def teacher_and_sample(spec: Any, evidence: SideData, size: int) -> tuple[TextPrior, np.ndarray]:
     """The teacher, bound, and the rows that it is to score."""
     teacher = open_prior(spec)
     if not isinstance(teacher, TextPrior) or teacher.is_trainable:

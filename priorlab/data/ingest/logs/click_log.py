@@ -22,7 +22,7 @@ from priorlab.storage.digest import file_digest
 
 SCHEMA = pl.Schema(
     {"query": pl.String, "doc": pl.String, "position": pl.Int32, "is_later": pl.Boolean}
-    | dict.fromkeys(("shown", "clicked", "worth"), pl.Float64)  # fractions, where a user's part is bounded
+    | dict.fromkeys(("shown", "clicked", "reward"), pl.Float64)  # fractions, where a user's part is bounded
 )
 LATER_SHARE = 0.2  # of a timed log's rows: the latest, which are held out for evaluation
 _DEEPEST = 10_000
@@ -63,7 +63,7 @@ def read_click_log(readers: Sequence[TableReader]) -> ClickLog:
     # A time at midnight may stand for its whole day.
     until = pl.col("last") + DAY * (pl.col("last") % DAY == 0)
     queries = named.join(spans, "query").select(id="query", text="text", time="time", **{UNTIL: until})
-    sums = pl.col("shown", "clicked", "worth").cast(pl.Float64).sum().round(4)
+    sums = pl.col("shown", "clicked", "reward").cast(pl.Float64).sum().round(4)
     counts = rows.group_by("query", "doc", "position", "is_later").agg(sums)
     span = LogSpan(_searches(rows, digests), _searches(rows.select("time", "file").filter(rows["is_later"]), digests))
     return ClickLog(counts.cast(SCHEMA).sort("query", "doc", "position", "is_later"), queries, has_ids, span)
@@ -114,7 +114,7 @@ def compact(batch: pl.DataFrame, number: int) -> pl.DataFrame:
     salt = 0 if batch["action"].count() or batch["shown_list"].count() else number
     return batch.select(
         pl.col("query", "doc", "time").cast(pl.Categorical),
-        pl.col("shown", "clicked", "worth").cast(pl.Float32),
+        pl.col("shown", "clicked", "reward").cast(pl.Float32),
         text=pl.col("query_text").cast(pl.Categorical),
         search=pl.when(pl.col("search").is_not_null()).then(pl.col("search").hash(salt)),
         user=pl.when(~pl.col("user").str.to_lowercase().is_in(_NOBODY)).then(pl.col("user").hash()),

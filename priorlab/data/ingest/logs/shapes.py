@@ -1,6 +1,6 @@
 """The shapes that a log comes in. Each becomes the same rows: one for each result that was shown, or acted on.
 
-A row has a `doc` and a `position`; `shown`, `clicked` and `worth`, which are counts; and whichever of `search`,
+A row has a `doc` and a `position`; `shown`, `clicked` and `reward`, which are counts; and whichever of `search`,
 `query`, `query_text`, `user`, `page` and `time` are known. An event that only reports a click has
 `shown` 0.
 """
@@ -10,12 +10,12 @@ from collections import Counter
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
-from priorlab.data.ingest.events import click_counts, click_worths, is_impression
+from priorlab.data.ingest.events import click_counts, click_rewards, is_impression
 from priorlab.data.read.checks import numbers, refuse
 from priorlab.data.read.layouts import LIST_SEPARATOR
 from priorlab.data.source import Reading
 
-_OF_A_SEARCH = {"shown": 1.0, "clicked": 0.0, "worth": 0.0}
+_OF_A_SEARCH = {"shown": 1.0, "clicked": 0.0, "reward": 0.0}
 _LATER_ACTIONS = ("cart", "purchase")
 
 
@@ -61,12 +61,12 @@ def _from_results(batch: pl.DataFrame, origin: str, reading: Reading) -> pl.Data
             "--reading.repeated_clicks true"
         )
         refuse(batch, (clicks > 1) & batch["search"].is_null(), origin, complaint)
-    worth = clicks.clip(upper_bound=1) * _weight("click", reading)
+    reward = clicks.clip(upper_bound=1) * _weight("click", reading)
     for action in _LATER_ACTIONS:
         if batch[action].count():
-            own = click_counts(batch, action, origin).clip(upper_bound=1) * _weight(action, reading)
-            worth = worth.zip_with(worth >= own, own)
-    return batch.with_columns(shown=1.0, clicked=((worth > 0) | (clicks > 0)).cast(pl.Float64), worth=worth)
+            reward_of_action = click_counts(batch, action, origin).clip(upper_bound=1) * _weight(action, reading)
+            reward = reward.zip_with(reward >= reward_of_action, reward_of_action)
+    return batch.with_columns(shown=1.0, clicked=((reward > 0) | (clicks > 0)).cast(pl.Float64), reward=reward)
 
 
 def _from_counts(batch: pl.DataFrame, origin: str, reading: Reading) -> pl.DataFrame:
@@ -82,23 +82,23 @@ def _from_counts(batch: pl.DataFrame, origin: str, reading: Reading) -> pl.DataF
             weights.append(_weight(action, reading))
     reached = [pl.DataFrame(dict(zip("abc", steps[n:], strict=False))).max_horizontal() for n in range(len(steps))]
     gains = [weight - before for weight, before in zip(weights, [0.0, *weights], strict=False)]
-    worth = sum(count * gain for count, gain in zip(reached, gains, strict=True))
+    reward = sum(count * gain for count, gain in zip(reached, gains, strict=True))
     mean_position = pl.col("position").cast(pl.Float64, strict=False).round().cast(pl.String)
-    return batch.with_columns(mean_position, shown=shown, clicked=reached[0], worth=worth).filter(pl.col("shown") > 0)
+    return batch.with_columns(mean_position, shown=shown, clicked=reached[0], reward=reward).filter(pl.col("shown") > 0)
 
 
 def _from_events(batch: pl.DataFrame, reading: Reading, unknown_actions: Counter[str]) -> pl.DataFrame:
     is_generic = pl.col("action").str.to_lowercase() == "interaction"
     action = pl.when(is_generic).then(pl.coalesce("action_kind", "action")).otherwise("action")
     actions = batch.select(action).to_series()
-    worth, is_shown = click_worths(actions, reading.actions), is_impression(actions)
-    unknown = pl.DataFrame({"action": actions.fill_null(""), "doc": batch["doc"]}).filter(worth.is_null() & ~is_shown)
+    reward, is_shown = click_rewards(actions, reading.actions), is_impression(actions)
+    unknown = pl.DataFrame({"action": actions.fill_null(""), "doc": batch["doc"]}).filter(reward.is_null() & ~is_shown)
     unknown_actions.update(dict(unknown.group_by("action").agg(pl.col("doc").count()).iter_rows()))
-    worth = worth.fill_null(0).clip(lower_bound=0)
-    rows = batch.with_columns(shown=is_shown.cast(pl.Float64), clicked=(worth > 0).cast(pl.Float64), worth=worth)
+    reward = reward.fill_null(0).clip(lower_bound=0)
+    rows = batch.with_columns(shown=is_shown.cast(pl.Float64), clicked=(reward > 0).cast(pl.Float64), reward=reward)
     # An event of a search itself may be the only one that has its query.
-    return rows.filter(is_shown | (worth > 0) | (pl.col("doc").is_null() & pl.col("search").is_not_null()))
+    return rows.filter(is_shown | (reward > 0) | (pl.col("doc").is_null() & pl.col("search").is_not_null()))
 
 
 def _weight(action: str, reading: Reading) -> float:
-    return float(max(0.0, click_worths(pl.Series([action]), reading.actions)[0]))
+    return float(max(0.0, click_rewards(pl.Series([action]), reading.actions)[0]))

@@ -66,7 +66,7 @@ def one_for_each_result(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
     whole, rows = rows.filter(pl.col("search").is_null()), rows.drop_nulls("search")
     joined = rows.group_by("search", "query", "doc").agg(
         pl.coalesce(pl.col("position").filter(pl.col("shown") > 0).min(), pl.col("position").min()),
-        pl.col("clicked", "worth", "file", "line", "user").max(),
+        pl.col("clicked", "reward", "file", "line", "user").max(),
         pl.col("time").min(),
         shown=pl.lit(1, pl.Float32),
     )
@@ -91,7 +91,7 @@ def with_users_bounded(rows: pl.DataFrame, names: pl.DataFrame) -> pl.DataFrame:
             f"No user counts for more than {most:g}"
         )
     share = pl.col("user").replace_strict(heavy["user"], heavy["share"], default=1).fill_null(1)
-    return rows.with_columns(pl.col("shown", "clicked", "worth") * share)
+    return rows.with_columns(pl.col("shown", "clicked", "reward") * share)
 
 
 def _refuse_unnamed_pages(rows: pl.DataFrame, origin: str) -> None:

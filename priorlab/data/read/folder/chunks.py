@@ -37,12 +37,12 @@ def chunks_of(page: Page, path: PurePosixPath, size: int) -> list[Chunk]:
     title = page.fields.get("title") or _name_as_title(path, sections)
     anchors = _Anchors()
     # Pieces of markup alone take their numbers too, so that no other piece's id depends on what counts as markup.
-    pieces = [[(anchors.next(own), piece) for piece in _split(own.text, splitter, size)] for own in sections]
+    pieces = [[(anchors.next(part), piece) for piece in _split(part.text, splitter, size)] for part in sections]
     chunks = []
-    for section, own in zip(sections, pieces, strict=True):
-        kept = [(anchor, piece) for anchor, piece in own if _has_words(piece)]
+    for section, of_section in zip(sections, pieces, strict=True):
+        kept = [(anchor, piece) for anchor, piece in of_section if _has_words(piece)]
         if not kept and section.headings and not section.has_subsections:
-            kept = [(own[0][0] if own else anchors.next(section), "")]
+            kept = [(of_section[0][0] if of_section else anchors.next(section), "")]
         chunks += [Chunk(anchor, _heading(title, section), piece) for anchor, piece in kept]
     description = page.fields.get("description") or page.fields.get("summary") or ""
     if not chunks:

@@ -52,7 +52,9 @@ class Page:
 def _parsed(front: str, is_toml: bool) -> Fields | None:
     """None if it is broken. YAML's values stay text, so 1.10 is not 1.1; an alias could stand for gigabytes."""
     try:
-        if len(front) > _LONGEST or (not is_toml and any(isinstance(own, yaml.AliasToken) for own in yaml.scan(front))):
+        if len(front) > _LONGEST or (
+            not is_toml and any(isinstance(token, yaml.AliasToken) for token in yaml.scan(front))
+        ):
             return None
         fields: Any = tomllib.loads(front) if is_toml else yaml.load(front, yaml.BaseLoader)
         flat = flatten(fields or {}, "")

@@ -56,8 +56,8 @@ def _known_keys(cells: pl.DataFrame) -> list[str]:
 
 def _sole_key(cells: pl.DataFrame, reading: Reading) -> list[str]:
     keys = []
-    for (key,), own in cells.filter(pl.col("key") != _IN_THE_NAME).group_by("key", maintain_order=True):
-        sample = own["cell"].head(200)
+    for (key,), of_key in cells.filter(pl.col("key") != _IN_THE_NAME).group_by("key", maintain_order=True):
+        sample = of_key["cell"].head(200)
         is_no_number = sample.cast(pl.Float64, strict=False).is_null()
         if key != "title" and 2 * (is_no_number & is_date(sample, reading)).sum() > len(sample):
             keys.append(key)

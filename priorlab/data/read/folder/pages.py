@@ -41,8 +41,8 @@ def _records(folder: Path, layout: Layout, reading: Reading) -> Iterator[dict[st
         if not chunks:
             listing.leave_out(name, "have no text")
         for chunk in chunks:
-            own = {"_id": f"{name}#{chunk.anchor}", "title": chunk.heading, "text": chunk.text}
-            yield fields | own | {"file": name, "heading": chunk.heading}
+            record = {"_id": f"{name}#{chunk.anchor}", "title": chunk.heading, "text": chunk.text}
+            yield fields | record | {"file": name, "heading": chunk.heading}
     listing.announce()
 
 

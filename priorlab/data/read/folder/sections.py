@@ -23,10 +23,10 @@ class Heading:
     @classmethod
     def of(cls, lines: range, level: int, written: str) -> "Heading":
         words = " ".join(written.split())
-        own = _OWN_ANCHOR.search(words)
+        explicit = _OWN_ANCHOR.search(words)
         words = _OWN_ANCHOR.sub("", words)
         words = _TAG.sub("", _LINK.sub(r"\1", _LINK.sub(r"\1", words))).strip()  # twice, for a picture in a link
-        return cls(lines, level, words, own[1] if own else "-".join(re.findall(r"\w+", words.lower()))[:60])
+        return cls(lines, level, words, explicit[1] if explicit else "-".join(re.findall(r"\w+", words.lower()))[:60])
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def sections_of(body: str, suffix: str) -> list[Section]:
     for heading in headings:
         is_nested = bool(above) and above[-1].level < heading.level
         sections.append(Section(above, "\n".join(lines[start : heading.lines.start]), is_nested))
-        above = [*(own for own in above if own.level < heading.level), heading]
+        above = [*(earlier for earlier in above if earlier.level < heading.level), heading]
         start = heading.lines.stop
     return [*sections, Section(above, "\n".join(lines[start:]))]
 

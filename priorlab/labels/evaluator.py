@@ -18,7 +18,7 @@ from priorlab.metrics.significance import Correction, Test
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Evaluator:
     """A gain for each labelled document, and the measures that add gains up."""
 
     queries: Queries

@@ -10,7 +10,7 @@ _CELLS, _LEAST_SIZE = 200_000, 100  # in all the lists, and in each
 _APPEAL = 4  # of each query that a document is relevant to
 
 
-def pool_size(valid: np.ndarray, queries: np.ndarray, least: int = _LEAST_SIZE) -> int:
+def negative_sample_size(valid: np.ndarray, queries: np.ndarray, least: int = _LEAST_SIZE) -> int:
     """For these queries' lists. It follows their mean length, so that one long list does not widen all the others."""
     count = max(1, len(queries))
     mean_length = valid.sum(1)[queries].sum() / count
@@ -18,12 +18,14 @@ def pool_size(valid: np.ndarray, queries: np.ndarray, least: int = _LEAST_SIZE) 
 
 
 @dataclass(frozen=True)
-class Pool:
+class NegativeSample:
     columns: np.ndarray  # [queries, size], rising
     counts: np.ndarray  # [queries, size]: how many candidates each stands for
 
     @classmethod
-    def draw(cls, rows: np.ndarray, targets: np.ndarray, valid: np.ndarray, queries: np.ndarray, size: int) -> "Pool":
+    def draw(
+        cls, rows: np.ndarray, targets: np.ndarray, valid: np.ndarray, queries: np.ndarray, size: int
+    ) -> "NegativeSample":
         """The relevant candidates, in up to half of the places; the first quarter of `size` ranks; and some others.
 
         The draw has no seed of the user's, so that tabular priors and λ depend on the data alone.
