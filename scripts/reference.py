@@ -83,7 +83,7 @@ For a command's options, run `priorlab COMMAND --help`. `priorlab.__version__` i
 
 ## Config keys
 
-A key can be given in a YAML file, as an option such as `--training.loss pairwise`, or as a keyword of `priorlab.train`."""
+Give a key in a YAML file, as an option such as `--training.loss pairwise`, or as a keyword of `train`."""
 
 
 def page() -> str:

@@ -28,7 +28,7 @@ def show_and_report(trained: Any, options: argparse.Namespace, findings: Any = N
 
     if findings:
         show(str(findings))
-    if findings and options.details:
+    if findings and (options.details or not findings.sentences):
         show(*map(SystemNames.of(trained.model).in_table, findings.readable), "")
     show_verbatim(f"Report: {write_report(trained, options.split, options.plots)}")
 

@@ -31,7 +31,6 @@ from priorlab.posterior.model import Assignment, Model
 from priorlab.settings.config import Evaluation
 
 Trace = dict[str, Candidates]  # the ranking after each stage
-_MOSTLY_MISSING = 0.5  # of the candidates
 
 
 def units(queries: Queries, settings: Evaluation) -> np.ndarray | None:
@@ -139,7 +138,7 @@ def count_missing(model: Model, ranking: Candidates, whose: str) -> None:
         lacks, policy = model.priors[name].missing(rows)
         if lacks.any():
             message = f"{name}: {int(lacks.sum()):,} of {len(rows):,} candidate documents of {whose} {policy}"
-            notice(message, is_detail=name not in model.active_priors or lacks.mean() < _MOSTLY_MISSING)
+            notice(message, is_detail=name not in model.active_priors)
 
 
 def _trace(assignments: Sequence[Assignment], labels: Labels, queries: Queries, with_priors: bool) -> Trace:

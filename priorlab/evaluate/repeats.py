@@ -51,7 +51,9 @@ class Familiar:
         if not (rests_on_repeats or (seen.mean() >= _MANY and whole.wins)):
             return caveats
         repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting"
-        on_new = "None is new" if new is None else f"On the new ones the change is {new.mean:+.4f} ({p_phrase(new.p)})"
+        on_new = (
+            "No query is new" if new is None else f"On the new ones the change is {new.mean:+.4f} ({p_phrase(new.p)})"
+        )
         return [*caveats, f"{repeated}, which priors can remember. {on_new}."]
 
 

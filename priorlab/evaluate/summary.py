@@ -70,10 +70,11 @@ def what_was_learned(model: Model) -> list[str]:
     if model.is_idle:
         return [fuse.fitted.note or "Every λ is 0."]
     weights = {name: abs(weight) for name, weight in fuse.composer.weights.items() if weight and name != EARLIER}
-    if len(weights) < 2 or fuse.gamma is not None:
+    if not weights or fuse.gamma is not None:
         return []
     strongest = max(weights, key=weights.__getitem__)
+    subject = f"The strongest prior is {strongest}" if len(weights) > 1 else f"The one prior in use is {strongest}"
     description = model.priors[strongest].describe(fuse.composer.log_odds_per_unit(strongest))
-    if description.startswith("Favours"):
-        return [f"The strongest prior is {strongest}, which f{description[1:].partition(':')[0].rstrip('.')}."]
-    return [f"The strongest prior is {strongest}. {description}".strip()]
+    if description.startswith("Favours"):  # without its figures, which `train` has shown
+        return [f"{subject}, which f{description[1:].partition(':')[0].rstrip('.')}."]
+    return [f"{subject}. {description}".strip()]

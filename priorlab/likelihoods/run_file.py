@@ -25,6 +25,7 @@ from priorlab.metrics.judgments import Judgments
 from priorlab.storage.cache import cached_folder
 from priorlab.storage.digest import digest, text_keys
 
+_FROM_MEMORY = "run.parquet"
 _TIE_STEP = 1e-13  # far too little to pass another score, and far more than rounding
 _FEWEST_STEPS = 20  # from one line to the next, before their order says anything
 
@@ -37,7 +38,7 @@ def cached_run_file(lines: pl.DataFrame, was_negated: bool = False) -> Path:
         lines = lines.with_columns(distance=-pl.col("score")).drop("score")
     if "rank" in lines.columns:
         key = digest(key, lines["rank"].to_numpy())
-    return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / "run.parquet")) / "run.parquet"
+    return cached_folder("runs", key, lambda draft: lines.write_parquet(draft / _FROM_MEMORY)) / _FROM_MEMORY
 
 
 class RunFile(Likelihood):
@@ -97,7 +98,7 @@ class RunFile(Likelihood):
 
     @property
     def display_name(self) -> str:
-        return self.path.name
+        return "ranker" if self.path.name == _FROM_MEMORY else self.path.name
 
     def documents(self) -> pl.Series:
         return self.lines.doc_ids

@@ -8,7 +8,7 @@ from torch import Tensor
 from priorlab.core.context import Context, duration
 from priorlab.core.errors import PriorlabError
 from priorlab.priors.base import Extremes, Prior, as_tensor
-from priorlab.priors.descriptions import QUANTILES, describe_curve
+from priorlab.priors.descriptions import describe_curve
 from priorlab.priors.parts import Curve
 from priorlab.priors.served_forms import AgeCurve
 
@@ -95,6 +95,6 @@ class Freshness(Prior):
         return self.curve(as_tensor(self._places(ages)).to(self.curve.knots.device)).cpu().numpy().astype(float)
 
     def describe(self, weight: float) -> str:
-        ages = np.quantile(self.typical_ages.numpy(), QUANTILES)
+        ages = self.typical_ages.numpy()[:95]  # with the very newest, since a steep early fall is common
         kinds = ("new documents", "a middling age", "old documents")
         return describe_curve(ages, weight * self.at(ages), kinds, duration)

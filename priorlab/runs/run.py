@@ -217,7 +217,7 @@ class Run(OpenedRun):
         configured = (self.config.criteria or Criteria()).model_dump(mode="json")
         with under_key("criteria"):
             asked = Criteria.parse(merged(configured, dict(criteria or {})))
-        rival = f"the run {baseline.identity}" if baseline else "the likelihood"
+        rival = f"the run {baseline.identity}" if baseline else results.names.likelihood
         decision = decide(results, asked, rival, favours_newer)
         if folder := self.results_folder(split, AGAINST_A_RUN if baseline else AGAINST_THE_LIKELIHOOD):
             decision.write(folder, asked)

@@ -131,7 +131,7 @@ def test_a_log_alone_trains_evaluates_and_reports(cli, tmp_path):
     ((measured, _),) = run.assignments("test")
     assert set(measured.partition.train.queries.ids).isdisjoint(results.queries.ids)
     assert set(run.model.partition.train.queries.ids) >= set(results.queries.ids)
-    assert "top 10 never shown" in str(results)
+    assert "top 10 never shown" in str(results.tables[0])
     assert cli("audit", out)[0] == 0
     assert (out / "plots/test/examination.svg").is_file()
 

@@ -46,7 +46,7 @@ def test_it_finds_the_fields_that_matter_and_leaves_out_one_made_from_the_labels
     }
     assert "the field sold predicts the labels so well" in caplog.text
     said = str(run.weights_table())
-    assert "price: -" in said and "for 'b2'," in " ".join(said.split())
+    assert "Favours low price" in said and "Favours the brand 'b2'" in " ".join(said.split())
     assert run.evaluate().comparison.differences["posterior"]["nDCG@10"].low > 0
     assert "which fields matter" in priorlab.write_report(run).read_text()
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import priorlab
 from priorlab import Context, PriorlabError
+from priorlab.core.console import DETAIL
 from priorlab.core.context import DAY
 from priorlab.data.ingest.demo import HALF_LIFE_DAYS
 from priorlab.priors.base import open_prior
@@ -88,16 +89,27 @@ def test_pagerank_solves_its_linear_system():
 
 def test_freshness_recovers_the_planted_half_life(demo_run):
     weight = demo_run.model.posterior.fusions["fuse"].composer.log_odds_per_unit("freshness")
-    assert demo_run.priors["freshness"].half_life(weight) / DAY == pytest.approx(HALF_LIFE_DAYS, rel=0.3)
+    prior = demo_run.priors["freshness"]
+    ages = prior.typical_ages.numpy()
+    log_odds = weight * prior.at(ages)
+    slope = np.polyfit(ages, log_odds, 1, w=np.exp(log_odds / 2))[0]  # where the odds lie
+    assert -np.log(2) / slope / DAY == pytest.approx(HALF_LIFE_DAYS, rel=0.3)
 
 
-def test_a_steep_early_fall_is_told_beside_the_half_life():
-    prior, ages = open_prior("freshness"), np.arange(1, 1001) * DAY
-    prior.typical_ages = torch.tensor(ages)
-    prior.at = lambda ages: -np.log(2) * ages / (100 * DAY)
-    assert prior.describe(1.0) == "Favours new documents: half-life 100.0 days."
-    prior.at = lambda ages: -1.0 * (ages > 9.5 * DAY)
-    assert prior.describe(1.0).endswith("overall, but the odds first halve within 10.0 days.")
+@pytest.mark.parametrize(
+    ("log_odds", "sentence"),
+    [
+        (lambda days: -1.0 * (days > 9.5), "Favours new documents: 2.7x the odds at 5 days as at 15 days."),
+        (lambda days: days / 945, "Favours old documents: 2.7x the odds at 3 years as at 5 days."),
+        (lambda days: -abs(days - 305) / 640, "Favours a middling age: 2.7x the odds at 305 days as at 3 years."),
+        (lambda days: days / 1e5, "Hardly changes the odds of relevance."),
+    ],
+)
+def test_a_curve_is_told_by_its_best_and_its_worst(log_odds, sentence):
+    prior = open_prior("freshness")
+    prior.typical_ages = torch.arange(5, 1000, 10) * DAY
+    prior.at = lambda ages: log_odds(ages / DAY)
+    assert prior.describe(1.0).replace("\N{MULTIPLICATION SIGN}", "x") == sentence
 
 
 def test_freshness_can_favour_old_documents(train):
@@ -137,6 +149,7 @@ def test_stored_scores_have_a_named_policy_for_the_missing(train, small, tmp_pat
     scores.unlink()
     rows = small.corpus.rows_of(pl.Series(["d1", "d3"]))
     assert priorlab.load(run.folder).priors["stored"].scores(rows, Context.single().repeated(2)).tolist() == [-2, -3]
+    caplog.set_level(DETAIL, "priorlab")
     rankings = ranking_of(run)
     assert rankings.keys() == set(small.judged("test")["query"])
     assert all(set(docs) - {"d1", "d2"} for docs in rankings.values())  # documents without a score stay ranked

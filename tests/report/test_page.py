@@ -20,7 +20,8 @@ PROBE = """<iframe src="report.html" width=1100 height=800 onload="
   const page = this.contentDocument, images = [...page.images];
   document.body.textContent = ['images', images.length, 'drawn', images.filter(i => i.naturalWidth).length,
     'scripts', page.scripts.length, 'overflow', page.documentElement.scrollWidth > 1100,
-    'first', page.querySelector('h1').textContent, page.body.textContent].join(' ')"></iframe>"""
+    'one screen', page.querySelector('header').getBoundingClientRect().bottom < 800,
+    'open', page.querySelectorAll('body > details[open]').length, 'first', page.querySelector('h1').textContent, page.body.textContent].join(' ')"></iframe>"""
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +55,10 @@ def test_the_report_renders_offline_in_chromium(report, tmp_path):
     )
     text = html.unescape(seen.stdout)
     images, drawn = re.search(
-        r"images (\d+) drawn (\d+) scripts 0 overflow false first The priors raise", text
+        r"images (\d+) drawn (\d+) scripts 0 overflow false one screen true open 0 first BM25 \+ priors", text
     ).groups()
     assert images == drawn and int(images) >= 8
-    assert HOSTILE in text and "Audits" in text and "half-life" in text
+    assert HOSTILE in text and "Audits" in text and "Favours new documents" in text
 
 
 def test_the_report_fetches_nothing_and_its_files_keep_text_as_text(report):

@@ -44,7 +44,7 @@ def test_a_sound_week_is_promoted(old, cli, tmp_path):
     reranked = old.rerank(tmp_path / "ranker.csv").rename({"query": "qid"})
     by_hand = priorlab.compare(new.evaluate().qrels.rename({"query": "qid"}), {"old": reranked}).means["old"]
     assert comparison.means["baseline"]["nDCG@10"] == pytest.approx(by_hand["nDCG@10"])
-    assert "baseline" in cli("evaluate", new.folder, "--baseline", old.folder)[1]
+    assert "baseline" in cli("evaluate", new.folder, "--baseline", old.folder, "--details")[1]
 
 
 def test_a_week_of_broken_labels_is_not(old, cli, tmp_path):

@@ -157,7 +157,7 @@ def personal():
 
 def test_the_recipe_personalises_recommends_and_falls_back(train, personal, tmp_path):
     run = train(personal, config="personal")
-    assert "on the means of 30 users" in str(run.evaluate())
+    assert "gain by user" in str(run.evaluate())
     seen = set(personal.evidence.interaction_table.filter(user="u1")["doc"])
     for query in ("film", None):
         found = set(run.search(query, user="u1")["doc"])
