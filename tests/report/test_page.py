@@ -21,7 +21,8 @@ PROBE = """<iframe src="report.html" width=1100 height=800 onload="
   document.body.textContent = ['images', images.length, 'drawn', images.filter(i => i.naturalWidth).length,
     'scripts', page.scripts.length, 'overflow', page.documentElement.scrollWidth > 1100,
     'one screen', page.querySelector('header').getBoundingClientRect().bottom < 800,
-    'open', page.querySelectorAll('body > details[open]').length, 'first', page.querySelector('h1').textContent, page.body.textContent].join(' ')"></iframe>"""
+    'open', page.querySelectorAll('body > details[open]').length,
+    'first', page.querySelector('h1').textContent, page.body.textContent].join(' ')"></iframe>"""
 
 
 @pytest.fixture(scope="module")
