@@ -1,6 +1,7 @@
 """Passages and their documents: how to tell one from the other, and MaxP.
 
 Under MaxP a document takes the place of its best passage. Training, `evaluate` and `compare` all take that from here.
+Priors are fitted on the ranker's best passage of each document, and evaluated on the best passage once they are added.
 """
 
 from collections.abc import Sequence

@@ -12,7 +12,11 @@ _FEWEST_TIMES = 20  # likewise, for all being on the hour
 
 
 def period_lengths(cells: pl.Series, starts: pl.Series) -> pl.Series:
-    """In seconds; 0 for an exact moment. A cell's own form says how coarse it is, and so do its column's values."""
+    """In seconds; 0 for an exact moment. A cell's spelling gives its precision, and so do its column's values.
+
+    Values that are all UTC midnights are days. 3 or more that all start a month or a year are months or years.
+    20 or more that all share a time of day, or are all on the hour or the minute, are days, hours or minutes.
+    """
     start = pl.col("start")
     cell, moment = pl.col("cell"), pl.from_epoch(start.cast(pl.Int64), "s")
     distinct = np.unique(starts.drop_nulls().to_numpy())

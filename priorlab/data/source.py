@@ -52,23 +52,30 @@ class Settings(BaseModel):
 
 
 class Reading(Settings):
-    """What a file does not say about itself."""
+    """How to parse the files, where their contents leave it ambiguous."""
 
-    encoding: Encoding | dict[FileKind, Encoding] = "utf-8"  # for every file, or by kind
-    day_first: bool | None = None  # for dates such as 01/02/2024
-    date_format: str | None = None  # a strftime pattern, "epoch" or "excel"
-    decimal_comma: bool | None = None  # for numbers such as 1.234,5
-    sheet: str | dict[FileKind, str] | None = None  # of a workbook that has several; for every file, or by kind
-    subset: str | None = None  # of a data set that has several, such as a language
-    html: bool | None = None  # whether the corpus's text is HTML; by default, if much of it has tags
-    lists: dict[str, str] | None = None  # by field, what parts its values, or "[]"; by default, as the column shows
-    grades: dict[str, float] = {}  # for grades that are words
-    actions: dict[str, float] = {}  # the weight of each action of a log; negative for one against the document
-    repeated_clicks: bool = False  # whether a count above 1 in a log's `clicked` is of one search
-    seen: Searches | None = None  # of a log: those that a live run learned from, which `refresh` sets
-    chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the longest chunk of a folder's files
-    exclude: Annotated[list[str], AS_LIST] = []  # of a folder's files, as the lines of a .gitignore
-    quoted: bool = True  # whether " encloses cells in a table that has a header
+    # the text encoding of every file, or of each kind of file, as in `{qrels: cp1252}`
+    encoding: Encoding | dict[FileKind, Encoding] = "utf-8"
+    day_first: bool | None = None  # whether 01/02/2024 is 1 February; needed if no day above 12 shows the order
+    date_format: str | None = None  # for other dates: a strftime pattern, `epoch`, or `excel` for day numbers
+    decimal_comma: bool | None = None  # whether numbers are written as 1.234,5
+    # the sheet to read in every workbook, or in each kind of file, as in `{corpus: Products}`
+    sheet: str | dict[FileKind, str] | None = None
+    subset: str | None = None  # which subset of an MTEB dataset to read, such as a language
+    html: bool | None = None  # whether to strip HTML from the corpus; by default, if over 5% of the documents have it
+    # the fields that hold lists, each with its separator, as in `{tags: ";"}`, or `"[]"` for lists in brackets.
+    # By default they are detected; `{}` turns that off
+    lists: dict[str, str] | None = None
+    # numbers for grades that are words, as in `{exact: 3}`; by default, Exact, Partial and Irrelevant are 2, 1 and 0
+    grades: dict[str, float] = {}
+    # the weight of each action, as in `{purchase: 10}`. 0 ignores the action. In `interactions`, a negative weight
+    # counts against the document
+    actions: dict[str, float] = {}
+    repeated_clicks: bool = False  # whether `clicked` above 1 in a click log means repeated clicks in one search
+    seen: Searches | None = None  # set by `refresh`: the searches that the live run was trained on
+    chunk_characters: Annotated[int, Field(ge=50)] = 1200  # the maximum length of a chunk, in a folder of text
+    exclude: Annotated[list[str], AS_LIST] = []  # files to skip in a folder of text, as .gitignore patterns
+    quoted: bool = True  # whether `"` quotes cells in a table with a header; if false, it is ordinary text
 
     def sheet_of(self, kind: str) -> str | None:
         if isinstance(self.sheet, dict):
@@ -82,17 +89,23 @@ class Reading(Settings):
 
 
 class Source(Settings):
-    """`data` is a folder, `demo`, `irds:ID` or `hf:NAME`. Files named beside it replace its parts."""
+    """Where a collection is. Files named beside `data` replace its parts."""
 
+    # a folder in BEIR's layout, a corpus file, `demo`, `irds:ID` or `hf:NAME`. `irds:train=ID,test=ID` names each
+    # split's id. Paths in a config are relative to the working directory
     data: str | None = None
-    corpus: Paths | None = None
-    add: Paths | None = None  # documents that join the corpus, or update those that it has
-    queries: AbsolutePath | None = None
-    qrels: dict[str, AbsolutePath] = {}  # by split; one file alone is the split "test"
-    links: AbsolutePath | None = None
-    interactions: AbsolutePath | None = None
-    clicks: Paths | None = None
+    corpus: Paths | None = None  # the documents: one or more tables, or a folder of text
+    add: Paths | None = None  # documents to add to the corpus; an existing one is updated in the columns given
+    queries: AbsolutePath | None = None  # the queries: a table, TREC topics, or one query per line
+    qrels: dict[str, AbsolutePath] = {}  # a file of judgments for each split; a single file is the split `test`
+    links: AbsolutePath | None = None  # links between documents, as side data for priors
+    interactions: AbsolutePath | None = None  # votes, ratings or clicks, as side data for priors
+    clicks: Paths | None = None  # a click log in one or more files, as labels in place of judgments
+    # query, positive and negative texts, in place of all other data. A row may have several positives or negatives,
+    # as a list or as `negative_1`, `negative_2` and so on
     triples: AbsolutePath | None = None
+    # which column has each role, by kind of file, as in `{corpus: {id: SKU}}`. The roles are listed under
+    # [Columns](data.md#columns) and [Click logs](data.md#click-logs)
     columns: dict[FileKind, dict[str, list[str]]] = {}
     reading: Reading = Reading()
 

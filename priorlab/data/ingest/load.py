@@ -31,7 +31,10 @@ _SINGLE_PARTS = ("corpus", "queries", "links", "interactions", "clicks")
 
 
 def load_collection(data: str | Path | None = None, **settings: Unpack[DataKeywords]) -> Collection:
-    """From a folder, `demo`, `irds:ID` or `hf:NAME`. `settings` name single files and columns, as in a config."""
+    """Read a collection from a folder, `demo`, `irds:ID` or `hf:NAME`. Pass the result to `train` as `data`.
+
+    `settings` are the config keys that name and describe files, such as `corpus`, `qrels`, `columns` and `reading`.
+    """
     return open_source(Source.parse({"data": data, **settings}))
 
 
@@ -80,9 +83,10 @@ def collection_from_frames(
     clicks: Any = None,
     **settings: Unpack[ReadKeywords],
 ) -> Collection:
-    """From pandas or Polars DataFrames. `qrels` is one frame or a dict of them by split.
+    """Build a collection from pandas or Polars DataFrames, or lists of dicts. Pass the result to `train` as `data`.
 
-    `settings` may be `columns` and `reading`, as in a config.
+    `qrels` is a dict of frames by split, or one frame for the split `test`. `settings` may be the config keys
+    `columns` and `reading`.
     """
     if qrels is None:
         by_split: Mapping[str, Any] = {}

@@ -1,4 +1,7 @@
-"""Collections in MTEB's layout, from Hugging Face `datasets` or from a downloaded folder."""
+"""Collections in MTEB's layout, from Hugging Face `datasets` or from a downloaded folder.
+
+Where a dataset lists a query's `top_ranked` documents, the ranker scores only those.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator

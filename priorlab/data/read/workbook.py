@@ -89,6 +89,7 @@ def _as_shown(cell: Any) -> str:
 
 
 def _other_grids(path: Path) -> dict[str, list[list[str]]]:
+    """For .xls and .ods. Unlike in .xlsx, an error such as #N/A is an empty cell, and zero-padded ids lose zeros."""
     from python_calamine import CalamineWorkbook
 
     workbook = CalamineWorkbook.from_path(path)

@@ -87,6 +87,6 @@ def _split(text: str, splitter: Any, size: int) -> Iterator[str]:
 
 
 def _has_words(piece: str) -> bool:
-    """Markup between fences is an example, and worth finding."""
+    """False for only tags, comments, fences or link targets. Fenced markup and rST directives count as words."""
     is_example = piece.count("```") > 1 and "<" in piece
     return is_example or bool(re.search(r"[^\W_]", html.unescape(_MARKUP.sub("", piece))))
