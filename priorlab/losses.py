@@ -1,8 +1,11 @@
 """Ranking losses.
 
 A loss is any callable `loss(logits, targets, valid)` on [queries, depth] tensors that gives one value a query.
-Targets are 0 or more, and `valid` marks the candidates that count. Labels with weights need a loss that also takes
-the keyword `weights`.
+`logits` are the posterior's log-odds, targets are 0 or more, and `valid` marks the candidates that count. Labels with
+weights need a loss that also takes the keyword `weights`.
+
+Your loss fits only the priors: λ always uses the listwise loss, so that it stays in log-odds. A config or a checkpoint
+cannot rebuild a partial, a lambda or an object, so pass `loss=` again to continue training with one.
 """
 
 import math
@@ -25,8 +28,8 @@ def listwise(
 ) -> Tensor:
     """Softmax cross-entropy, in which a relevant document counts by its softmax probability to the power `focus`.
 
-    Plain cross-entropy (focus 0) is ruled by relevant documents far down the list, and buys their rise with the
-    top ranks. This is the pseudo-spherical score: it is proper, so the logits are still log-odds.
+    Plain cross-entropy (focus 0) is dominated by relevant documents far down the list, and lifts them at the cost of
+    the top ranks. This loss is the pseudo-spherical scoring rule, which is proper, so the logits are still log-odds.
     """
     log_probabilities = (logits / (1 - focus)).masked_fill(~valid, -1e30).log_softmax(1)
     rewards = log_probabilities

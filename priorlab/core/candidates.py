@@ -51,9 +51,9 @@ def _first_columns(scores: np.ndarray, rows: np.ndarray, depth: int) -> np.ndarr
 
 @dataclass(frozen=True)
 class Candidates:
-    """Documents for each query. Short lists end in padding: row -1, score -inf."""
+    """Documents for each query, best first. Short lists end in padding: row -1, score -inf."""
 
-    rows: np.ndarray  # [queries, depth] int32
+    rows: np.ndarray  # [queries, depth] int32: each document's number in the corpus
     scores: np.ndarray  # [queries, depth] float64
     terms: Mapping[str, np.ndarray] = field(default_factory=dict)  # by name; they sum to the score
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # what stages note, such as probability
@@ -87,6 +87,7 @@ class Candidates:
 
     @property
     def valid(self) -> np.ndarray:
+        """[queries, depth] bool: false for padding."""
         return self.rows != PADDING
 
     def ranked(self, depth: int | None = None) -> "Candidates":
@@ -106,6 +107,7 @@ class Candidates:
         )
 
     def top(self, depth: int | None) -> "Candidates":
+        """The first `depth` candidates of each query."""
         if depth is None or depth >= self.depth:
             return self
         return self.take(np.arange(depth)[None])

@@ -21,6 +21,7 @@ class Context:
 
     @classmethod
     def single(cls, time: float = np.inf, user: str = "") -> "Context":
+        """The context of one request."""
         return cls(np.array([time], float), np.array([user], object))
 
     def __len__(self) -> int:

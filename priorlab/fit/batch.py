@@ -18,20 +18,20 @@ from priorlab.priors.base import Prior, feature_arrays
 
 @dataclass
 class Batch:
-    """Tensors are [queries, depth] unless said. Large ones lie on disk."""
+    """The input of a training step. Tensors are [queries, depth] unless stated. Large ones are memory-mapped."""
 
     queries: Tensor  # [queries]: their positions among their role's
     rows: Tensor  # each candidate's document; -1 is padding
-    columns: Tensor  # [queries, depth, 1 + frozen priors]: the likelihood's and their standardised scores
-    targets: Tensor
+    columns: Tensor  # [queries, depth, 1 + frozen priors]: the standardised scores, the likelihood's first
+    targets: Tensor  # each candidate's grade or other target; 0 if it has none
     valid: Tensor  # the candidates that a loss counts
-    query_weights: Tensor  # [queries], with a mean of 1 over the role's
+    query_weights: Tensor  # [queries]: each query's weight in the loss, with a mean of 1 over the split
     observations: float  # how many the role's queries hold in all, against which the penalties are weighed
     role_size: int  # how many of them hold any
-    weights: Tensor | None = None  # of each label; None is 1 for all
+    weights: Tensor | None = None  # each label's weight; None is 1 for all
     weighs_exposure: bool = False  # whether each weight is the inverse of its result's expected examinations
     counts: Tensor | None = None  # in a negative sample, how many candidates each stands for
-    features: dict[str, list[Tensor]] = field(default_factory=dict)  # of each prior in training: a table of inputs
+    features: dict[str, list[Tensor]] = field(default_factory=dict)  # a table of inputs for each prior in training
     places: dict[str, Tensor] = field(default_factory=dict)  # each candidate's entry in that table; -1 is padding
     size: int = 0  # the queries of this step in all processes together
     spans: list[tuple[int, int]] = field(default_factory=list)  # of its distinct rows' texts, for a worker to read

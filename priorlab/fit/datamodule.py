@@ -39,26 +39,27 @@ class CandidateDataModule(LightningDataModule):
     """Serves a `PriorModule` the training queries, and a `WeightModule` the dev queries.
 
     Both validate on dev, and test and predict on test. The likelihood runs once, and its candidates are cached.
+    `trainer.predict` returns a Polars frame for each batch, with the columns query, doc, rank and score.
 
     Args:
         data: A folder, `demo`, `irds:ID`, `hf:NAME` or a collection.
         likelihood: A name, a spec, an instance, a run file or a DataFrame of scores.
         labels: What the priors are fitted to; by default, the judgments.
-        depth: Candidates a query.
-        curve: The way from the likelihood's score to log-odds: identity, log, logit, rank, or auto.
-        exclude_self: Whether to drop the document whose id is the query's; by default, if its text shows it too.
+        depth: The number of candidates for each query.
+        curve: The transform from the likelihood's score to log-odds: identity, log, logit, rank, or auto.
+        exclude_self: Whether to drop the document whose id is the query's; by default, only if the texts match too.
         keep_later: Whether to keep candidates that are dated after their query.
         exclude_seen: Whether to drop the documents that the query's user has interacted with.
         unjudged: `skip` leaves unjudged candidates out of every loss.
-        batch_size: In queries; by default 32, fewer for a small split, and more for a large one.
-        sample: Candidates a query in training, up to half of them relevant; by default all.
-        pool: Candidates a query, drawn once, that stand for the rest in training with the listwise loss.
-        queries_per_epoch: By default all.
-        workers: Processes that read and tokenise texts; by default 2 beside a GPU, and else none.
+        batch_size: Queries in a batch, over all devices; by default 32, fewer for a small split, more for a large one.
+        sample: Train on this many candidates of each query, up to half of them relevant; by default, on all.
+        pool: The size of each query's negative sample under the listwise loss. It is drawn once, and reweighted.
+        queries_per_epoch: Shorten an epoch to this many queries.
+        workers: Processes that read and tokenise texts; by default 2 with a GPU, and else none.
         validation_queries: How many dev queries validate the priors; by default all, or 200 for a language model.
-        validation_depth: And how many candidates of each; by default all, or 50.
+        validation_depth: How many candidates of each are validated; by default all, or 50 for a language model.
         fold: For a collection with a single split, the fold to hold out as test, from 1.
-        seed: Of the shuffles, which a saved run records; by default `seed_everything`'s, or 0.
+        seed: Seeds the shuffles, and is recorded in a saved run; by default `seed_everything`'s, or 0.
         **settings: Files, columns and splits, as in a config.
     """
 

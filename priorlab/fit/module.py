@@ -41,7 +41,7 @@ class RankingModule(LightningModule):
     def __init__(self, priors: Priors, metric: str) -> None:
         super().__init__()
         given = {name: name if prior is None else prior for name, prior in by_name(priors).items()}
-        self.priors: dict[str, Prior] = {name: open_prior(prior) for name, prior in given.items()}
+        self.priors: dict[str, Prior] = {name: open_prior(prior) for name, prior in given.items()}  # by name
         self.prior_modules = nn.ModuleList(self.priors.values())  # a ModuleDict refuses names such as "values"
         self.metric, self.own_metric = RankingMetric(metric), MeanMetric()
 

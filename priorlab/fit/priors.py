@@ -39,12 +39,12 @@ class PriorModule(RankingModule):
     Args:
         priors: By name, each an instance or a spec. They are trained in place, from the weights that they have.
         loss: listwise, pairwise, pointwise, `module:function`, or any callable; see `priorlab.losses`.
-        focus: Of the listwise loss on top ranks; 0 is cross-entropy. By default 0.3, or 0 for clicks.
+        focus: How much the listwise loss favours top ranks; 0 is cross-entropy. By default 0.3, or 0 for clicks.
         residual: If false there is no offset, and the priors are fitted alone, as in the paper.
-        learning_rate: Adam's; by default each prior's own.
-        decay: Of the learning rate, each epoch.
+        learning_rate: Adam's learning rate; by default, each prior sets it.
+        decay: The learning rate is multiplied by this after each epoch.
         metric: What validation and test measure.
-        warmup_steps: Over which the learning rate rises from 0. With a Trainer's `max_steps` it then falls to 0.
+        warmup_steps: Steps of learning-rate warm-up. With a Trainer's `max_steps`, linear decay to 0 follows.
         optimizer: lbfgs, adam, or auto, which takes Adam only where a prior or a setting needs its steps.
         regularisation: The strength of each kind of penalty. Any that is not given is chosen on dev.
     """
@@ -102,7 +102,7 @@ class PriorModule(RankingModule):
             self.objective.start(self.data.training_batch(self.objective, self._all_settings), regularisation)
 
     def forward(self, batch: Batch) -> Tensor:
-        """[queries, depth] log-odds."""
+        """The [queries, depth] log-odds of the batch's candidates."""
         return self.objective.logits(batch)
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
@@ -144,7 +144,7 @@ class PriorModule(RankingModule):
         return batch.labelled, _ranked(batch.labelled, self(batch))
 
     def configure_optimizers(self) -> Any:
-        """L-BFGS, or Adam with a group for each prior."""
+        """L-BFGS, or Adam with a group for each prior. Every prior's `prepare` has run, so its layers exist."""
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
         if self.takes_one_batch:
             return LBFGS(trainable)

@@ -33,6 +33,8 @@ class WeightModule(RankingModule):
     """Learns λ on the dev queries, and logs `lambda/NAME`. One epoch is enough, and it changes no prior.
 
     λ is 0 unless the priors beat the likelihood in cross-validation. It is also 0 if they lower the metric on dev.
+    Its `val/` metric is optimistic, because λ is fitted on dev. Without judgments, `trainer.test` measures on the
+    labels, as in `test/expected clicks`, and that estimate may differ a little from `evaluate`'s.
 
     Args:
         priors: By name, already trained: `PriorModule.priors`, `Run.priors`, or from `load_prior`.
@@ -150,6 +152,7 @@ class WeightModule(RankingModule):
     ) -> Run | None:
         """Write the priors and λ as a run, which every command takes. `data` is the one that λ was fitted on.
 
+        The run records the settings of the `PriorModule` and Trainer, but cannot repeat your callbacks.
         Under DDP the first process writes it, and the others get None.
         """
         fuse, fitted_on = self.fuse, data.data_for(self) if data else self._data

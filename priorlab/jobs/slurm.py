@@ -1,4 +1,4 @@
-"""Training inside a SLURM job, whose tasks need not be the processes of one fit."""
+"""Training inside a SLURM job. If `srun` starts a one-process fit several times, one task trains and the rest wait."""
 
 import os
 from pathlib import Path

@@ -61,12 +61,13 @@ def train(
         overwrite: Whether to replace a run that is at `out`.
         old_exports: Whether to "keep" or "delete" what was exported into that run's folder.
         loss: For the priors: a name, or any callable; see `priorlab.losses`.
-        callbacks: For the Trainer that fits the priors.
-        logger: One or more Lightning loggers. They get the config, each epoch's figures and λ.
+        callbacks: For the Trainer that fits the priors. Each further fit, such as a fold, gets fresh copies.
+            Their `state_dict` must hold only tensors and JSON values.
+        logger: One or more Lightning loggers. They get the config, the served model's epochs, λ and the dev metric.
         trainer: Other options of that Trainer, such as `{"precision": "bf16-mixed"}`.
         trust_code: Whether code that came with `from_run`, or with a saved prior, may run.
         **settings: A config's keys, which win over `config`. A prior may be an instance: a copy of it is trained,
-            from the weights that it has.
+            from the weights that it has, and is returned in `Run.priors`. A frozen instance is not trained.
     """
     for name in settings:
         if name in Training.model_fields:

@@ -28,7 +28,7 @@ class Labels(Component):
 
     _seam = "labels"
     depth: int | None = None  # how many of a query's candidates it labels; None is all
-    focus = FOCUS  # of the listwise loss, unless the user sets it
+    focus = FOCUS  # the default of `training.focus` for these labels
     are_timed_by_query = True  # if not, a query's labels come from many moments, and dev is not cut by time
     most_folded = 1000  # queries; of more, a held-out part is enough to choose a few λ on
     exist = True  # if not, nothing is learned or measured
@@ -49,11 +49,11 @@ class Labels(Component):
         """Raise now whatever would stop it from labelling these queries."""
 
     def label(self, queries: Queries, candidates: Candidates) -> Targets:
-        """The targets of these queries' candidates."""
+        """Return `Targets.of(candidates, targets, weights)`; the weights are optional."""
         raise NotImplementedError
 
     def partitions(self, config: Splitting, likelihood: Likelihood) -> list[Partition]:
-        """The roles for the served model, and then for each fold. Every query that is not held out may train."""
+        """The train, dev and test queries of the served model, and then of each cross-fitting fold."""
         nothing, parts = Part.empty(self.collection), named_parts(self.collection, config)
         spare = whole_split(self.collection, None, config.where)
         spare = spare.without(parts.get("dev", nothing)).without(parts.get("test", nothing))
@@ -82,7 +82,7 @@ class Labels(Component):
         return []
 
     def yardstick(self, part: Part, candidates: Candidates, rankings: Sequence[Candidates] = ()) -> Evaluator:
-        """How this part's `rankings` are measured, given the likelihood's candidates."""
+        """The evaluator that measures `rankings` of this part's queries, given the likelihood's candidates."""
         if part.split:
             qrels = self.collection.judged(part.split).filter(pl.col("query").is_in(part.queries.ids.implode()))
             return Evaluator(part.queries, part.judgments(self.collection), qrels)

@@ -13,7 +13,7 @@ from priorlab.metrics.judgments import Judgments
 
 
 class JudgmentLabels(Labels):
-    """The target is the grade, and every weight is 1. Each role has its own split, unless `split` is to train."""
+    """The target is the grade, and every weight is 1. `split` names the judgments to train on, in place of train's."""
 
     def __init__(self, split: str | None = None, unjudged: Literal["irrelevant", "skip"] = "irrelevant") -> None:
         self.split, self.unjudged = split, unjudged

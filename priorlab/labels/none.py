@@ -14,7 +14,7 @@ UNMEASURED = "there are no labels, so no gain was measured"
 
 
 class NoLabels(Labels):
-    """Any queries serve to measure the standard deviations that a λ is in units of."""
+    """The queries are used only to measure each prior's standard deviation, which is the unit of its λ."""
 
     exist = False
     origin = ""

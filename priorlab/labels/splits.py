@@ -25,11 +25,11 @@ _USUAL_NAMES = {"train": ("train", "training"), "dev": ("dev", "validation", "va
 class Splitting(Source):
     """The keys of a config that give queries their roles."""
 
-    train_split: str | None = None
-    dev_split: str | None = None
-    test_split: str | None = None
-    folds: Annotated[int, Field(ge=2, le=100)] = 5  # for a collection with a single split
-    where: dict[str, Annotated[list[str], AS_LIST]] = {}  # keep the queries whose field has one of these values
+    train_split: str | None = None  # the split that fits the priors; by default, the one named train
+    dev_split: str | None = None  # the split that fits λ; by default, the one named dev or validation
+    test_split: str | None = None  # the split that `evaluate` measures; by default, the one named test
+    folds: Annotated[int, Field(ge=2, le=100)] = 5  # the number of folds when a single split is cross-fitted
+    where: dict[str, Annotated[list[str], AS_LIST]] = {}  # keep only the queries whose field has one of these values
 
 
 @dataclass(frozen=True)

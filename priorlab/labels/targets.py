@@ -26,7 +26,10 @@ class Targets:
 
     @classmethod
     def of(cls, candidates: Candidates, targets: np.ndarray, weights: np.ndarray | None = None) -> "Targets":
-        """From [queries, depth] arrays beside the candidates. One whose target is NaN is left out of every loss."""
+        """From [queries, depth] arrays aligned with the candidates. A NaN target is left out of every loss.
+
+        A weight multiplies its candidate's term after the listwise loss has scaled the query's targets to sum to 1.
+        """
         for array in (targets, weights):
             if array is not None and array.shape != candidates.rows.shape:
                 raise PriorlabError(f"labels must have the candidates' shape {candidates.rows.shape}: {array.shape}")

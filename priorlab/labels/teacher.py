@@ -16,7 +16,7 @@ from priorlab.likelihoods.base import Likelihood
 
 
 class TeacherLabels(Labels):
-    """The targets follow the softmax of `likelihood`'s scores of the top `depth`. Its favourite has target 1."""
+    """`likelihood` scores the top `depth` candidates. The targets are the softmax, scaled so that the best is 1."""
 
     origin = "model-labelled"
 

@@ -58,33 +58,40 @@ STEP_KEYS = (
 
 
 class Training(Settings):
+    # lbfgs, adam, or auto: L-BFGS for the built-in tabular priors, and Adam where a prior or a setting needs it
     optimizer: Literal["auto", "lbfgs", "adam"] = "auto"
-    regularisation: dict[Kind, PositiveFloat] = {}  # each kind's strength; by default it is chosen on held-out queries
-    loss: LossName = "listwise"
-    focus: Annotated[float, Field(ge=0, le=0.9)] | None = None  # of the listwise loss; by default the labels' own
-    residual: bool = True  # fit against the likelihood's errors; false fits the prior alone, as the paper does
-    joint: bool = True
-    unjudged: Literal["irrelevant", "skip"] = "irrelevant"
-    epochs: PositiveInt = 30
-    patience: PositiveInt = 6
-    metric: MetricName = "nDCG@10"  # on dev, for early stopping
-    batch_size: PositiveInt | None = None  # queries; by default 32, or fewer or more by the split's size
-    learning_rate: PositiveFloat | None = None  # by default each prior's own
-    decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # of the learning rate, each epoch
-    sample: Annotated[int, Field(ge=2)] | None = None  # candidates a query, up to half of them relevant
-    pool: Annotated[int, Field(ge=2)] | None = None  # the size of the negative sample of each query
-    queries_per_epoch: PositiveInt | None = None
-    steps_per_epoch: PositiveInt | None = None  # so that it validates and saves by step
-    steps: PositiveInt | None = None  # in all, in place of `epochs`
-    warmup_steps: NonNegativeInt = 0  # with `steps`, the learning rate then falls in a line to 0
-    accumulate_grad_batches: PositiveInt = 1  # for each step of the optimiser
-    precision: TrainingPrecision = "auto"  # of the forward pass; by default that of the text prior, or else fp32
+    # the penalty on fields, curves, categories and documents, by kind; by default, chosen on held-out queries
+    regularisation: dict[Kind, PositiveFloat] = {}
+    loss: LossName = "listwise"  # listwise, pairwise, pointwise or `module:function`; λ always uses listwise
+    # how much the listwise loss favours top ranks; 0 is cross-entropy. By default 0.3, or 0 for clicks
+    focus: Annotated[float, Field(ge=0, le=0.9)] | None = None
+    residual: bool = True  # fit the priors to the ranker's errors; false leaves its score out, as the paper does
+    joint: bool = True  # fit the priors together; false fits each one separately
+    unjudged: Literal["irrelevant", "skip"] = "irrelevant"  # `skip` leaves unjudged candidates out of every loss
+    epochs: PositiveInt = 30  # the maximum number of epochs
+    patience: PositiveInt = 6  # stop after this many epochs with no better dev metric (for tabular priors, loss)
+    metric: MetricName = "nDCG@10"  # the dev metric for early stopping; the best epoch is kept
+    batch_size: PositiveInt | None = None  # queries in a batch, over all devices; by default, set by the split's size
+    learning_rate: PositiveFloat | None = None  # Adam's learning rate; by default, each prior sets it
+    decay: Annotated[float, Field(gt=0, le=1)] = 0.9  # the learning rate is multiplied by this after each epoch
+    # train on this many candidates of each query, up to half of them relevant; by default, on all
+    sample: Annotated[int, Field(ge=2)] | None = None
+    # each query's negative sample size under the listwise loss; by default 200,000 / queries, and at least 100
+    pool: Annotated[int, Field(ge=2)] | None = None
+    queries_per_epoch: PositiveInt | None = None  # shorten an epoch to this many queries
+    steps_per_epoch: PositiveInt | None = None  # validate and save a checkpoint after this many optimiser steps
+    steps: PositiveInt | None = None  # the total number of optimiser steps, in place of `epochs`
+    warmup_steps: NonNegativeInt = 0  # steps of learning-rate warm-up; with `steps`, linear decay to 0 follows
+    accumulate_grad_batches: PositiveInt = 1  # the number of batches in each optimiser step
+    precision: TrainingPrecision = "auto"  # fp32, bf16, fp16, or auto: the text prior's precision, or else fp32
+    # dev queries in each validation; by default all, or 200 for a language model. λ always uses all of dev
     validation_queries: PositiveInt | None = None
+    # candidates of each query in a validation; by default all, or 50 for a language model
     validation_depth: PositiveInt | None = None
-    workers: NonNegativeInt | None = None
-    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
-    devices: PositiveInt = 1
-    nodes: PositiveInt = 1
+    workers: NonNegativeInt | None = None  # processes that read and tokenise texts; by default 2 with a GPU, else 0
+    accelerator: Literal["auto", "cpu", "cuda"] = "auto"  # cpu, cuda, or auto: a GPU only for text priors
+    devices: PositiveInt = 1  # the number of devices on each machine; more than one uses DDP
+    nodes: PositiveInt = 1  # the number of machines
 
     def without_steps(self) -> "Training":
         """With each key that is about Adam's steps at its default."""
@@ -93,12 +100,12 @@ class Training(Settings):
 
 
 class Wandb(Settings):
-    project: str | None = None
-    entity: str | None = None
-    name: str | None = None
-    group: str | None = None
-    id: str | None = None  # of the W&B run, which every later command on this run joins
-    upload_data: bool = False  # whether to send the priors too, and tables that quote queries, documents or users
+    project: str | None = None  # the W&B project to log to
+    entity: str | None = None  # the W&B user or team
+    name: str | None = None  # the W&B run's name; by default, that of the run's folder
+    group: str | None = None  # the W&B group; by default, runs that differ only in their seed share one
+    id: str | None = None  # the W&B run's id, which every later command on this run logs to
+    upload_data: bool = False  # also send the priors, and the tables that quote queries, documents or users
 
     @property
     def place(self) -> str:

@@ -29,10 +29,10 @@ from priorlab.metrics.judgments import Judgments
 
 
 class ClickLabels(Labels):
-    """The target is a result's clicks, against how often it was looked at.
+    """The target is a result's clicks, with an inverse propensity weight. A result that was never shown has no label.
 
-    `examination` gives the chance that each rank is looked at, from the first; by default it is learned from the log.
-    `clip` is the largest weight in the estimate of a ranking's clicks. What was never shown has no label.
+    `examination` is the probability that each rank is examined, from rank 1; by default it is learned from the log.
+    `clip` is the largest inverse propensity weight in the estimate of a ranking's clicks.
     """
 
     origin = ""
