@@ -1,4 +1,4 @@
-"""What an exporter is: it puts a run's composed prior, Σ λ·u, where it is served."""
+"""What an exporter is: it puts a run's composed prior, Σ γ·u, where it is served."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,11 +21,11 @@ from priorlab.storage.score_store import ScoreStore
 class Export:
     """What was exported."""
 
-    documents: int
-    written: int  # fewer, where only changes were sent
-    as_of: str | None = None  # the moment at which the prior stands, if it depends on the time
+    documents: int  # how many the run or store has
+    written: int  # how many were written: fewer than `documents` if only changes were sent
+    as_of: str | None = None  # the time for which the priors were computed, if they depend on time
     feature: Any = None  # of an export to OpenSearch
-    needs: Needs | None = field(default=None, kw_only=True)  # what keeps 90% of the gain, if one was measured
+    needs: Needs | None = field(default=None, kw_only=True)  # the depth and export interval that keep 90% of the gain
 
     def instructions(self) -> list[str]:
         """What the command prints on how to use it."""
@@ -62,7 +62,7 @@ def prior_table(store: ScoreStore) -> pl.DataFrame:
 
 
 class Exporter(Component):
-    """Implement `write_store`, which is given one number a document; or `write_run`, to use all of a run."""
+    """Implement `write_store` to export one number per document, or `write_run` to use the whole run."""
 
     _seam = "exporter"
     default_name = "prior"  # of what the command writes under RUN/export when it is given no --out
@@ -94,7 +94,7 @@ class Exporter(Component):
         return self.write_store(store, out)
 
     def write_store(self, store: ScoreStore, out: Path | None) -> Export:
-        """`store.ids` and `store.scores` hold the prior, to be added to the ranker's own score or distance."""
+        """Write `store.ids` and `store.scores`: the priors to add to the ranker's raw score or distance."""
         raise PriorlabError(f"an export to {self.spec()['type']} needs a run, not a score store")
 
 

@@ -32,7 +32,11 @@ class BundleExport(Export):
 
 
 class BundleExporter(Exporter):
-    """Stages that need more than ids and scores are refused, unless `skip_stages` leaves them out."""
+    """An export replaces the whole folder. A bundle that is incomplete or damaged does not load.
+
+    A stage that needs the whole result list, or an `exposure` whose group changes with time, is refused.
+    `skip_stages` exports the priors without such stages.
+    """
 
     default_name = "bundle"
     marks_pruned = True

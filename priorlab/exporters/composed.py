@@ -93,7 +93,7 @@ class ComposedPrior:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """Σ λ·u by row; -inf where pruned."""
+        """Σ γ·u by row; -inf where pruned."""
         return np.where(self.is_kept, sum(term.values for term in self.terms.values()), -np.inf)
 
     def of_new_document(self, term: Term) -> float:

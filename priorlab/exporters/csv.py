@@ -1,4 +1,4 @@
-"""A CSV table of `id` and `prior`."""
+"""A CSV table of `id` and `prior`, and of `pruned` if the run prunes."""
 
 from pathlib import Path
 

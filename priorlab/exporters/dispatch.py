@@ -27,16 +27,19 @@ def export(
     skip_stages: bool = False,
     **settings: Any,
 ) -> Export:
-    """Write Σ λ·u where it is served.
+    """Export a run's weighted priors, Σ γ·u, to a bundle, a table or a server.
+
+    Before it replaces anything, a built-in exporter checks a sample of its rankings against the run's.
 
     Args:
-        run: A run, or for a table a score store's folder.
+        run: A run or its folder. To export a table, it may also be a score store's folder.
         to: A built-in exporter's name, `module:Class`, a spec or an instance.
         out: The file or folder to write.
-        as_of: The moment at which priors stand; by default that of the latest search, link or interaction.
+        as_of: The time for which priors are computed; by default that of the latest search, link or interaction.
+            A newer document is treated as just published.
         overwrite: Whether to replace an earlier export at `out`.
-        skip_stages: Whether to leave out the stages that the target cannot carry, and not refuse them.
-        **settings: The exporter's own, such as `url` and `index`.
+        skip_stages: Whether to leave out the stages that the target cannot carry, instead of raising an error.
+        **settings: The exporter's settings, such as `url` and `index`.
     """
     exporter = open_exporter(to, settings)
     path = Path(out).expanduser() if out else None

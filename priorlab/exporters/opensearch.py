@@ -1,4 +1,4 @@
-"""The composed prior as a field of an OpenSearch index."""
+"""Σ γ·u as a `rank_feature` field of an OpenSearch index."""
 
 import json
 import shlex
@@ -49,11 +49,23 @@ class OpenSearchExport(Export):
 
 
 class OpenSearchExporter(Exporter):
-    """`url` and `index` send it live. `out` gets a bulk file: of the changes `since` an earlier one, if that is given.
+    """The exported query's scores are the run's plus a constant. An export never deletes a document.
 
-    `field` is the rank feature's name, and `text_field` the one that queries match. `documents` sends text and dates.
-    A bulk file only adds the documents that are missing, unless `replace_text` is set. `same_scores` vouches that the
-    engine's query scores as the run's likelihood does.
+    With `out` in place of `url`, it writes a bulk file, which Elasticsearch also takes: run `sh OUT/send.sh URL/INDEX`.
+    The script sends one request, so split a file that exceeds the server's limit. Never send the updates if the mapping
+    was refused: they could erase fields that are not in `_source`. For a run fitted to priorlab's BM25, multiply the
+    boosts in a bulk export's `query.json` by 2.2 on Elasticsearch and OpenSearch 2.
+
+    Args:
+        url: The server to update. Only changed values are sent, and a 429 response is retried six times.
+        index: An index whose `_id`s are the corpus's ids, or an alias over several.
+        field: The field's name. An export is not atomic, so for an atomic switch, export to a new field.
+        text_field: The field that queries match; by default the likelihood's, or `text`.
+        documents: Also add missing documents, with text and dates. A live export creates the index if need be, and
+            updates text and dates in an index that priorlab created.
+        since: An earlier bulk export's folder. The new bulk file then holds only the changes.
+        replace_text: With `documents`, the bulk file also replaces the text and dates of existing documents.
+        same_scores: Accept a run fitted to another ranker, because your query gives the same scores.
     """
 
     default_name = "opensearch"

@@ -1,4 +1,4 @@
-"""A Parquet table of `id` and `prior`."""
+"""A Parquet table of `id` and `prior`, and of `pruned` if the run prunes."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from priorlab.storage.score_store import ScoreStore
 
 
 class ParquetExporter(Exporter):
-    """The file's metadata records the scale, and the moment at which the prior stands."""
+    """The file's metadata records the scale, and the time for which the priors were computed."""
 
     default_name = "prior.parquet"
     marks_pruned = True

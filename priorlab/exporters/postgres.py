@@ -1,4 +1,4 @@
-"""The composed prior as a PostgreSQL table, and the SQL that adds it to the user's own search."""
+"""Σ γ·u as a PostgreSQL table, and the SQL that adds it to your search."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,11 +55,20 @@ class PostgresExport(Export):
 
 
 class PostgresExporter(Exporter):
-    """Fills `table` in the database at `url`, and defines the function TABLE_score, in one transaction.
+    """The rows and the function `TABLE_score` are replaced in one transaction, which does not block searches.
 
-    The rest only shapes the printed SQL. `source` is your table, with `id_column` and `column`: a tsvector or a
-    vector. `search` is text, or one of pgvector's distances; by default it is told from the run's likelihood.
-    `same_scores` vouches that your search scores as that likelihood does.
+    The function applies the run's score curve and reverses distances, so the SQL stays the same between exports.
+    A document without a row counts as new, and a pruned one has `-Infinity`. The SQL drops null and zero vectors.
+
+    Args:
+        url: The database. Keep the password in `PGPASSWORD` or `.pgpass`.
+        table: The table of priors. A table that priorlab did not create is refused.
+        source: For the printed SQL, your table of documents.
+        id_column: Its column of ids.
+        column: Its tsvector or vector column; by default `tsv` or `embedding`.
+        search: text (`ts_rank`), cosine, l2 or inner; by default inferred from the run's likelihood.
+        depth: How many hits the SQL re-ranks; by default as many as λ was fitted on.
+        same_scores: Accept a run fitted to another ranker, because your search gives the same scores.
     """
 
     needs_out = False

@@ -43,11 +43,13 @@ _FILES = ("corpus", "add", "queries", "qrels", "links", "interactions", "clicks"
 
 @dataclass(frozen=True)
 class Refresh:
+    """What `refresh` returns."""
+
     run: Run  # the new one, which is saved whatever the verdict
-    should_promote: bool
-    verdict: str
-    comparison: Comparison | None  # None if no query was left to compare on
-    decision: Decision | None = None
+    should_promote: bool  # whether the new run should replace the old one
+    verdict: str  # the sentences that the command prints
+    comparison: Comparison | None  # of the two runs; None if too few queries were left to compare on
+    decision: Decision | None = None  # the check of the criteria; None if there is no comparison
 
 
 def refresh(
@@ -62,15 +64,19 @@ def refresh(
 ) -> Refresh:
     """Train a run's priors and stages again from the start, and compare the two on queries that fitted neither.
 
+    Both runs re-rank the new hits. With a click log, they are compared on the latest fifth of the searches that the
+    old run never saw. The new run is measured without training on those searches, but the saved model includes them.
+
     Args:
         run: The run in service, which is not changed.
         out: The new run's folder.
-        margin: In place of `criteria.margin`. The new run is promoted if it meets the config's criteria.
-            With neither, it is promoted unless it is worse, or looks over 0.01 worse, since it has seen more data.
+        margin: Overrides `criteria.margin`. With a margin or criteria, the new run must meet them. With neither, it is
+            promoted unless it is significantly worse, or its mean is over 0.01 lower.
         accept_changes: Whether to go on though a field that the priors read has changed its units or values.
         overwrite: Whether to replace a run that is at `out`.
         trust_code: Whether code that came with the run may run.
-        **settings: The new data, and any other key of a config. A file that is not named is read again where it was.
+        **settings: The new data, and any other key of a config. A file that is not named is read again from its
+            original path. If several run files have a query, the last one gives its hits.
     """
     if margin is not None and not margin >= 0:
         raise PriorlabError(f"the margin must be 0 or more, not {margin}")

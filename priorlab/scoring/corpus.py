@@ -45,11 +45,23 @@ def score(
     skip_stages: bool = False,
     accept_changes: bool = False,
 ) -> ScoreStore:
-    """`prior` is a run, a saved prior's folder, a QualT5 checkpoint or a spec; a QualCache or table is imported.
+    """Score a corpus into a store. For a text prior, a later call scores only new or edited text.
 
-    A run with several priors gives their weighted sum. A store of the same text prior is brought up to date,
-    and keeps the scores of documents that `data` lacks. `skip_stages` is `export`'s, and `accept_changes` `load`'s.
-    `scale` records what imported scores are. `workers` and `ray_address` run a text prior on Ray.
+    One job holds the corpus's ids and metadata in memory, so split hundreds of millions of documents among stores.
+
+    Args:
+        prior: A run, a saved prior's folder, a QualT5 checkpoint or a spec. A run with several priors gives their
+            weighted sum. A QualCache or a table is imported.
+        data: The collection to score; by default the run's.
+        out: The store's folder.
+        as_of: The time for which a time-dependent prior is computed. `train` refuses the store for earlier queries.
+        scale: What imported scores are, such as log-probability.
+        workers: How many Ray workers score a text prior. A worker that dies is restarted.
+        ray_address: Your cluster. Its workers need priorlab, with `PRIORLAB_CACHE` and `out` on a shared file system.
+            By default a local Ray starts on loopback only, with usage statistics and cloud detection off.
+        overwrite: Whether to replace the store. Otherwise a text prior's store keeps documents that `data` lacks.
+        skip_stages: As for `export`.
+        accept_changes: As for `load`.
     """
     out = Path(out)
     if isinstance(prior, Run) and not prior.is_as_saved:

@@ -21,10 +21,10 @@ from priorlab.serve.terms import AgeTerm, IntentTerm
 class Explained:
     """One hit of `Reranker.explain`."""
 
-    id: Any
-    score: float
+    id: Any  # as you gave it
+    score: float  # as `rerank` returns it
     terms: dict[str, float]  # `likelihood` and each prior, which sum to the score
-    is_known: bool  # if not, each prior gives it what it gives a new document
+    is_known: bool  # whether the bundle knows the id, or the passage's document; if not, the hit counts as new
 
 
 class Reranker:
@@ -32,10 +32,10 @@ class Reranker:
 
     def __init__(self, bundle: Bundle) -> None:
         about = bundle.about
-        self.as_of: float = about["as_of"]  # the moment at which priors stand, in seconds since 1970
+        self.as_of: float = about["as_of"]  # the time for which the priors were computed, in seconds since 1970
         self.run: str | None = about.get("run")  # the name and the fingerprint of the run that it came from
         self.documents = len(bundle.arrays["keys"])
-        self.needs: dict[str, Any] | None = about.get("needs")  # the hits and the exports that keep 90% of the gain
+        self.needs: dict[str, Any] | None = about.get("needs")  # the depth and export interval for 90% of the gain
         self._titles = bundle.arrays.get("titles")
         self._title_key = title_key if about["version"] > 2 else older_title_key
         self._passage = re.compile(about["passages"]) if about.get("passages") else None
@@ -63,13 +63,12 @@ class Reranker:
         """Each id with its new score, best first. Equal scores keep their order, and a pruned document is left out.
 
         Args:
-            hits: Ids with the scores of the ranker that the run was fitted to, in any order. Give distances as they
-                are, if it was fitted to distances. A third item is the document's date, for one that is newer
-                than the export.
-            time: Of the request, for freshness: seconds since 1970, a datetime or an ISO string, in UTC unless it
-                says. By default, the moment of the export.
-            query: Its text, by which an exact title stays first, and which an intent prior needs.
-            strength: A factor on every weight, for a gradual launch or an A/B test. Pruning does not heed it.
+            hits: (id, score) pairs in any order, with the raw scores or distances of the ranker that the run was
+                fitted to. An optional third item is the date of a document that is newer than the export.
+            time: The request's time, for freshness: seconds since 1970, a datetime or an ISO string. The default zone
+                is UTC. By default, the bundle's `as_of`.
+            query: The query's text. It keeps an exact title first, and an intent prior requires it.
+            strength: A factor on every weight, for a gradual launch or an A/B test. Pruned documents stay out.
         """
         read = ReadHits.of(hits)
         if not read.ids:
@@ -87,16 +86,16 @@ class Reranker:
         time: Time = None,
         against: "Reranker | None" = None,
     ) -> list[tuple[Id, Team]]:
-        """A page for a live test: each id with its team, which is "new", "old", or None where the sides agree.
+        """Team-draft interleaving: each id with its team, which is "new", "old", or None where the sides agree.
 
         Log the team beside each result that you show, and give the log to `priorlab evaluate RUN --clicks LOG`.
 
         Args:
-            hits: As for `rerank`. A document that one side prunes can only be the other's.
-            key: The search's id. Keys that are the same as text give the same page, in any process.
+            hits: As for `rerank`. A document that one side prunes can still be placed by the other.
+            key: The search's id, which seeds the draft. The same `str(key)` gives the same page in any process.
             query: As for `rerank`.
             time: As for `rerank`.
-            against: The old side. By default it is the ranker's own order: by score, or nearest first if the run was
+            against: The old side. By default it is the ranker's order: by score, or nearest first if the run was
                 fitted to distances, with ties as they are given.
         """
         if not isinstance(against, Reranker | None):
@@ -111,7 +110,7 @@ class Reranker:
     def explain(
         self, hits: Hits[Id], *, time: Time = None, query: str | None = None, strength: float = 1.0
     ) -> list[Explained]:
-        """The same ranking, term by term."""
+        """The ranking of `rerank`, with each score split into its terms."""
         read = ReadHits.of(hits)
         if not read.ids:
             return []

@@ -21,8 +21,8 @@ _TRAINED_ON = "trained_on.safetensors"
 class ScoreStore:
     """Scores in the order of the corpus file. An opened store's numbers are memory-mapped."""
 
-    ids: pl.Series
-    scores: np.ndarray  # float32
+    ids: pl.Series  # of the documents
+    scores: np.ndarray  # float32, one for each id
     text_keys: np.ndarray  # of each document's text when it was scored; 0 where unknown
     model: dict[str, Any]
     scale: str
@@ -31,6 +31,7 @@ class ScoreStore:
 
     @classmethod
     def open(cls, folder: str | Path) -> "ScoreStore":
+        """Open a folder that `priorlab score` wrote."""
         folder = Path(folder)
         manifest = read_manifest(folder, "store")
         try:
