@@ -33,10 +33,12 @@ def ablate(
     margin: float = 0.01,
     budget: float | None = None,
 ) -> Findings:
-    """Curves, subsets, controls and efficiency for one fusion, by default the first. Saved in the run's `ablate/`.
+    """Retrain on subsets of the priors, and sweep the weights. The findings are saved in the run's `ablate/`.
 
-    `prior` limits the curves to that weight, over `span`; with `gamma` their axis is the raw γ. `margin` is that
-    of the equivalence test, and `budget` is in re-ranker calls a query.
+    `stage` names the fusion, by default the first. `prior` sweeps that weight alone, over `span`; with `gamma` the
+    axis is the raw γ. `grid` names two priors to sweep together. `margin` is the equivalence margin for pruning.
+    `budget` is in re-ranker calls per query; the sweep over depths runs the re-ranker on any pairs not yet scored.
+    Exact curves need a cutoff of at most 100. The figures ignore the rule that keeps exact titles first.
     """
     run = opened(run)
     metrics = [Measure.parse(metric).name] if metric else run.config.evaluation.metrics

@@ -28,10 +28,11 @@ from priorlab.runs.run import Run, opened
 
 
 def audit(run: Run | str | Path, split: str = "test", *, by: Sequence[str] = (), against: Any = None) -> Findings:
-    """Saved in the run's `audit/`. `by` names more fields of documents or queries to group by.
+    """Describe what each prior favours, and who gains by it. The findings are saved in the run's `audit/`.
 
-    `against` is another snapshot of the corpus, to measure drift. Without one, timed queries give two: the corpus
-    at the first and at the last of them.
+    `by` names more fields of documents or queries to group by. `against` is another snapshot of the corpus, to
+    measure drift. Without it, drift is measured between the times of the first and the last query.
+    Each prior is profiled on up to 100,000 documents (3,000 with a neural prior), as of the split's first query.
     """
     run = opened(run)
     collection = run.collection

@@ -19,22 +19,26 @@ Settings = dict[str, Any]  # of `train`. Its `config` names configs, on which th
 
 
 class Study(Source):
-    splits: Annotated[list[str], AS_LIST, Field(min_length=1)] = ["test"]  # the test sets
-    dev_split: str | None = None  # on which λ is fitted; by default the data's own dev, or else the next test set
-    likelihoods: Annotated[dict[str, Any], Field(min_length=1)]  # each a likelihood, or settings that have one
+    splits: Annotated[list[str], AS_LIST, Field(min_length=1)] = ["test"]  # the test sets, each a group of columns
+    dev_split: str | None = None  # the split that fits λ; by default the data's dev split, or else the next test set
+    # by name: a ranker, or `train` settings that include a `likelihood`. Each is the baseline of a block of rows
+    likelihoods: Annotated[dict[str, Any], Field(min_length=1)]
+    # by name: `train` settings, in which `config` names configs to build on. `false` leaves a system out
     systems: Annotated[dict[str, Settings], Field(min_length=1)]
+    # each cell is the mean ± the standard deviation over these seeds
     seeds: Annotated[list[NonNegativeInt], AS_LIST, Field(min_length=1)] = [0]
+    # each adds a row per system: a number fixes γ in `s + γ·u`, and `learned` fits λ
     gammas: Annotated[list[float | Literal["learned"]], AS_LIST, Field(min_length=1)] = ["learned"]
-    training_data: str | None = None  # on which the priors are trained; by default the data's own train split
-    training_likelihoods: dict[str, Spec] = {}  # what stands for a likelihood there, in place of a system's own
-    prune_by: str | None = None  # the system whose prior prunes
-    prune_share: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    prune_within_pool: bool = False
-    depth: PositiveInt = 1000
-    rerankers: dict[str, Spec] = {}  # each adds a column, in which it re-ranks every row's top
-    rerank_depth: PositiveInt = 100
-    metrics: Annotated[list[MetricName], AS_LIST] = ["nDCG@10", "AP(rel=2)", "R(rel=2)@100"]
-    wandb: Wandb = Wandb()
+    training_data: str | None = None  # another collection to train the priors on; by default the data's train split
+    training_likelihoods: dict[str, Spec] = {}  # by name of a likelihood: the ranker that replaces it in training
+    prune_by: str | None = None  # adds a row in which this system's one prior removes its lowest-scoring documents
+    prune_share: Annotated[float, Field(ge=0, lt=1)] = 0.2  # the share of documents that `prune_by` removes
+    prune_within_pool: bool = False  # prune the candidates after retrieval, not the corpus; a run file needs this
+    depth: PositiveInt = 1000  # candidates for each query
+    rerankers: dict[str, Spec] = {}  # by name: each adds a column, in which it re-ranks every row's top candidates
+    rerank_depth: PositiveInt = 100  # candidates that a re-ranker scores for each query
+    metrics: Annotated[list[MetricName], AS_LIST] = ["nDCG@10", "AP(rel=2)", "R(rel=2)@100"]  # each gets a table
+    wandb: Wandb = Wandb()  # the cells are logged as one group
 
     def of_likelihood(self, name: str) -> Settings:
         entry = self.likelihoods[name]

@@ -32,15 +32,16 @@ class Check:
 
 @dataclass(frozen=True)
 class Decision:
-    """`print` shows the verdict, and `tables` has its figures."""
+    """What `Run.decide` returns. `print` shows the verdict."""
 
-    passes: bool
+    passes: bool  # whether the run meets every criterion
     reason: str  # with the figures, and their caveats
     rival: str  # what the run was compared with
-    tables: list[Table]
+    tables: list[Table]  # the comparison, the groups, and each criterion's check
 
     @property
     def verdict(self) -> str:
+        """Whether the run passes, and why, in words."""
         return f"{'Passes' if self.passes else 'Fails'} against {self.rival}: {self.reason}"
 
     def write(self, folder: Path, criteria: Criteria) -> None:

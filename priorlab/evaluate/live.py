@@ -21,20 +21,23 @@ _LEAST_LEAD = 0.01  # that a forecast assumes: of the votes, or of the clicks
 
 @dataclass(frozen=True)
 class LiveTest:
-    """`print` shows it all. The 95% interval stays valid however often you look."""
+    """The outcome of a live test. `print` shows the verdict. The 95% interval stays valid however often you look."""
 
-    kind: Literal["interleaving", "A/B"]
-    unit: Literal["user", "search"]
-    searches: int
+    kind: Literal["interleaving", "A/B"]  # `interleaving` or `A/B`, as the log's teams show
+    unit: Literal["user", "search"]  # the unit of the test: `user` if the log has users, otherwise `search`
+    searches: int  # the number of searches that were counted
     estimate: float  # the new side's share of the votes; in an A/B test, its gain in clicks a search
-    low: float
-    high: float
-    more_searches: int | None  # that it probably needs: 0 once a side has won, and None if it is too early to say
+    low: float  # the lower end of the estimate's 95% interval
+    high: float  # the upper end of that interval
+    # a rough forecast of the searches still needed, if the lead so far (at least 1%) is the true one.
+    # It is 0 once a side has won, and None if it is too early to say
+    more_searches: int | None
     figures: str  # the estimate, in words
-    tables: list[Table]
+    tables: list[Table]  # the counts for each side
 
     @property
     def winner(self) -> Literal["new", "old"] | None:
+        """`new` or `old`, or None while the interval includes a tie."""
         even = 0.5 if self.kind == "interleaving" else 0.0
         if self.low > even:
             return "new"
@@ -42,6 +45,7 @@ class LiveTest:
 
     @property
     def verdict(self) -> str:
+        """The winner and the estimate, in words."""
         if self.winner:
             return f"The {self.winner} side has won. {self.figures}"
         if self.more_searches is None:
@@ -56,7 +60,9 @@ class LiveTest:
 def live_test(clicks: Any, **settings: Unpack[ReadKeywords]) -> LiveTest:
     """Judge a log that has a `team` column: a file, a list of files or a DataFrame.
 
-    `settings` may be `columns` and `reading`, as in a config.
+    `settings` may be `columns` and `reading`, as in a config. The log needs search ids, so counts will not do.
+    In a log of events, a click takes its impression's team. Beside a list of results, give one team, or a list
+    with `none` for no team. An A/B test needs 30 clicks, and 30 searches or users on each side.
     """
     log = read_team_log(log_readers(clicks, **settings))
     return _interleaved(log.searches) if log.is_interleaved else _split(log.searches)

@@ -27,11 +27,11 @@ _QRELS = pl.Schema({"query": pl.String, "doc": pl.String, "grade": pl.Float64})
 
 @dataclass(frozen=True)
 class Results:
-    """`print` shows the answer, and `tables` has the rest. In `means`, the systems are `likelihood` and `posterior`."""
+    """What `Run.evaluate` returns. `print` shows the answer."""
 
     split: str
     comparison: Comparison
-    tables: list[Table]
+    tables: list[Table]  # the tables that `--details` prints
     evaluator: Evaluator
     rankings: dict[str, Candidates]
     fitted: list[str] = field(default_factory=list)  # the ids of those that fitted the model
@@ -61,13 +61,16 @@ class Results:
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
+        """By system and metric. The systems are `likelihood` and `posterior`."""
         return self.comparison.means
 
     def per_query(self) -> pl.DataFrame:
+        """A DataFrame with columns system, query, and one for each metric."""
         return self.comparison.per_query()
 
     @property
     def verdict(self) -> str:
+        """The gain, its significance, the groups that are worse, and the caveats, as one paragraph."""
         return " ".join(filter(None, (self._change(), worse_off(self.groups), self.served.assumption, self.caveat)))
 
     @property

@@ -16,6 +16,8 @@ from priorlab.metrics.significance import Correction, Difference, Test, adjust, 
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `compare` returns: several systems, measured on the same queries."""
+
     query_ids: list[str]
     values: dict[str, dict[str, np.ndarray]]  # by system and metric, one value a query
     test: Test = "t"
@@ -31,6 +33,7 @@ class Comparison:
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
+        """By system and metric."""
         return {system: {m: float(v.mean()) for m, v in values.items()} for system, values in self.values.items()}
 
     @property
@@ -45,7 +48,7 @@ class Comparison:
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
-        """By system and metric. For each metric, p is corrected for the number of systems."""
+        """Each gain with its interval and p, by system and metric. p is corrected for the number of systems."""
         baselines = {system: baseline for baseline, systems in self.blocks.items() for system in systems}
         found: dict[str, dict[str, Difference]] = {system: {} for system in baselines}
         for metric in next(iter(self.values.values())):
@@ -88,7 +91,7 @@ class Comparison:
         return {metric: values / weights for metric, values in self.values[system].items()}
 
     def per_query(self) -> pl.DataFrame:
-        """Columns system, query, and one for each metric."""
+        """A DataFrame with columns system, query, and one for each metric."""
         return pl.concat(
             pl.DataFrame({"system": system, "query": self.query_ids, **self.of_each_query(system)})
             for system in self.values
@@ -127,7 +130,7 @@ class Comparison:
         return Table(title, rows, [self._method(), *self.notes, *self.caveats])
 
     def to_latex(self, title: str = "Results") -> str:
-        """A block for each baseline and a column for each metric, as `mean ± sd` over seeds. It needs booktabs."""
+        """A booktabs table of `mean ± sd` over seeds. † marks p < 0.05, and the best of each block is bold."""
         means, rows, bold, breaks = self.means, list[dict[str, str]](), set(), []
         for baseline, systems in self.blocks.items():
             breaks.append(len(rows))
@@ -140,7 +143,7 @@ class Comparison:
         return as_latex(Table(title, rows, notes), bold, breaks[1:])
 
     def plot(self, path: str | Path) -> None:
-        """Each system's gain over its baseline, with its 95% interval. The file's ending gives the format."""
+        """Draw each system's gain over its baseline, with its 95% interval. The file's extension gives the format."""
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 

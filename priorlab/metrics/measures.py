@@ -1,4 +1,8 @@
-"""trec_eval's measures, as arithmetic on the grades of ranked documents."""
+"""trec_eval's measures, as arithmetic on the grades of ranked documents.
+
+ir_measures can differ in two ways. Its pytrec_eval rounds scores to float32, which makes ties of scores that agree to
+about seven digits. For Judged, and for RR with a cutoff, it gives ties to the smaller id.
+"""
 
 import re
 from collections.abc import Callable

@@ -9,33 +9,35 @@ from numpy.typing import ArrayLike
 
 
 def expected_relevant(probabilities: ArrayLike) -> np.ndarray:
+    """The expected number of relevant documents at each cutoff."""
     return np.cumsum(np.asarray(probabilities, float), -1)
 
 
 def expected_precision(probabilities: ArrayLike) -> np.ndarray:
+    """The expected precision at each cutoff."""
     counts = expected_relevant(probabilities)
     return counts / np.arange(1, counts.shape[-1] + 1)
 
 
 def expected_recall(probabilities: ArrayLike) -> np.ndarray:
-    """The expected count over that of the whole list."""
+    """`expected_relevant` at each cutoff, divided by its value for the whole list."""
     counts = expected_relevant(probabilities)
     return np.divide(counts, counts[..., -1:], out=np.zeros(counts.shape), where=counts[..., -1:] > 0)
 
 
 def expected_cost(probabilities: ArrayLike, c_fp: float, c_fn: float) -> np.ndarray:
-    """Of the irrelevant documents returned and the relevant ones left out."""
+    """`c_fp · E[false positives] + c_fn · E[false negatives]` at each cutoff."""
     counts = expected_relevant(probabilities)
     return c_fp * (np.arange(1, counts.shape[-1] + 1) - counts) + c_fn * (counts[..., -1:] - counts)
 
 
 def envelope_gap(probabilities: ArrayLike) -> np.ndarray:
-    """The expected relevant documents that this order gives up, against the best one."""
+    """`expected_relevant` of the best order minus that of this order, at each cutoff."""
     return expected_relevant(-np.sort(-np.asarray(probabilities, float), -1)) - expected_relevant(probabilities)
 
 
 def best_cutoff(probabilities: ArrayLike, c_fp: float, c_fn: float) -> np.ndarray:
-    """How many to return, from 0 up; the fewest, of equal costs."""
+    """The number of documents to return, from 0 up, that minimises `expected_cost`. Ties go to the smaller."""
     probabilities = np.asarray(probabilities, float)
     of_none = c_fn * probabilities.sum(-1, keepdims=True)
     costs = np.concatenate([of_none, expected_cost(probabilities, c_fp, c_fn)], -1)

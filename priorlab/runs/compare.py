@@ -32,15 +32,16 @@ def compare(
     """Evaluate systems on the same queries, and test each against the first.
 
     Args:
-        qrels: A file or a DataFrame; by default, the runs' own judgments.
+        qrels: A file or a DataFrame; by default, the runs' judgments.
         runs: Runs, their folders, run files or DataFrames. A mapping names each system, and a list in it holds
             that system's seeds. If the first is a run, its likelihood alone comes before it, and each run is
-            tested against its own likelihood.
+            tested against its likelihood. Runs must share their queries and judgments, unless `qrels` is given.
         metrics: Such as `nDCG@10` and `AP(rel=2)`.
-        test: The paired test.
-        correction: For the number of systems.
-        split: On which runs are evaluated.
-        baseline: The system to test against, in place of the first. A run on another likelihood keeps its own.
+        test: The paired test: `t` or `randomisation`.
+        correction: The correction for multiple comparisons: `holm`, `bonferroni` or `none`.
+        split: The split on which runs are evaluated.
+        baseline: The system to test against, in place of the first. A run on another likelihood is still
+            tested against that likelihood; to compare two such runs directly, pass their run files.
         queries: A file or a DataFrame of ids and texts, which joins files that name queries by one or the other.
         **settings: `columns` and `reading`, as in a config.
     """

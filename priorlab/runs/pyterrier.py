@@ -18,7 +18,7 @@ from priorlab.storage.manifest import has_manifest
 def as_transformer(run: Run | Prior | str | Path, gamma: float | None = None) -> Any:
     """A PyTerrier transformer that re-ranks results: by a run's posterior, or by `score + gamma · prior`.
 
-    A lone prior, or its folder, is given the documents in the results' own columns. Its `gamma` is 1 by default.
+    `run` may be a single prior or its folder. That prior reads the results' columns, and `gamma` defaults to 1.
     """
     from priorlab.runs.pyterrier_transformer import PosteriorTransformer, PriorTransformer
 
@@ -32,7 +32,10 @@ def as_transformer(run: Run | Prior | str | Path, gamma: float | None = None) ->
 
 
 def as_likelihood(transformer: Any, data: Any) -> RunFile:
-    """Runs the transformer once, on the judged queries of `data`: a Collection or a source."""
+    """Use a PyTerrier transformer as the ranker. It runs once, on the judged queries of `data`.
+
+    `data` is a Collection or a source.
+    """
     collection = data if isinstance(data, Collection) else load_collection(data)
     queries = collection.queries.with_ids(collection.qrels["query"]) if len(collection.qrels) else collection.queries
     queries.require_text("a transformer")

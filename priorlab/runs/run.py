@@ -93,7 +93,7 @@ class Run(OpenedRun):
     def on(
         self, data: Any = None, *, likelihood: Any = None, accept_changes: bool = False, **files: Unpack[DataKeywords]
     ) -> "Run":
-        """This run, to be evaluated on newer documents, queries or labels. Each part that is not given stays its own.
+        """This run on newer documents, queries or labels, for evaluation. Data that is not given stays as saved.
 
         `likelihood` has newer hits, for a run on a run file. Queries that fitted the run are left out of its figures.
         """
@@ -114,12 +114,12 @@ class Run(OpenedRun):
 
     @property
     def priors(self) -> Mapping[str, Prior]:
-        """By name, frozen."""
+        """The frozen priors, by name."""
         return self.model.priors.priors
 
     @property
     def weights(self) -> dict[str, float]:
-        """λ of the first fusion."""
+        """Each prior's λ in the first fusion, by name."""
         return self.model.weights
 
     @property
@@ -139,7 +139,7 @@ class Run(OpenedRun):
     def adjusted(
         self, weights: Mapping[str, float] | None = None, whole_corpus: bool | None = None, as_of: Moment | None = None
     ) -> "Run":
-        """The same run, served with other λ for its first fusion, over the whole corpus, or as of a moment.
+        """A copy of the run with other λ in its first fusion, with whole-corpus search, or with priors as of a time.
 
         Nothing is fitted again, and nothing is saved.
         """
@@ -158,7 +158,7 @@ class Run(OpenedRun):
     def evaluate(
         self, split: str = "test", metrics: Sequence[str] | None = None, **settings: Unpack[Statistics]
     ) -> Results:
-        """Also writes `eval/SPLIT/` in the run's folder. `settings` are those of a config's `evaluation`."""
+        """Measure the gain over the ranker, and write `eval/SPLIT/`. `settings` are a config's `evaluation` keys."""
         results, notices = self.measure(split, self._evaluation(metrics, settings), by_group=True)
         results.tables.append(self.weights_table())
         results = replace(results, learned=what_was_learned(self.model))
@@ -184,7 +184,7 @@ class Run(OpenedRun):
         metrics: Sequence[str] | None = None,
         **settings: Unpack[Statistics],
     ) -> Comparison:
-        """This run against an earlier one, both on this run's data, and on the queries that fitted neither."""
+        """Compare this run with an earlier one, both on this run's data, and on the queries that fitted neither."""
         return against(self, opened(baseline), split, self._evaluation(metrics, settings)).comparison
 
     def decide(
@@ -195,9 +195,9 @@ class Run(OpenedRun):
         criteria: Mapping[str, Any] | None = None,
         **settings: Unpack[Statistics],
     ) -> Decision:
-        """Whether it meets the config's criteria, with these changed, against a baseline or else the likelihood.
+        """Check the run's criteria against `baseline`, or else against the ranker alone.
 
-        The decision is saved in `eval/`, and the report opens with it.
+        `criteria` overrides those of the config. The decision is saved in `eval/`, and the report opens with it.
         """
         evaluation = self._evaluation(metrics, settings)
         if baseline is not None:
@@ -247,7 +247,7 @@ class Run(OpenedRun):
         """Apply the posterior to a run file or DataFrame from the same ranker. Columns: query, doc, rank, score.
 
         `queries`, a file or DataFrame, gives their times, users and text; by default they are the collection's.
-        `accept_changes` goes on though the scores do not look like that ranker's.
+        `accept_changes` continues even if the scores do not look like that ranker's.
         """
         return rerank(
             self.folder, self.model, self.collection, self.config, run, queries, accept_changes or self.accepts_changes
@@ -263,9 +263,10 @@ class Run(OpenedRun):
         explain: bool = False,
         text: bool = False,
     ) -> pl.DataFrame:
-        """Columns query (its place in the list), doc, rank and score; with `explain`, a column for each term.
+        """The top `k` results of one query or several. Columns: query (its index in the list), doc, rank, score.
 
-        With no query it recommends to `user`, and with neither it is the priors' static ranking.
+        `explain` adds a column for each term of the score, and `text` adds the document's text.
+        With no query it recommends to `user`. With no user either, it ranks by the priors alone.
         """
         if k < 1:
             raise PriorlabError(f"k must be 1 or more, not {k}")
@@ -348,7 +349,7 @@ def load(
     trust_code: bool = False,
     accept_changes: bool = False,
 ) -> Run:
-    """Open a saved run. With `data`, a newer state of the collection takes the place of the one that it keeps.
+    """Open a saved run. With `data`, a newer state of the collection replaces the saved one.
 
     `add` has documents that join the others, or update them: a file, several, or a collection.
     `trust_code` lets code inside the run's folder run, and a model's own code be downloaded.
