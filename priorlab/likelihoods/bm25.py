@@ -32,7 +32,8 @@ _TERRIER_K3 = 8
 class BM25(Likelihood):
     """With `match_all`, a document with none of the query's terms is a candidate too, scoring 0.
 
-    The tokenizers `unicode` and `v1` are those of earlier releases. They drop words of one character, and keep accents.
+    The paper's γ = 1 is on the `terrier` scale. The same weight is about 0.31 on the `lucene` scale. The tokenizers
+    `unicode` and `v1` are for runs of earlier releases. They drop words of one character, and keep accents.
     """
 
     needs_curve = False

@@ -25,10 +25,10 @@ _POSITIVE = re.compile(r"^(rel|yes|true|pos|good|match|entail|similar|duplicate|
 
 
 class CrossEncoder(NeuralLikelihood):
-    """It reads the query and the document together, so it re-ranks and cannot search.
+    """It re-ranks and cannot search. Its last layer always runs in fp32.
 
-    With `windows` above 1, a long document is read in up to so many windows, and gets the score of its best.
-    `relevant_label` is the name or the number of the output that means relevant, where their names do not say.
+    With `windows` above 1, a long document is read in up to that many windows, and gets the best window's score.
+    `relevant_label` is the name or the number of the output that means relevant, if the labels' names do not say.
     """
 
     _only_if_set = ("batch_tokens", "relevant_label")

@@ -24,7 +24,12 @@ EXACT = "Flat"
 
 
 class Dense(NeuralLikelihood):
-    """`index` is a FAISS factory string, and `search_parameters` its settings, such as `nprobe=16`."""
+    """`index` is a FAISS factory string, and `search_parameters` its settings, such as `nprobe=16`.
+
+    An index that FAISS cannot put on a GPU, such as HNSW, is searched on the CPU. With an approximate index, a
+    whole-corpus search scores only the nearest documents and those with the highest priors. A prompt of `auto` is the
+    model's prompt, or e5's prefix if the model's name or card shows that it needs one.
+    """
 
     heeds_time = True
     display_name = "dense search"

@@ -16,10 +16,10 @@ from priorlab.metrics.judgments import Judgments
 
 
 class Hybrid(Likelihood):
-    """The candidates are the union of the top `depth` of each of `parts`. A part's weight is 1 unless given.
+    """The candidates are the union of the top `depth` of each of `parts`. `weights` are not learned, and default to 1.
 
-    `sum` adds the scores as they are, and `min-max` first scales each list to [0, 1]; in both, a document that a
-    part did not list takes that list's lowest score. `rrf` adds 1 / (k + rank), and nothing for such a document.
+    `sum` adds the scores as they are, and `min-max` first scales each list to [0, 1]; in both, a document that a part
+    did not list takes that list's lowest score. `rrf` adds 1 / (k + rank), and nothing for such a document.
     """
 
     display_name = "hybrid search"

@@ -1,4 +1,4 @@
-"""Each query's judged documents as its candidates: the training pool of a text prior."""
+"""Each query's judged documents as its candidates, for training a text prior."""
 
 from typing import Any
 
@@ -17,9 +17,9 @@ _MINED = 10
 
 
 class Judged(Likelihood):
-    """`scorer` scores the pool, and adds its own top `mined` documents to it as negatives.
+    """`scorer` scores them, and its top `mined` documents are added as negatives.
 
-    By default it mines none, unless the judgments are all positive, as MS MARCO's are.
+    By default none are mined, unless the judgments are all positive, as MS MARCO's are.
     """
 
     only_known_queries = (

@@ -52,7 +52,10 @@ def repair(reply: str, count: int) -> tuple[list[int], bool]:
 
 
 class Listwise(NeuralLikelihood):
-    """The model gives an order; the document at rank r scores -ln r."""
+    """The window slides from the bottom of the list to the top. The document at rank r scores -ln r.
+
+    A faulty reply is repaired: repeated and invalid ids are dropped, and omitted ids appended. `evaluate` counts these.
+    """
 
     display_name = "LLM re-ranker"
 

@@ -1,4 +1,4 @@
-"""Somebody's ranking, from a TREC run file or a table."""
+"""A ranker's saved scores, from a TREC run file or a table of query, doc and score."""
 
 from functools import cached_property
 from pathlib import Path
@@ -42,14 +42,13 @@ def cached_run_file(lines: pl.DataFrame, was_negated: bool = False) -> Path:
 
 
 class RunFile(Likelihood):
-    """`multiplier` rescales the scores, which matters to a raw γ alone.
+    """`path` may be relative to the data folder. If several files have a query, the last file gives all its hits.
 
-    Of several files, the last that has a query gives all its hits.
-    `lower_is_better` is for ranks and distances. By default a column's name says so, or else the training labels,
-    or else the file's rank column.
-    `ties` orders equal scores: by `id`, as trec_eval does, or by the file's `rank` column. By default it is `rank` if
-    the training labels show that to be better.
-    `spelling` holds `columns` and `reading`; a config fills in its own.
+    `lower_is_better` is for ranks and distances. By default it is inferred from a column's name, or else the training
+    labels, or else the file's rank column. `ties` orders equal scores: by `id`, as trec_eval does, or by the file's
+    `rank` column. By default it is `rank` if the training labels show that to be better. `multiplier` rescales the
+    scores, which matters only with a fixed γ. `spelling` holds the config's `columns` and `reading`, and is filled in
+    for you.
     """
 
     only_known_queries = "this run's likelihood is a run file, which cannot answer new queries; use `priorlab rerank`"

@@ -22,10 +22,11 @@ WORDS = "words"
 
 
 class Budget(Deciding):
-    """The passages of most expected relevance that fit in `tokens`, in their ranked order.
+    """An exact knapsack picks the passages of most expected relevance that fit in `tokens`. It needs `calibrate`.
 
-    `tokenizer` is a model's name or folder, or `words`. `floors` gives the least value of a prior that a
-    passage may have. After `diversify`, a passage is worth its probability times its novelty.
+    `tokenizer` is a model's name or folder, or `words`. Only titles and texts are counted, so leave room for your
+    prompt. `floors` gives the least raw value of each prior that a passage may have. After `diversify`, a passage is
+    worth its probability times its novelty. `search` still shows at most `k` of the chosen passages.
     """
 
     def __init__(

@@ -46,9 +46,10 @@ class Reliability(Table):
 
 
 class Calibrate(Stage):
-    """Keeps the top `depth`, in their order. `level` is the lowest relevant grade.
+    """It keeps the top `depth` in their order, and gives each a `probability`. `level` is the lowest relevant grade.
 
-    A listwise score has no meaningful level, so the input is its log-softmax within the query.
+    `method`, platt or isotonic, is fitted on dev. Its input is the score's log-softmax within the query, since only
+    differences of scores have meaning. Unjudged documents count as not relevant, unless `unjudged` is `skip`.
     """
 
     needs_dev = True

@@ -25,7 +25,7 @@ class Composer(nn.Module):
     So λ is the log-odds of relevance that one standard deviation of its prior is worth, whatever the units of
     either. Scores are served in the units of the likelihood's curve, which is usually the identity.
 
-    For your own, subclass it: add parameters in `__init__`, and override `forward(standardised, valid)`.
+    To change the formula, subclass it: add parameters in `__init__`, and override `forward(standardised, valid)`.
     """
 
     def __init__(self, names: Sequence[str], deviations: Sequence[float] | None = None) -> None:
@@ -34,6 +34,7 @@ class Composer(nn.Module):
         self.names = list(names)
         self.deviations = [float(deviation) for deviation in deviations or [1.0] * (1 + len(names))]
         self.curve = ScoreCurve()  # which `s` goes through first
+        # The likelihood's scale, and then each prior's λ.
         self.coefficients = nn.Parameter(torch.tensor([1.0] + [0.0] * len(names), dtype=torch.float64))
 
     def forward(self, standardised: Tensor, names: Sequence[str] | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""Return as many results as are worth it."""
+"""Return the number of results that has the least expected cost. It needs `calibrate`."""
 
 import numpy as np
 from pydantic import PositiveFloat

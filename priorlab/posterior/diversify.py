@@ -16,8 +16,9 @@ NOVELTY = "novelty"
 class Diversify(Stage):
     """Picks, one by one, the best `(1 - strength)·relevance - strength·similarity to any picked before`.
 
-    Relevance is the score scaled to [0, 1] over the top `depth`, which is all that is kept. Similarity is the
-    cosine of TF-IDF vectors, or of a sentence encoder's if `model` names one.
+    Relevance is the score scaled to [0, 1] over the top `depth`, which is all that is kept. Similarity is the cosine of
+    TF-IDF vectors, or of a sentence encoder's if `model` names one. Each result gets a `novelty`: 1 minus its greatest
+    similarity to a result above it.
     """
 
     def __init__(

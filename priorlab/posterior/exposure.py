@@ -73,7 +73,11 @@ class _Contenders:
 
 
 class Exposure(Additive):
-    """`group` holds a group prior's settings. With `at_least` or `at_most`, a target already met costs nothing."""
+    """`group` holds a `group` prior's settings. `bound` is exactly, at_least or at_most.
+
+    The offset is fitted on dev and then fixed, so refit it as the collection changes. Several exposure stages are
+    fitted in turn, so a later one can disturb an earlier one if their groups overlap.
+    """
 
     needs_dev = True
     fitted_type = GroupOffset

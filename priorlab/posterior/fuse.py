@@ -35,11 +35,15 @@ class FittedWeights:
 class Fuse(Additive):
     """Each λ is learned unless `weights` fixes it, and non-negative unless it is named in `signed`.
 
-    `gamma` is the paper's raw `s + γ·u`: nothing is learned or rescaled. `curve` is the way from the incoming score
-    to log-odds: `auto` learns it for a run file, a hybrid or a likelihood of your own, and is else the identity.
-    `composer` is your own, as `module:Class`. `keep_titles` leaves an exact title first where it came in first: by
-    default, if that costs dev nothing and no group is moved by hand. `guard: false` keeps λ whether or not it passes
-    the test against harm. `weights_from` names a run whose weights are taken as they are, with nothing fitted.
+    Args:
+        priors: The priors to add; by default, all.
+        carry: Add the score from before the re-ranker as one more term, named `earlier`.
+        gamma: A fixed γ for the paper's `s + γ·u`. Nothing is learned or rescaled.
+        curve: Maps scores to log-odds. `auto` learns it for a run file, a hybrid or a custom likelihood only.
+        composer: A custom `Composer`, as `module:Class`.
+        keep_titles: Keep an exact title match first. By default, on if it costs dev nothing and no group is hand-set.
+        guard: If false, λ is kept even if it fails the do-no-harm test.
+        weights_from: A run whose weights are taken as they are, with nothing fitted.
     """
 
     fitted: FittedWeights

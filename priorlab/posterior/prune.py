@@ -1,4 +1,4 @@
-"""Drop the documents that a prior thinks least of."""
+"""Drop the documents with the lowest values of a prior."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -28,7 +28,7 @@ class Threshold:
 class Prune(Stage):
     """Before `retrieve`, `share` is of the corpus. After it, `share` is of the dev queries' candidates.
 
-    `floor` is a value of the prior instead. `prior` may be left out when there is only one.
+    `floor` drops those below a value instead. `prior` may be left out when there is only one.
     """
 
     fitted_type = Threshold

@@ -23,11 +23,14 @@ _LONG_TITLE = 5  # words. A shorter one may equal a query by chance.
 class Retrieve(Stage):
     """With `whole_corpus`, the candidates are the posterior's exact top `depth`, not the likelihood's.
 
-    `as_of` fixes the moment at which every prior stands. `exclude_seen` drops the documents that the query's user has
-    interacted with. `exclude_self` drops the document whose id is the query's: by default, only if its text shows it
-    too. `exclude_copies` drops a top candidate that is the query itself, under another id: by default, if the training
-    labels show that such copies are not answers. Candidates that are dated after their query are dropped,
-    unless `keep_later` is set.
+    That search is slower with a prior that reads the user or the query, a pruning by time, or a timed prior without
+    `extremes_between`: these are computed over the whole corpus for each distinct request.
+
+    `as_of` fixes the time at which priors are computed; an earlier query keeps its time. `exclude_seen` drops the
+    documents that the query's user has interacted with. `exclude_self` drops the document with the query's id: by
+    default, only if their texts match too. `exclude_copies` drops a top candidate that is the query under another id:
+    by default, if the training labels show that such copies are not answers. `keep_later` keeps candidates that are
+    dated after their query.
     """
 
     _listed = pl.DataFrame(schema=LISTED_SCHEMA)

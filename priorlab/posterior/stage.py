@@ -24,7 +24,7 @@ LIKELIHOOD = "likelihood"  # the name of the first term of a score
 class Request:
     """Some queries, and the priors that rank for them."""
 
-    queries: Queries
+    queries: Queries  # those being ranked, in the order of the ranking's rows
     priors: PriorSet
     as_of: float = np.inf  # priors stand at this moment, or at a query's own time if that is earlier
     explain: bool = False
@@ -69,7 +69,7 @@ class Stage(Component):
         """Learn from the dev queries' incoming ranking."""
 
     def apply(self, ranking: Candidates, request: Request) -> Candidates:
-        """The next ranking."""
+        """Return the ranking that the next stage receives."""
         raise NotImplementedError
 
     def without_priors(self) -> "Stage | None":

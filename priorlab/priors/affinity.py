@@ -29,10 +29,10 @@ class _Factors:
 
 
 class Affinity(Prior):
-    """A user's history is folded into a truncated SVD of the positive interactions, at several ranks.
+    """A user's history is projected into a truncated SVD of the positive interactions, at several `ranks`.
 
-    Training weighs the ranks and learns k in n / (n + k), by which the prior grows with a history of n
-    interactions. A user without one gets 0, which leaves the other priors.
+    Training weighs the ranks. It also learns k in n / (n + k), which scales the prior for a history of n interactions.
+    An unknown user gets 0. One SVD is cached for each `snapshot_days` with queries, at 256 bytes a liked document.
     """
 
     inputs = ("interactions",)

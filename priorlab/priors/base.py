@@ -40,7 +40,7 @@ class Prior(Stateful, Component):
 
     _seam = "prior"
     uses_time = False  # whether `features` reads `context.times`
-    uses_user = False
+    uses_user = False  # whether `features` reads `context.users`
     uses_intent = False  # whether it reads `context.intents`, which ties it to the query's words
     reads_labels = False  # whether it learns by `memorise`
     loaded_from: Path | None = None
@@ -48,7 +48,7 @@ class Prior(Stateful, Component):
     fitted_with: Mapping[str, Any] = {}  # the settings of the module and the Trainer that last trained it
     held_out: tuple["Prior", ...] = ()  # versions of it that were each trained without some of its queries
     is_tabular = False  # whether it is small and smooth enough to be fitted on all the queries at once
-    learning_rate = 0.05
+    learning_rate = 0.05  # Adam's, for this prior's parameters
     scale = "log-odds"  # what its numbers are, as a score store records it
     # What it reads of the data: id, text, date, links, interactions, and fields by name. None is anything.
     inputs: Sequence[str] | None = None
@@ -58,11 +58,11 @@ class Prior(Stateful, Component):
         self.evidence, self.corpus = evidence, evidence.corpus
 
     def assume(self) -> str:
-        """With no labels to learn from, take the usual shape and say what it is; "" if there is none."""
+        """Without labels: set default parameters, and return a description of them, or "" if there are none."""
         return ""
 
     def memorise(self, context: Context, labels: Judgments) -> None:
-        """Once, after `prepare`, if `reads_labels` is set: the training queries' contexts and gains."""
+        """Called once after `prepare`, if `reads_labels` is set, with the training queries' contexts and gains."""
 
     def features(self, rows: np.ndarray, context: Context) -> Features:
         """An array, or a tuple of them, whose first axis follows `rows`. The context has an entry for each row."""
@@ -85,15 +85,15 @@ class Prior(Stateful, Component):
         return np.zeros(len(rows), bool), ""
 
     def describe(self, weight: float) -> str:
-        """What was learned, given the log-odds of relevance that one unit of this prior is worth."""
+        """A sentence on what was learned. `weight` is the log-odds of relevance for one unit of this prior."""
         return ""
 
     def audit_tables(self) -> list[Table]:
-        """What `audit` shows of this prior in particular."""
+        """Extra tables for `audit` to show."""
         return []
 
     def score_of_new_document(self, weight: float) -> float | None:
-        """For an id that an export does not know. None, where that depends on its content, is the corpus's mean."""
+        """The score of a document that is newer than an export. None stands for the corpus's mean."""
         return None
 
     def reads(self, name: str) -> bool:
@@ -127,7 +127,7 @@ class Prior(Stateful, Component):
         return scores
 
     def save(self, folder: str | Path) -> None:
-        """The folder must be new, empty, or an earlier prior's."""
+        """Write the prior to a folder, which must be new, empty, or an earlier prior's."""
         require_importable(self)
         check_replaceable(Path(folder), True, "prior.json")
         with atomic_folder(Path(folder)) as draft:

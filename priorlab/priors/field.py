@@ -1,4 +1,4 @@
-"""A prior from one of the user's own columns."""
+"""A prior from one column of the corpus."""
 
 from typing import Literal
 
@@ -21,9 +21,10 @@ from priorlab.storage.digest import text_keys
 
 
 class Field(Prior):
-    """A number gets a learned curve over its quantiles, a category a shrunken offset; `raw` is used as it is.
+    """A number gets a learned curve over its quantiles, and a category a regularised offset. `raw` is used as it is.
 
-    A column that predicts the labels too well is refused, unless `keep` vouches that it was known before them.
+    A missing value gets one learned value, or the mean for `raw`. A column is refused as target leakage if it alone
+    orders over 90% of relevant and non-relevant pairs correctly. Set `keep` if it was known before the labels.
     """
 
     is_tabular = True

@@ -24,7 +24,7 @@ class Fields(Prior):
 
     Args:
         without: Fields to leave out.
-        keep: Fields to use however well they predict the labels.
+        keep: Fields to use even if they look like target leakage. Other such fields are left out, with a notice.
         kinds: The fields to use, with the kind of each. By default they are found in the corpus.
     """
 

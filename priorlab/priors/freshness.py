@@ -16,7 +16,10 @@ AGE_SHIFT = 3600.0  # seconds added to an age before its log is taken
 
 
 class Freshness(Prior):
-    """Piecewise linear in log age, so it may fall, rise or do both."""
+    """Piecewise linear in log age, so it may fall, rise or do both.
+
+    Undated documents share one learned value. If training met none, or had no labels, they get the median age.
+    """
 
     inputs = ("date",)
     is_tabular = True

@@ -15,7 +15,7 @@ from priorlab.priors.events import Events
 class Group(Prior):
     """1 for a document that meets every stated condition, else 0.
 
-    `popular_from` is a number of in-links and interactions, counted before the context's time.
+    `popular_from` is a number of in-links and interactions, counted before the query's time.
     """
 
     scale = "membership"

@@ -38,8 +38,8 @@ class Memory:
 class Intent(Prior):
     """u(d | x) = Σ_t x_t · log(1 + strength · Σ_q x_qt · y_qd).
 
-    x is a query's tf-idf vector and y its gains, each of length 1. A training query's own part is left out of the
-    inner sum. `stopwords` are dropped: a list, `english`, or null for none.
+    x is a query's tf-idf vector and y its grades or weighted clicks, each of length 1. A training query is left out of
+    the inner sum when it is scored. `stopwords` are dropped: a list, `english`, or null for none.
     """
 
     inputs = ("id",)

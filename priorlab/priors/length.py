@@ -16,7 +16,7 @@ from priorlab.storage.migrations import older_word_counts
 
 
 class Length(Prior):
-    """Piecewise linear in the log of the number of words."""
+    """Piecewise linear in the log of the number of words. Documents without text share one learned value."""
 
     inputs = ("text",)
     is_tabular = True

@@ -10,7 +10,7 @@ from priorlab.priors.parts import Offsets
 
 
 class Offset(Prior):
-    """`deviation` is how far, in log-odds, a document with much evidence is expected to lie from 0."""
+    """Others get 0. `deviation` is the standard deviation, in log-odds, of the Gaussian that regularises offsets."""
 
     inputs = ("id",)
     is_tabular = True

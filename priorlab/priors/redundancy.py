@@ -27,12 +27,15 @@ _HOW_TO_CHOOSE = "Say which are current, as in --priors.redundancy.prefer.file '
 
 
 class Redundancy(Prior):
-    """-1 for a document that is not current, and else 0.
+    """It is -1 for an outdated document, and otherwise 0.
 
-    `prefer` gives patterns by field, such as `{file: "docs/*"}`, and a document that fails one is not current. Nor is
-    one of which the request can see a newer copy. Copies are documents whose word pairs have a Jaccard similarity of
-    `threshold` or more, and the copies of those. Over 50 copies of one text are more likely a template than its
-    versions, so without `prefer`, those may be at most the share `most_demoted` of the corpus.
+    A document is outdated if it fails a pattern of `prefer`, such as `{file: "docs/*"}`, or has a newer copy at the
+    query's time. A pattern may be for any field or `id`, and `*` also matches `/`.
+
+    Copies have word bigrams with a Jaccard similarity of `threshold` or more, estimated by MinHash without titles.
+    Copies of copies form one cluster. A text of under 15 words must match exactly, with its title. Two sections of one
+    `file` are never copies. A cluster of over 50 is probably a template, so without `prefer`, training stops if it
+    would demote more than the share `most_demoted` of the corpus from such clusters.
     """
 
     scale = "unknown"

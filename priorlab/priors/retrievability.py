@@ -21,10 +21,10 @@ _RETRIEVED, _LISTED = 100, 10
 
 
 class Retrievability(Prior):
-    """Minus the mean of a document's `neighbours` highest similarities to pseudo-queries.
+    """Minus the mean of a document's `neighbours` highest similarities to pseudo-queries (Chowdhury et al., 2024).
 
-    These are `spans` stretches of `span_words` words, drawn from the corpus. A document's own are left out. `model`
-    is by default a dense likelihood's, with its other settings.
+    The pseudo-queries are `spans` spans of `span_words` words, drawn from the other documents. `model` and its settings
+    default to the dense likelihood's. `audit` lists the hubs. The prior does not always help, so measure it.
     """
 
     inputs = ("text",)

@@ -40,7 +40,7 @@ class Stateful(nn.Module):
         save_file(state, folder / WEIGHTS)
 
     def read_state(self, folder: Path) -> None:
-        """Its inverse; call this too. Yours may run several times, and before the layers of `prepare` exist."""
+        """Load what `write_state` saved. Call `super()` too. It may run several times, and before `prepare`."""
         restore(self, load_file(folder / WEIGHTS))
 
 

@@ -46,11 +46,12 @@ def read_scores(path: Path, source: Source | None = None) -> ScoreStore:
 
 
 class Stored(Prior):
-    """The scores are copied in, so a saved run does not need `path`. `missing` is for documents without one.
+    """The scores are copied in, so a saved run does not need `path`.
 
-    `as_of` is the moment at which the scores stand, by default the store's own: no earlier query may use them.
-    `trained_elsewhere` vouches for a store that does not record which queries trained it.
-    `spelling` holds the `columns` and `reading` of a table; a config fills in its own.
+    `missing` is what a document without a score gets: mean, lowest, error or a number. `as_of` is when the scores were
+    computed, by default the store's date; no earlier query may use them. Set `trained_elsewhere` if a store does not
+    record its training queries and you know that they are not this collection's. `spelling` holds the config's
+    `columns` and `reading`, and is filled in for you.
     """
 
     inputs = ("id",)

@@ -18,7 +18,12 @@ from priorlab.priors.parts import Categories
 
 
 class Trust(Prior):
-    """Linear in the logs of its counts, all as of the context's time, plus an offset for each reputation field."""
+    """Linear in the logs of in-links, PageRank and votes, from before the query's time.
+
+    Each count is taken whole, and decayed by each of `half_lives`, in days. PageRank is recomputed every
+    `snapshot_days`. Each value of a `reputation` field gets an offset, regularised by a Gaussian whose standard
+    deviation is `deviation`.
+    """
 
     uses_time = is_tabular = True
 

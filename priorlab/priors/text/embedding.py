@@ -23,9 +23,10 @@ _CACHED_AT_MOST = 200_000  # documents; past that, a corpus's vectors would fill
 
 
 class Embedding(TextPrior):
-    """`model` is a sentence encoder, a cross-encoder or any other encoder.
+    """`model` is a sentence encoder, a cross-encoder (which reads an empty query) or any other encoder.
 
-    `deviation` is how far, in log-odds, a document is expected to lie from the mean.
+    The head reads the first token and the mean token of `layers`. `deviation` sets the regularisation: it is the
+    expected standard deviation of the scores, in log-odds.
     """
 
     centre: Tensor

@@ -22,7 +22,11 @@ _WORDS_PER_BATCH = 4096
 
 
 class NeuralStudent(TextPrior):
-    """Closer to its teacher than `Student`, and slower. It is fitted on a sample of the corpus, on the CPU."""
+    """It is closer to its teacher than `Student`, and slower. It reads a document's first 200 words.
+
+    It is fitted on the CPU, to `sample` documents. If the teacher has `teaching_tokens`, the student starts from those
+    token vectors. If the teacher has `teaching_states`, the student learns those hidden states too.
+    """
 
     spelling: Tensor  # the vocabulary in UTF-8, a word a line
     moments: Tensor  # the mean and the deviation of the teacher's scores

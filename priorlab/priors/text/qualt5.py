@@ -47,7 +47,12 @@ class _Prompter:
 
 
 class QualT5(TextPrior):
-    """With `tune: none` the checkpoint is used as it is. A saved one is a plain transformers folder."""
+    """Its score is the log-odds of "true" after `Document: … Relevant:`, as in the paper.
+
+    The released scorer returns `output: log-probability`, which has the same order but fuses differently. `tune` is
+    none, full or lora. `precision: int8` is faster on a CPU with VNNI or AMX and no bf16, at a small error. A saved
+    QualT5 loads in plain transformers 4.57 or 5, with any LoRA weights merged in.
+    """
 
     saved_in: Path | None = None
 

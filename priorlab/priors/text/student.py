@@ -22,7 +22,10 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Student(TextPrior):
-    """Ridge regression on hashed tokens, fitted to the teacher's scores of a sample of the corpus."""
+    """Ridge regression on 2^`bits` hashed features, fitted to the teacher's scores of `sample` documents.
+
+    The teacher is not needed after training.
+    """
 
     is_costly = False
     weights: Tensor
