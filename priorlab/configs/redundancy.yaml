@@ -4,5 +4,6 @@
 priors:
   redundancy: {}
 stages:
-  # This prior's spread is at most 0.5, so a copy loses at least 3 in log-odds: without labels, 3 deviations of the scores.
+  # This prior's standard deviation is at most 0.5, so a copy loses at least 3 in log-odds.
+  # Without labels, that is 3 standard deviations of the ranker's scores.
   fuse: {weights: {redundancy: 1.5}}

@@ -50,11 +50,13 @@ class Familiar:
         rests_on_repeats = whole.mean > 0 and whole.p < 0.05 and not holds_on_new
         if not (rests_on_repeats or (seen.mean() >= _MANY and whole.wins)):
             return caveats
-        repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting"
-        on_new = (
-            "No query is new" if new is None else f"On the new ones the change is {new.mean:+.4f} ({p_phrase(new.p)})"
-        )
-        return [*caveats, f"{repeated}, which priors can remember. {on_new}."]
+        if new is None:
+            return [
+                *caveats,
+                f"All {len(seen):,} queries repeat one seen in fitting, so no new one was measured.",
+            ]
+        repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting, which priors can remember."
+        return [*caveats, f"{repeated} On the new ones the change is {new.mean:+.4f} ({p_phrase(new.p)})."]
 
 
 def is_repeat(model: Model, queries: Queries) -> np.ndarray:

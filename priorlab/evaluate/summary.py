@@ -9,6 +9,7 @@ from priorlab.metrics.comparison import Comparison
 from priorlab.posterior.model import Model
 from priorlab.posterior.rerank import EARLIER
 
+_WIDTH = 80
 _SYSTEM_COLUMNS = ("system", "ranking")
 
 
@@ -59,7 +60,8 @@ def figures(comparison: Comparison, names: SystemNames) -> str:
     label = "gain" if comparison.users is None else "gain by user"
     figure = f" {gain.mean:+.4f}".rjust(first_column_end - len(label))
     interval = "" if np.isnan(gain.low) else f"95% interval {gain.low:+.4f} to {gain.high:+.4f}, "
-    return "\n".join([*lines, f"{label}{figure}  ({interval}{p_phrase(gain.p)})"])
+    row, test = label + figure, f"({interval}{p_phrase(gain.p)})"
+    return "\n".join([*lines, f"{row}  {test}"] if len(row) + 2 + len(test) <= _WIDTH else [*lines, row, test])
 
 
 def what_was_learned(model: Model) -> list[str]:
@@ -73,8 +75,10 @@ def what_was_learned(model: Model) -> list[str]:
     if not weights or fuse.gamma is not None:
         return []
     strongest = max(weights, key=weights.__getitem__)
-    subject = f"The strongest prior is {strongest}" if len(weights) > 1 else f"The one prior in use is {strongest}"
     description = model.priors[strongest].describe(fuse.composer.log_odds_per_unit(strongest))
-    if description.startswith("Favours"):  # without its figures, which `train` has shown
-        return [f"{subject}, which f{description[1:].partition(':')[0].rstrip('.')}."]
-    return [f"{subject}. {description}".strip()]
+    if not description.startswith(("Favours", "Demotes")):
+        return [f"The strongest prior is {strongest}. {description}".strip()]
+    clause = description[0].lower() + description[1:].partition(": ")[0].rstrip(".")  # `train` has shown its figures
+    if len(weights) == 1:
+        return [f"The prior {strongest} {clause}."]
+    return [f"The strongest prior is {strongest}, which {clause}."]

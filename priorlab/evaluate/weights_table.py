@@ -59,6 +59,8 @@ def _about(model: Model, fuse: Fuse, name: str) -> str:
         sentences.append("The score from before the re-ranker.")
     elif fuse.gamma is not None:
         sentences.append("γ is fixed.")
+    elif 0 < abs(fuse.composer.weights[name]) < 0.005 and name not in fuse.fixed:
+        sentences.append("Adds next to nothing.")
     elif not fuse.composer.weights[name]:
         sentences.append(
             "Not used." if name in fuse.fixed or model.is_idle else "Not used: it adds nothing to the others."

@@ -51,10 +51,11 @@ class BundleExporter(Exporter):
     def write_run(self, run: Run, out: Path | None) -> Export:
         assert out
         composed, corpus = ComposedPrior.of(run), run.collection.corpus
-        multipliers, keys = _keys(corpus.ids)
-        by_key = np.argsort(keys)
+        ids, rows = _served_ids(corpus)
+        multipliers, keys = _keys(ids)
+        by_key = rows[np.argsort(keys)]
         contents = _Contents(composed, by_key)
-        arrays = {"multipliers": multipliers, "keys": keys[by_key], **contents.arrays()}
+        arrays = {"multipliers": multipliers, "keys": np.sort(keys), **contents.arrays()}
         if run.model.posterior.keeps_titles:
             arrays["titles"] = np.append(_title_keys(corpus)[by_key], np.uint64(0))
         if run.only_adds and (out / MANIFEST).is_file():
@@ -142,11 +143,20 @@ def _check(written: Reranker, composed: ComposedPrior) -> None:
 
 def _require_none_lost(earlier: Reranker, run: Run) -> None:
     """Documents are added to the run's own, and not to an earlier bundle's."""
-    ids = run.collection.corpus.ids
+    ids, _ = _served_ids(run.collection.corpus)
     still_known = sum(earlier.count_known(dict.fromkeys(ids[part], 0.0)) for part in slices(len(ids), 50_000))
-    if lost := earlier.documents - still_known:
+    if (lost := earlier.documents - still_known) > 0:
         problem = f"{lost:,} documents of the bundle that it replaces would be lost; give every earlier --add again"
         require_alike([problem], run.accepts_changes)
+
+
+def _served_ids(corpus: Corpus) -> tuple[pl.Series, np.ndarray]:
+    """With their rows. A document that has only passages is served as its first, for the sake of its new ones."""
+    rows, passages = np.arange(len(corpus)), corpus.passages
+    if passages is None or passages.pattern is None:
+        return corpus.ids, rows
+    is_rowless = corpus.rows_of(passages.ids) < 0
+    return pl.concat([corpus.ids, passages.ids.filter(is_rowless)]), np.append(rows, passages.leaders[is_rowless])
 
 
 def _title_keys(corpus: Corpus) -> np.ndarray:

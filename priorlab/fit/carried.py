@@ -40,5 +40,5 @@ def check_carried_weights(pipeline: Pipeline, request: Request) -> None:
                 continue
             sample = request[np.arange(0, len(request.queries), 1 + len(request.queries) // _SAMPLE)]
             if ratio := fitted_to.other_scale(ScoreProfile.of(pipeline.candidates(sample))):
-                problem = f"these scores spread {ratio:.3g} times as far as that run's, so its weights do not suit them"
+                problem = f"these scores vary {ratio:.3g} times as much as that run's, so its weights do not suit them"
                 raise SettingError(("weights_from",), problem)

@@ -30,6 +30,7 @@ class Comparison:
     against: dict[str, str] = field(default_factory=dict)  # a system's baseline, where that is not the first
     # Where a query counts for its searches: those, over their mean. Each of its `values` is multiplied by that.
     weights: np.ndarray | None = None
+    shown_as: dict[str, str] = field(default_factory=dict)  # what a table calls a system, if not by its key
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
@@ -121,7 +122,8 @@ class Comparison:
         rows = []
         for metric in means[baseline]:
             for system in (name for head, systems in self.blocks.items() for name in (head, *systems)):
-                row: dict[str, Any] = {"metric": metric, "system": system, "value": means[system][metric]}
+                row: dict[str, Any] = {"metric": metric, "system": self.shown_as.get(system, system)}
+                row["value"] = means[system][metric]
                 if self.by_seed:
                     row |= self._seed_cells(system, metric)
                 if system in self.differences:
@@ -138,7 +140,10 @@ class Comparison:
                 for metric, mean in means[system].items():
                     if systems and mean == max(means[rival][metric] for rival in (baseline, *systems)):
                         bold.add((len(rows), metric))
-                rows.append({"system": system} | {metric: self.cell(system, metric) for metric in means[system]})
+                rows.append(
+                    {"system": self.shown_as.get(system, system)}
+                    | {metric: self.cell(system, metric) for metric in means[system]}
+                )
         notes = [self._method(), "† marks p < 0.05.", *self.notes, *self.caveats]
         return as_latex(Table(title, rows, notes), bold, breaks[1:])
 
@@ -178,7 +183,7 @@ class Comparison:
 
     def _method(self) -> str:
         sentences = [f"{len(self.query_ids):,} queries."]
-        baseline, *others = self.values
+        baseline, *others = (self.shown_as.get(system, system) for system in self.values)
         if others:
             test = (
                 f"Paired two-sided {self.test} test against {'the baseline above each' if self.against else baseline}"

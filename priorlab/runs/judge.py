@@ -1,5 +1,6 @@
 """Measuring runs and run files on one set of judgments, for `compare`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ class Judge:
             if len(runs) > 1:
                 by_seed[name] = {m.name: [float(run[m.name].mean()) for run in runs] for m in measures}
         caveats = list(dict.fromkeys(self.caveats))
-        return Comparison(self.query_ids, values, test, correction, self.users, by_seed, caveats, against=against)
+        comparison = Comparison(self.query_ids, values, test, correction, self.users, by_seed, caveats, against=against)
+        return replace(comparison, shown_as={LIKELIHOOD: self.first.ranker} if self.first else {})
 
     @property
     def judged(self) -> pl.DataFrame:

@@ -61,7 +61,7 @@ def score_differences(pipeline: Pipeline, newer: RunFile, queries: Queries) -> l
     if turned or (turned is None and fitted.is_mirrored_by(profile)):
         return ["the run file's scores run the other way from those that λ was fitted to, so negate them"]
     if fuse and fuse.active() and (ratio := fitted.other_scale(profile)):
-        return [f"the run file's scores spread {ratio:.3g} times as far as those that λ was fitted to. {_REFIT}"]
+        return [f"the run file's scores vary {ratio:.3g} times as much as those that λ was fitted to. {_REFIT}"]
     return []
 
 

@@ -9,6 +9,7 @@ from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError, some
 from priorlab.data.collection import Collection
 from priorlab.data.ingest.parts import read_queries
+from priorlab.data.passages import parents_of
 from priorlab.data.queries import Queries
 from priorlab.data.read.layouts import QUERIES
 from priorlab.data.read.tables import reader
@@ -119,6 +120,8 @@ def _require_known_documents(collection: Collection, folder: Path, listed: pl.Se
         if forgotten := int((saved.rows_of(unknown) >= 0).sum()):
             lack = f"it lacks {forgotten:,} documents of the run file that the run has; give new documents with --add"
             require_alike([lack], accept_changes)
+    if pattern := collection.corpus.passage_pattern:  # a new passage of a known document has that one's links
+        unknown = unknown.filter(collection.corpus.document_rows_of(parents_of(unknown, pattern)) < 0)
     if len(unknown) == len(listed):
         raise PriorlabError(
             f"the run knows none of the run file's documents ({some(listed)}); "

@@ -36,6 +36,7 @@ class Ranked:
     evaluator: "Evaluator"
     users: np.ndarray | None
     caveats: list[str]
+    ranker: str  # what its pipeline without priors is called
 
     @classmethod
     def of(cls, entry: Any, split: str, given: pl.DataFrame | None) -> "Ranked":
@@ -54,7 +55,15 @@ class Ranked:
         )
         judged = results.evaluator.as_qrels(corpus)
         return cls(
-            entry, run.folder, likelihood, posterior, judged, results.evaluator, comparison.users, comparison.caveats
+            entry,
+            run.folder,
+            likelihood,
+            posterior,
+            judged,
+            results.evaluator,
+            comparison.users,
+            comparison.caveats,
+            results.names.likelihood,
         )
 
 

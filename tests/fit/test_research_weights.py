@@ -37,7 +37,7 @@ def test_carried_weights_are_the_sources_and_every_query_is_tested(train):
     firsts = dict(by_hand.group_by("qid").agg(pl.last("doc")).iter_rows())
     found = other.corpus.ids.gather(results.rankings["posterior"].rows[:, 0])
     assert gamma > 1 and dict(zip(results.queries.ids, found, strict=True)) == firsts
-    with pytest.raises(priorlab.PriorlabError, match="times as far as that run's"):
+    with pytest.raises(priorlab.PriorlabError, match="times as much as that run's"):
         train(other, likelihood=lines.with_columns(pl.col("score") * 100), **carrying)
 
 

@@ -142,6 +142,17 @@ def test_passages_take_the_fields_of_a_corpus_of_documents(tmp_path):
     assert unseen["score"].n_unique() == 1
 
 
+def test_a_bundle_gives_a_new_passage_its_documents_links(tmp_path):
+    files = saved(library(), tmp_path)
+    given = {"corpus": files["passages"], "links": files["links"], "qrels": files["qrels"], "likelihood": files["hits"]}
+    run = priorlab.train(**given, out=tmp_path / "run")
+    priorlab.export(run, "bundle", tmp_path / "bundle")
+    hits = {f"doc_{number}#77": 0.0 for number in range(20)}
+    expected = run.rerank([{"query": "new", "doc": doc, "score": score} for doc, score in hits.items()])
+    served = dict(Reranker.load(tmp_path / "bundle").rerank(hits))
+    assert served == pytest.approx(dict(expected["doc", "score"].rows())) and len(set(served.values())) > 5
+
+
 def test_clicks_on_pages_are_labels(tmp_path):
     tables, random, log = library(), np.random.default_rng(1), []
     answers = dict(tables["qrels"]["query", "doc"].rows())

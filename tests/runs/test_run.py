@@ -74,7 +74,7 @@ def test_rerank_takes_new_queries_and_unknown_documents_and_notices_another_scal
     ]
     ranked = small_run.rerank(lines, [{"id": f"new{q}", "time": "2024-01-01"} for q in range(12)], accept_changes=True)
     assert ranked["doc"].head(3).to_list() == ["007", "d2", "d1"]
-    assert "1 candidates are not in the corpus" in caplog.text and "times as far" in caplog.text
+    assert "1 candidates are not in the corpus" in caplog.text and "times as much" in caplog.text
     assert len(small_run.search("violin")) == 10
 
 
