@@ -80,7 +80,9 @@ def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, s
             f"on {split} it changes {measure.name} by {change:+.4f}."
         )
     else:
-        findings.sentences.append(f"Dev does not show that any pruning stays within {margin:g} {measure.name}.")
+        findings.sentences.append(
+            f"Removing the documents with the lowest priors may cost over {margin:g} {measure.name}."
+        )
 
 
 def _removed_shares(dev: FuseInputs) -> list[float]:

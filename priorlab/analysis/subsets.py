@@ -42,8 +42,10 @@ def add_subsets(findings: Findings, run: Run, trials: Sequence[Trial], measure: 
         table, differences = refits.compare("Each prior left out", "all", names, left_out)
         findings.add("left-out", table)
         needed = [name for name, change in zip(names, differences, strict=True) if change.p < 0.05 and change.mean < 0]
-        listed = ", ".join(needed) or "none of them"
-        findings.sentences.append(f"The result is significantly worse without: {listed}.")
+        if needed:
+            findings.sentences.append(f"The result is significantly worse if you leave out {' or '.join(needed)}.")
+        else:
+            findings.sentences.append("Any one prior can be left out with no significant loss.")
 
 
 class _Refits:

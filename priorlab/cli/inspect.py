@@ -30,14 +30,14 @@ def execute(options: argparse.Namespace) -> None:
         run_file = Path(beside_data({"type": "run_file", "path": options.likelihood}, source)["path"]).expanduser()
     files = files_of(source)
     collection = open_source(source) if files or source.data or not run_file else None
-    tables = _described(collection) if collection else []
+    tables = _described(collection, "fields" in options.config) if collection else []
     if run_file:
         files.append(("run", run_file))
         tables.append(run_file_table(run_file, source, collection))
     show(formats_table(files, source), *tables)
 
 
-def _described(collection: Any) -> list[Any]:
+def _described(collection: Any, uses_fields: bool) -> list[Any]:
     from priorlab.core.console import notice
     from priorlab.core.table import Table
     from priorlab.data.summary import summarise
@@ -55,4 +55,4 @@ def _described(collection: Any) -> list[Any]:
         {"prior": c.prior, "supported": "yes" if c.is_supported else "no", "why": c.reason} for c in recipe(labels)
     ]
     tables = [*summarise(collection), *labels.tables()]
-    return [*tables, Table("The default recipe", choices, unused_fields(collection))]
+    return [*tables, Table("The default recipe", choices, [] if uses_fields else unused_fields(collection))]

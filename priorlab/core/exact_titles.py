@@ -15,7 +15,7 @@ def title_key(text: str) -> int:
 
     Marks and some signs count: a Hindi vowel sign makes another word, and so do the signs of C# and C++.
     """
-    return _key(" ".join(_folded(text).translate(_WORD_CHARACTERS).split()))
+    return _key(" ".join(_folded(text).replace("i\u0307", "i").translate(_WORD_CHARACTERS).split()))
 
 
 def older_title_key(text: str) -> int:
@@ -41,7 +41,8 @@ class _WordCharacters(dict[int, str]):
         return self[point]
 
 
-_WORD_CHARACTERS = _WordCharacters()
+# Apostrophes are often not typed, and case folding cannot know that a Turkish I has no dot.
+_WORD_CHARACTERS = _WordCharacters({ord("'"): "", 0x2019: "", 0x131: "i"})
 
 
 def title_lift(scores: np.ndarray, has_title: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from priorlab.data.corpus import FIELD, Corpus
 from priorlab.data.ids import RANKED_IDS, respelled_as
 from priorlab.data.ingest.logs import click_log
 from priorlab.data.ingest.logs.span import LogSpan
-from priorlab.data.passages import PARENT, Passages, find_pattern, names_documents, parents_of
+from priorlab.data.passages import PARENT, Parents, Passages, find_pattern, names_documents, parents_of
 from priorlab.data.periods import last_moments
 from priorlab.data.queries import UNTIL, Queries
 from priorlab.storage.manifest import read_manifest
@@ -169,6 +169,7 @@ class Collection:
     log: LogSpan
     listed: pl.DataFrame  # query, doc: the only candidates of these queries
     lists: dict[str, str]  # the separator of each field that held lists as text
+    parents: Parents = "ids"
     labelled_before: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # by a run, if this has none
 
     @classmethod
@@ -185,7 +186,9 @@ class Collection:
         evidence = SideData(corpus, tables["links"], tables["interactions"], clock)
         log = TypeAdapter(LogSpan).validate_python(manifest["log"] or logged_span(tables))
         labelled = Queries(tables["queries"]), tables["qrels"], clicks, log, tables["listed"]
-        return cls(folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"]).with_passages()
+        return cls(
+            folder, manifest["fingerprint"], evidence, *labelled, manifest["lists"], manifest["parents"]
+        ).with_passages()
 
     @property
     def corpus(self) -> Corpus:
@@ -218,9 +221,9 @@ class Collection:
         """With a row for each id that the corpus lacks. It is empty, unless it is a passage of a known document."""
         ids = respelled_as(ids, self.corpus.ids, RANKED_IDS)
         corpus = self.corpus.including(ids)
-        if corpus is self.corpus:
+        if corpus is self.corpus and (corpus.passages or not len(ids)):
             return self
-        widened = replace(self, evidence=replace(self.evidence, corpus=corpus))
+        widened = self if corpus is self.corpus else replace(self, evidence=replace(self.evidence, corpus=corpus))
         if not len(self.corpus):  # so these ids are the first that the labels meet
             qrels = self.qrels.with_columns(respelled_as(self.qrels["doc"], corpus.ids, "the judged documents' ids"))
             clicks = self.clicks.with_columns(respelled_as(self.clicks["doc"], corpus.ids, "the logged documents' ids"))
@@ -242,12 +245,13 @@ class Collection:
         return self.corpus.ids.filter(is_unknown)
 
     def with_passages(self, pattern: str | None = None) -> "Collection":
-        """Knowing which rows are passages, if the labels, links or interactions name their documents."""
+        """Knowing which rows are passages: by their column, or by ids whose documents the labels or events name."""
         corpus = self.corpus
-        parents = corpus.field(PARENT) if PARENT in corpus.field_names else None
-        if parents is None or not any(named.is_in(parents.drop_nulls().implode()).any() for named in self._named):
+        if self.parents == "column" and PARENT in corpus.field_names:
+            pattern, parents = None, corpus.field(PARENT)
+        else:
             pattern = pattern or corpus.passage_pattern or find_pattern(corpus.ids, self._named)
-            if not pattern:
+            if not pattern or self.parents == "none":
                 return self
             parents = parents_of(corpus.ids, pattern)
         passages = Passages.of(corpus.ids, parents, pattern)

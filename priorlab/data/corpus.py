@@ -198,7 +198,8 @@ class Corpus:
         rows = self.rows_of(ids)
         if not self.passages:
             return rows
-        return np.where(rows >= 0, self.passages.lead(rows), self.passages.leaders_of(ids))
+        leaders = self.passages.leaders_of(ids)
+        return np.where(leaders >= 0, leaders, self.passages.lead(rows))
 
     def labelled_rows_of(self, ids: pl.Series) -> np.ndarray:
         return self.document_rows_of(ids) if self.by_document else self.rows_of(ids)

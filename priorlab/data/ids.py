@@ -64,5 +64,6 @@ def respelled_as(ids: pl.Series, known: pl.Series, what: str) -> pl.Series:
 
 
 def _by_number(ids: pl.Series) -> pl.DataFrame:
-    digits = ids.filter(ids.str.contains(r"^[0-9]+(\.0)?$")).unique()
+    has_fractions = ids.str.contains(r"^[0-9]+\.[1-9][0-9]*$").any()  # beside 7.1, the id 7.0 is no float
+    digits = ids.filter(ids.str.contains(r"^[0-9]+$" if has_fractions else r"^[0-9]+(\.0)?$")).unique()
     return pl.DataFrame({"id": digits, "number": digits.str.strip_suffix(".0").str.strip_chars_start("0")})

@@ -37,7 +37,8 @@ def with_added(kept: Collection, newer: Collection) -> Collection:
             table.write_ipc(folder / f"{name}.arrow")
         about = {"fingerprint": fingerprint, "notices": [], "log": asdict(kept.log), "lists": newer.lists | kept.lists}
         clock = read_manifest(kept.folder, "collection")["clock"] | {"read_at": newer.evidence.clock.read_at}
-        write_manifest(folder, "collection", about | {"clock": clock, "has_older_counts": kept.corpus.has_older_counts})
+        as_kept = {"clock": clock, "has_older_counts": kept.corpus.has_older_counts, "parents": kept.parents}
+        write_manifest(folder, "collection", about | as_kept)
 
     return Collection.open(cached_folder("collections", fingerprint, write))
 

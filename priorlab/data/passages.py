@@ -7,6 +7,7 @@ Priors are fitted on the ranker's best passage of each document, and evaluated o
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,14 +15,25 @@ import polars as pl
 from priorlab.core.arrays import by_chunks, evenly_spaced, is_first_of_its_kind
 from priorlab.core.candidates import PADDING, Candidates, order
 from priorlab.core.errors import PriorlabError, some
-from priorlab.data.ids import positions_in
+from priorlab.data.ids import positions_in, trec_spelling
+from priorlab.data.source import Source
 
 PARENT = "parent"  # the field that names a passage's document
+Parents = Literal["ids", "column", "none"]  # where to look for a passage's document
 # A pattern's group is the document's id. A bundle holds it too, so Python's `re` must read it as Polars does.
 _MARKED = r"^(.+?)(?:#[^#]+|%p[0-9]+|[-_.:/]+(?:chunk|passage|segment)[-_.:=]?[0-9]+)$"
-_NUMBER = r"[-_.:/]+p?[0-9]+"
+_SEPARATOR = r"[-_.:/]+p?"
+_NUMBER = f"{_SEPARATOR}[0-9]+"
 _SAMPLE = 20_000
 _FEW = 0.05  # of the ids that a file names
+
+
+def parents_asked(source: Source) -> Parents:
+    """The user names the column, or says with null that no row is a passage."""
+    named = source.columns.get("corpus", {}).get(PARENT)
+    if named is None:
+        return "ids"
+    return "column" if named else "none"
 
 
 def find_pattern(ranked: pl.Series, tables: Sequence[pl.Series]) -> str | None:
@@ -29,24 +41,31 @@ def find_pattern(ranked: pl.Series, tables: Sequence[pl.Series]) -> str | None:
     tables = [named.gather(evenly_spaced(len(named), _SAMPLE)).unique() for named in tables if len(named)]
     sample = ranked.gather(evenly_spaced(len(ranked), _SAMPLE))
     if sample.str.contains(_MARKED).any():
-        parents = ranked.str.extract(_MARKED).drop_nulls().unique().implode()
+        parents = parents_of(ranked.unique(), _MARKED).drop_nulls()
+        # One id with a # in it, beside the same without, may be another document: F#_minor, and F.
+        parents = parents.filter(parents.is_duplicated() | ~parents.is_in(ranked.implode())).implode()
         if any(named.is_in(parents).any() for named in tables):
             return _MARKED
-    if not sample.str.contains(f"{_NUMBER}$").any():
+    endings = sample.str.extract(f"{_SEPARATOR}([0-9]+)$").drop_nulls().cast(pl.Float64)
+    if endings.n_unique() < 2 or not (endings <= 1).any():  # passages are numbered from 0 or 1
         return None
-    return next(filter(None, (_numbered_pattern(ranked, named) for named in tables)), None)
+    return next(filter(None, (_numbered_pattern(ranked, sample, named) for named in tables)), None)
 
 
-def _numbered_pattern(ranked: pl.Series, named: pl.Series) -> str | None:
-    """A number at the end, as in report_3, may be a part of any id. So many named ids must be found in no other way."""
+def _numbered_pattern(ranked: pl.Series, sample: pl.Series, named: pl.Series) -> str | None:
+    """A number at the end, as in report_3, may be a part of any id, as in Apollo_11.
+
+    So most of the named ids must have such passages, or many must be found in no other way.
+    """
     whole = ranked.filter(ranked.is_in(named.implode())).unique()
-    if len(whole) >= (1 - _FEW) * len(named):
-        return None
-    # Where short documents kept their ids, a passage's has one number more than any of those.
+    # Where documents are ranked too, a passage's id has one number more than any of theirs.
     numbers = named.str.extract(f"((?:{_NUMBER})*)$").str.count_matches(_NUMBER).max() if len(whole) else 0
     pattern = f"^(.+?(?:{_NUMBER}){{{numbers!s}}}){_NUMBER}$"
-    found = named.is_in(ranked.str.extract(pattern).drop_nulls().implode()) & ~named.is_in(whole.implode())
-    return pattern if found.sum() > _FEW * len(whole) else None
+    if not sample.str.contains(pattern).any():
+        return None
+    is_cut = named.is_in(parents_of(ranked, pattern).drop_nulls().implode())
+    only_cut = is_cut & ~named.is_in(whole.implode())
+    return pattern if is_cut.sum() > len(named) / 2 or only_cut.sum() > _FEW * len(whole) else None
 
 
 def parents_of(ids: pl.Series, pattern: str) -> pl.Series:
@@ -58,7 +77,8 @@ def names_documents(labelled: pl.Series, ids: pl.Series, parents: pl.Series) -> 
     """Whether these labels are of the `parents`, and not of the passages themselves."""
     labelled = labelled.unique(maintain_order=True)
     documents = labelled.filter(labelled.is_in(parents.drop_nulls().implode()))
-    passages = labelled.filter(labelled.is_in(ids.filter(parents.ne_missing(ids) & parents.is_not_null()).implode()))
+    others = labelled.filter(~labelled.is_in(documents.implode()))  # chunks and pages may both be numbered from 1
+    passages = others.filter(others.is_in(ids.filter(parents.is_not_null()).implode()))
     unranked = documents.filter(~documents.is_in(ids.implode()))
     if len(passages) and len(unranked) > _FEW * len(passages):
         raise PriorlabError(
@@ -104,7 +124,10 @@ class Passages:
 
     def leaders_of(self, ids: pl.Series) -> np.ndarray:
         """By the documents' ids; -1 for an unknown one."""
-        return np.append(self.leaders, -1)[positions_in(self.ids, ids)].astype(np.int32)
+        places = positions_in(self.ids, ids)
+        if ids.str.contains("%", literal=True).any():  # as a TREC file spells white space
+            places = positions_in(self.ids, ids.replace(trec_spelling(self.ids), self.ids))
+        return np.append(self.leaders, -1)[places].astype(np.int32)
 
     def siblings(self, rows: np.ndarray) -> np.ndarray:
         """Every row of these rows' documents."""

@@ -1,7 +1,7 @@
 """The one definition of a word, from Unicode's word-break properties (UAX #29).
 
 Letters and digits join into a word, with their marks. A letter that Unicode joins to no other, as in Chinese or Thai,
-is a word by itself; so is a Korean syllable, since particles are written on to their noun.
+is a word by itself. So is an emoji, and a Korean syllable, since particles are written on to their noun.
 """
 
 import unicodedata
@@ -16,7 +16,7 @@ _JOINING = rf"[[\p{{Word_Break=ALetter}}\p{{Word_Break=Hebrew_Letter}}{_DIGIT}\p
 _LETTERS = rf"{_JOINING}[{_JOINING}{_MARK}]*"
 # An apostrophe or a decimal mark stays inside its word, and the signs of C++ and C# at its end.
 _SPACED = rf"{_DIGIT}+(?:[.,]{_DIGIT}+)+|{_LETTERS}(?:['\u2019]{_LETTERS})*(?:\+\+|[+#])?"
-_UNSPACED = rf"[\p{{L}}--{_JOINING}][{_MARK}]*"
+_UNSPACED = rf"[[\p{{L}}\p{{Emoji_Presentation}}]--{_JOINING}][{_MARK}]*"
 _CHARACTER = regex.compile(_UNSPACED, regex.V1)
 
 

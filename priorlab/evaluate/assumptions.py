@@ -29,7 +29,7 @@ def assumptions(
         sentences.append(f"Assumes that {later:,} candidates dated after their query existed when it was asked.")
     priors = [prior for model in models for prior in model.active_priors.values()]
     if fields := sorted({name for prior in priors if isinstance(prior, ReadsFields) for name in prior.fields_read}):
-        sentences.append(f"Assumes that the fields predate the labels: {some(fields)}.")
+        sentences.append(f"Assumes that {some(fields)} was recorded before the judgments or clicks.")
     if np.isfinite(queries.context.times).all():
         return sentences
     read = [name for name in collection.evidence.event_kinds if any(prior.reads(name) for prior in priors)]

@@ -53,7 +53,7 @@ class Familiar:
         if new is None:
             return [
                 *caveats,
-                f"All {len(seen):,} queries repeat one seen in fitting, so no new one was measured.",
+                f"All {len(seen):,} queries repeat one seen in fitting; the gain on new queries is unknown.",
             ]
         repeated = f"{seen.sum():,} of the {len(seen):,} queries repeat one seen in fitting, which priors can remember."
         return [*caveats, f"{repeated} On the new ones the change is {new.mean:+.4f} ({p_phrase(new.p)})."]

@@ -39,7 +39,7 @@ class Needs:
 
     def __str__(self) -> str:
         exports = f", and export {self.export}" if self.export else ""
-        return f"To keep {KEPT:.0%} of the gain, re-rank {self.hits:,} hits a query{exports}."
+        return f"For at least {KEPT:.0%} of the gain, re-rank {self.hits:,} hits a query{exports}."
 
 
 @dataclass(frozen=True)

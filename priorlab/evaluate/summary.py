@@ -80,5 +80,5 @@ def what_was_learned(model: Model) -> list[str]:
         return [f"The strongest prior is {strongest}. {description}".strip()]
     clause = description[0].lower() + description[1:].partition(": ")[0].rstrip(".")  # `train` has shown its figures
     if len(weights) == 1:
-        return [f"The prior {strongest} {clause}."]
+        return [f"The {strongest} prior {clause}."]
     return [f"The strongest prior is {strongest}, which {clause}."]

@@ -156,7 +156,8 @@ def _with_documents_of(likelihood: Likelihood, source: Collection) -> Collection
     if passages := collection.corpus.by_document:
         row = int(np.argmax(passages.own_rows[passages.numbers] != np.arange(len(passages.numbers))))
         example = f"'{collection.corpus.ids[row]}' is of '{passages.ids[int(passages.numbers[row])]}'"
-        notice(f"the labels name documents, so each takes the place of its best passage (MaxP): {example}")
+        undo = ". If those are separate documents, pass --columns.corpus.parent null" if passages.pattern else ""
+        notice(f"the labels name documents, so each takes the place of its best passage (MaxP): {example}{undo}")
     spelled = collection.corpus.respelled["id"]
     if len(twice := spelled.filter(positions_in(collection.corpus.ids, spelled) >= 0)):
         raise PriorlabError(f"{some(twice)} is one document's id, and how a TREC file spells another's; rename one")

@@ -71,9 +71,8 @@ def fit_all_priors(experiment: Experiment, draft: Draft, overrides: Overrides, t
         untrained = of_fold(fitted.priors, number, partition, experiment.collection)
         if number and any(map(may_learn, untrained.values())):
             is_fold = experiment.plan.kind == "cross-fitting"
-            log.info(
-                f"Fitting the priors {f'of fold {number}' if is_fold else 'again, without the held-out searches'}."
-            )
+            model = f"fold {number}" if is_fold else "a test model, without the latest searches"
+            log.info(f"Fitting the priors of {model}.")
         job = CrossFit(FitData(fitted, partition), for_each[number], draft.work / str(number), is_served=number == 0)
         if tracker is None:
             job.run(untrained)

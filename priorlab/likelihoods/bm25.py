@@ -76,7 +76,7 @@ class BM25(Likelihood):
         if empty := [text for text, count in zip(queries.texts, terms, strict=True) if text and not count]:
             notice(
                 f"{len(empty):,} queries have only stopwords and signs, so BM25 finds nothing for them: {some(empty)}. "
-                "To search for every word, train with --likelihood.stopwords null"
+                "To search for stopwords, train with --likelihood.stopwords null"
             )
 
     @property

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from priorlab.data.words import folded, pairs_of, stretches_of, unspaced_characters
 
-_MEANS_ALONE = regex.compile(r"[\p{Ideographic}\p{Hangul}]")
+_MEANS_ALONE = regex.compile(r"[\p{Ideographic}\p{Hangul}\p{Emoji_Presentation}]")
 _LATIN, _CASELESS, _GRAPHEME = regex.compile(r"\p{Latin}"), regex.compile(r"\p{Lo}"), regex.compile(r"\X")
 # A mark that is a part of its syllable, such as a Hindi vowel sign, makes another word. Any other may be left out.
 _ACCENT = regex.compile(r"\p{Cf}|[\p{Mn}&&\p{Indic_Syllabic_Category=Other}]", regex.V1)

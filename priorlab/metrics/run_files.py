@@ -9,6 +9,7 @@ from priorlab.core.arrays import in_threads
 from priorlab.core.candidates import Candidates
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
+from priorlab.data.corpus import Corpus
 from priorlab.data.ids import BREAKS_A_LINE, positions_in, respelled_as, trec_spelling
 from priorlab.data.ingest.qrels import read_qrels
 from priorlab.data.passages import find_pattern, names_documents, parents_of
@@ -37,7 +38,6 @@ def evaluate_lines(
     """By metric, a value for each judged query, in the order of their ids."""
     if judged["doc"].str.contains(BREAKS_A_LINE).any():
         judged, lines = (frame.with_columns(trec_spelling(frame["doc"])) for frame in (judged, lines))
-    lines = _by_document(lines, judged["doc"], name)
     query_ids = judged["query"].unique().sort()
     judged = judged.with_columns(
         respelled_as(judged["doc"], lines["doc"], "the judged documents' ids"),
@@ -49,16 +49,25 @@ def evaluate_lines(
     return values
 
 
-def _by_document(lines: pl.DataFrame, judged: pl.Series, name: str) -> pl.DataFrame:
-    """Where the lines are of passages and the judgments of their documents: each document at its best score."""
-    pattern = find_pattern(lines["doc"], [judged])
-    if pattern is None:
-        return lines
-    parents = parents_of(lines["doc"], pattern)
-    if not names_documents(judged, lines["doc"], parents):
+def by_document(lines: pl.DataFrame, judged: pl.Series, name: str, corpus: Corpus | None = None) -> pl.DataFrame:
+    """Where the lines are of passages and the judgments of their documents: each document at its best score.
+
+    A passage's document is in its id, or else in a column of the `corpus`.
+    """
+    ids = lines["doc"]
+    if corpus and corpus.passages:
+        rows = pl.Series(corpus.rows_of(ids)).replace(-1, None)
+        parents = corpus.passages.ids.gather(corpus.passages.numbers).gather(rows)
+    else:
+        ids, judged = trec_spelling(ids), trec_spelling(judged)
+        pattern = find_pattern(ids, [judged])
+        if pattern is None:
+            return lines
+        parents = parents_of(ids, pattern)
+    if not names_documents(judged, ids, parents):
         return lines
     notice(f"{name}: the judgments name documents, so each takes the place of its best passage (MaxP)")
-    return lines.with_columns(doc=parents.fill_null(lines["doc"])).group_by("query", "doc").agg(pl.col("score").max())
+    return lines.with_columns(doc=parents.fill_null(ids)).group_by("query", "doc").agg(pl.col("score").max())
 
 
 def _numbered(lines: pl.DataFrame, query_ids: pl.Series, name: str) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from priorlab.metrics.measures import Measure
 from priorlab.metrics.run_files import DEFAULT_METRICS
 from priorlab.metrics.significance import Correction, Test
 from priorlab.runs.judge import Judge, Values
-from priorlab.runs.systems import LIKELIHOOD, has_repeats, is_run, name_rankers, name_systems
+from priorlab.runs.systems import LIKELIHOOD, corpus_with_parents, has_repeats, is_run, name_rankers, name_systems
 
 
 def compare(
@@ -53,6 +53,7 @@ def compare(
         raise PriorlabError("compare needs at least one run and one metric")
     baseline = _checked_baseline(systems, baseline)
     judge = Judge.of(qrels, queries, _first_entry(systems), measures, split, Source.parse(dict(settings)))
+    judge.corpus = corpus_with_parents([entry for entries in systems.values() for entry in entries])
     seeds, against = _with_baselines(_measured(systems, judge), systems, judge.alone, baseline)
     return judge.comparison(seeds, against, test, correction)
 

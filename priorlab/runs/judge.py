@@ -8,7 +8,9 @@ import polars as pl
 
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
+from priorlab.data.corpus import Corpus
 from priorlab.data.ingest.parts import read_queries
+from priorlab.data.passages import parents_asked
 from priorlab.data.queries import Queries
 from priorlab.data.read.layouts import QUERIES
 from priorlab.data.read.tables import reader
@@ -16,7 +18,7 @@ from priorlab.data.source import Source
 from priorlab.data.trec.files import read_tagged_run_file, scores_rise_with_rank
 from priorlab.metrics.comparison import Comparison, fitted_caveat
 from priorlab.metrics.measures import Measure, fit_for
-from priorlab.metrics.run_files import evaluate_lines, read_judgments
+from priorlab.metrics.run_files import by_document, evaluate_lines, read_judgments
 from priorlab.metrics.significance import Correction, Test
 from priorlab.runs.systems import LIKELIHOOD, Ranked, is_run, queries_of
 
@@ -32,6 +34,7 @@ class Judge:
         self.given, self.measures, self.split, self.source = judged, measures, split, source
         self.queries = queries
         self.first: Ranked | None = None
+        self.corpus: Corpus | None = None  # of a run among the systems, if a column of it names passages' documents
         self.caveats: list[str] = []
         self.alone: dict[str, Values] = {}  # of each system that is a run: its pipeline without priors
 
@@ -103,6 +106,8 @@ class Judge:
         lines, tagged = read_tagged_run_file(run_file, self.source)
         if len(self.queries):
             lines = lines.with_columns(self.queries.ids_for(lines["query"]))
+        if parents_asked(self.source) != "none":
+            lines = by_document(lines, judged["doc"], name, self.corpus)
         values, caveats = evaluate_lines(lines, judged, self.measures, name), []
         if scores_rise_with_rank(run_file, self.source):
             caveats.append("its scores rise with its rank column; as in trec_eval, the highest is first.")

@@ -10,6 +10,7 @@ from priorlab.core.errors import PriorlabError
 from priorlab.core.score_profile import ScoreProfile
 from priorlab.data.changes import changes
 from priorlab.data.corpus import Corpus
+from priorlab.data.passages import PARENT, parents_of
 from priorlab.data.queries import Queries
 from priorlab.likelihoods.run_file import RunFile
 from priorlab.metrics.judgments import Judgments
@@ -38,10 +39,18 @@ def corpus_differences(old: Corpus, new: Corpus, priors: Iterable[Prior]) -> lis
 
 
 def added_differences(old: Corpus, added: Corpus, priors: list[Prior]) -> list[str]:
-    """Among all the others, a few documents in other units would go unseen. An update need not have every column."""
+    """Among all the others, a few documents in other units would go unseen.
+
+    An update need not have every column, and nor need a new passage of a known document.
+    """
     if not len(added):
         return []
-    are_updates = (old.rows_of(added.ids) >= 0).all()
+    is_known = old.rows_of(added.ids) >= 0
+    if old.passage_pattern:
+        is_known |= old.rows_of(parents_of(added.ids, old.passage_pattern)) >= 0
+    elif old.passages and PARENT in added.field_names:
+        is_known |= old.rows_of(added.field(PARENT)) >= 0
+    are_updates = is_known.all()
     given = {*added.field_names, "id"}
     found = [change for change in changes(old, added) if change.field in given or not are_updates]
     return [

@@ -309,7 +309,8 @@ class Run(OpenedRun):
         """On judgments from outside the run, with columns query, doc and grade."""
         queries = self.collection.queries
         outside = qrels.select(split=pl.lit("test"), query=queries.ids_for(qrels["query"]), doc="doc", grade="grade")
-        labels = open_labels(self.record.labels, replace(self.collection, qrels=outside).with_passages())
+        judged = replace(self.collection, qrels=outside).with_passages()
+        labels = open_labels(self.record.labels, judged)
         part = Part("test", queries.with_ids(outside["query"]), "test")
         return evaluate_parts([Assignment(self.model, part)], labels, self.config.evaluation, "test")
 

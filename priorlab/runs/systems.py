@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 
 from priorlab.core.errors import PriorlabError
+from priorlab.data.collection import Collection
+from priorlab.data.corpus import Corpus
 from priorlab.data.queries import Queries
 from priorlab.data.trec.files import ranking_frame
 from priorlab.storage.atomic import unfinished
@@ -141,6 +143,14 @@ def _common_name(group: list[Any]) -> str:
 
 def queries_of(entry: Any) -> Queries:
     return Queries(pl.read_ipc(Path(_path(entry)).expanduser() / "collection" / "queries.arrow"))
+
+
+def corpus_with_parents(entries: list[Any]) -> Corpus | None:
+    """That of the first run that has a column for its passages' documents."""
+    for folder in (Path(_path(entry)).expanduser() / "collection" for entry in entries if is_run(entry)):
+        if folder.is_dir() and read_manifest(folder, "collection")["parents"] == "column":
+            return Collection.open(folder).corpus
+    return None
 
 
 def name_rankers(runs: Mapping[str, Any]) -> dict[str, str]:

@@ -205,7 +205,7 @@ def _collection_3(manifest: Manifest) -> Manifest:
     """
     trusts = manifest["version"] == 1 or manifest.get("trusts_every_date", False)
     clock = {"read_at": 1e11, "counts_every_date": True, "trusts_every_date": trusts}
-    return manifest | {"clock": clock, "has_older_counts": True}
+    return manifest | {"clock": clock, "has_older_counts": True, "parents": "ids"}
 
 
 def _store_1(manifest: Manifest) -> Manifest:

@@ -32,7 +32,7 @@ def test_a_gamma_curve_is_the_papers_raw_sum(train):
 
 def of_priors(findings):
     """Without the verdict's caveats about the data."""
-    caveats = ("repeat one seen in fitting", "predate the labels")
+    caveats = ("repeat one seen in fitting", "was recorded before")
     return [warning for warning in findings.warnings if not any(caveat in warning for caveat in caveats)]
 
 

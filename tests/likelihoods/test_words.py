@@ -44,6 +44,7 @@ ANSWERS = {
     "R": "Statistics in R",
     "learn c#": "Learn C#",
     "learn c++": "Learn C++",
+    "🍕": "Hot 🍕🔥",
     "disney": "Disney+",
     "cable 3.5": "Cable 3.5",
     "cable 5.3": "Cable 5.3",
@@ -87,6 +88,11 @@ def test_a_length_does_not_depend_on_spaces_between_chinese_words():
 def test_titles_differ_by_a_mark_or_a_sign(titles):
     assert title_key(titles[0]) != title_key(titles[1])
     assert title_key(titles[0]) == title_key(f" {titles[0].upper()}! ")
+
+
+@pytest.mark.parametrize("titles", [("İstanbul", "istanbul"), ("Işık", "ışık"), ("Don't Stop", "dont stop")])  # noqa: RUF001
+def test_a_title_may_be_typed_in_lower_case_and_without_its_apostrophe(titles):
+    assert title_key(titles[0]) == title_key(titles[1])
 
 
 def test_a_released_run_keeps_its_words(tmp_path):

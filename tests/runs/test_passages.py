@@ -90,6 +90,8 @@ def test_compare_takes_each_documents_best_passage(form, short_keep_their_ids):
         (["Apollo", "Apollo_11", "Apollo_13", "Zeus"], ["Apollo", "Zeus"]),
         (["MED-10", "MED-11", "MED-12"], ["MED-10", "MED-99"]),
         (["a#1", "a#2", "b#1"], ["a#1", "b#1"]),
+        (["F", "F#_minor", "G"], ["F", "G"]),
+        (["SKU-100-2", "SKU-101", "SKU-102-2"], ["SKU-100", "SKU-101"]),
     ],
 )
 def test_ids_that_only_look_like_passages_stay_apart(ranked, labelled):
@@ -151,6 +153,47 @@ def test_a_bundle_gives_a_new_passage_its_documents_links(tmp_path):
     expected = run.rerank([{"query": "new", "doc": doc, "score": score} for doc, score in hits.items()])
     served = dict(Reranker.load(tmp_path / "bundle").rerank(hits))
     assert served == pytest.approx(dict(expected["doc", "score"].rows())) and len(set(served.values())) > 5
+
+
+def test_chunks_and_pages_may_both_be_numbered_from_1(tmp_path):
+    tables = library()
+    chunks = {name: str(number) for number, name in enumerate(tables["passages"]["id"], 1)}
+    numbers = chunks | {f"doc_{number}": str(number + 1) for number in range(120)}
+    named = {"passages": ["id", "page"], "hits": ["doc"], "qrels": ["doc"], "links": ["target"]}
+    tables = {name: tables[name].with_columns(pl.col(columns).replace(numbers)) for name, columns in named.items()}
+    files = saved(tables, tmp_path)
+    given = {"corpus": files["passages"], "links": files["links"], "qrels": files["qrels"], "likelihood": files["hits"]}
+    run = priorlab.train(**given, columns={"corpus": {"parent": "page"}}, out=tmp_path / "run")
+    means = check_against_ir_measures(run, tables)
+    compared = priorlab.compare({"run": run, "file": files["hits"]}, metrics=METRICS).means
+    assert compared["file"] == pytest.approx(means["likelihood"])
+
+
+@pytest.mark.parametrize("form", ["{}.{}", "{}_{}"])
+def test_a_corpus_may_have_documents_beside_their_numbered_passages(tmp_path, form):
+    tables = library(form.format)
+    tables = {name: table.with_columns(pl.col(pl.String).str.strip_prefix("doc_")) for name, table in tables.items()}
+    rows = pl.concat([tables["documents"], tables["passages"].select("id")], how="diagonal")
+    files = saved(tables | {"corpus": rows if "_" in form else tables["documents"]}, tmp_path)
+    given = {"corpus": files["corpus"], "qrels": files["qrels"], "likelihood": files["hits"]}
+    priors = {"rating": {"type": "field", "column": "rating", "keep": True}}
+    run = priorlab.train(**given, priors=priors, out=tmp_path / "run")
+    check_against_ir_measures(run, tables)
+    if "_" not in form:
+        return
+    pl.DataFrame({"id": [form.format(3, 77)], "rating": [None]}).write_csv(tmp_path / "new.csv")
+    added = priorlab.load(run, add=tmp_path / "new.csv").collection.corpus
+    ratings = added.numbers("rating")[added.rows_of(pl.Series(["3", form.format(3, 77)]))]
+    assert ratings[0] == ratings[1]
+
+
+def test_rows_stay_apart_if_the_user_says_so_or_never_named_the_column():
+    corpus = [{"id": name, "parent": "a"} for name in ("a", "a#0", "a#1", "b")]
+    qrels = [{"query": "q", "doc": "a", "grade": 1}]
+    assert priorlab.collection_from_frames(corpus, qrels=qrels).corpus.by_document.ids.to_list() == ["a", "b"]
+    assert not priorlab.collection_from_frames(
+        corpus, qrels=qrels, columns={"corpus": {"parent": None}}
+    ).corpus.passages
 
 
 def test_clicks_on_pages_are_labels(tmp_path):

@@ -36,7 +36,7 @@ def test_the_hits_that_keep_the_gain_are_printed_and_recorded(train, cli, tmp_pa
     run = train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=raw_fields("stars"))
     output = cli("export", run.folder, "--to", "bundle", "--out", tmp_path / "bundle")[1]
     reranker, results = Reranker.load(tmp_path / "bundle"), run.evaluate()
-    assert f"To keep 90% of the gain, re-rank {reranker.needs['hits']} hits a query." in output
+    assert f"For at least 90% of the gain, re-rank {reranker.needs['hits']} hits a query." in output
     for row in results.served.tables[0].rows:
         top = lines.sort("score", descending=True).group_by("qid").head(row["hits"])
         served = [

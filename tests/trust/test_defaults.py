@@ -104,7 +104,7 @@ def test_a_named_field_is_screened_as_all_fields_are(train, kind):
     with pytest.raises(PriorlabError, match="may be made from them"):
         train(collection, likelihood=lines, priors={"picks": field})
     kept = train(collection, likelihood=lines, priors={"picks": field | {"keep": True}})
-    assert "predate the labels: 'picks'" in kept.evaluate().verdict
+    assert "'picks' was recorded before" in kept.evaluate().verdict
 
 
 def test_each_likelihood_keeps_its_baseline_whichever_is_named(train, world):

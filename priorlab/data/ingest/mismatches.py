@@ -9,17 +9,17 @@ from priorlab.core.errors import PriorlabError, some
 from priorlab.core.outliers import latest_date
 from priorlab.data.corpus import FIELD
 from priorlab.data.ids import positions_in, trec_spelling
-from priorlab.data.passages import PARENT, find_pattern, parents_of
+from priorlab.data.passages import PARENT, Parents, find_pattern, parents_of
 from priorlab.data.trec.files import require_overlap
 
 _NAME_THE_COLUMN = "If the corpus holds passages of those, name the column that says so with --columns.corpus.parent"
 
 
-def describe_mismatches(tables: Mapping[str, pl.DataFrame]) -> list[str]:
+def describe_mismatches(tables: Mapping[str, pl.DataFrame], parents: Parents) -> list[str]:
     """A sentence for each kind. Files with no id in common are an error."""
     documents, queries, qrels = tables["documents"], tables["queries"], tables["qrels"]
     links, interactions, clicks = tables["links"], tables["interactions"], tables["clicks"]
-    notices, ids = [], _with_parents(tables)
+    notices, ids = [], _with_parents(tables, parents)
 
     def unknown(ids: pl.Series, known: pl.Series, what: str, where: str, policy: str) -> None:
         if not len(ids) or not len(known):
@@ -58,19 +58,19 @@ def describe_mismatches(tables: Mapping[str, pl.DataFrame]) -> list[str]:
             coarse = int((table["period"] >= DAY).sum())
             count(coarse, f"{name} are dated by the day or longer; a query sees each only once its period has ended")
         count(queries["time"].null_count(), "queries have no time; they see everything, as of the latest date")
-        count(documents["date"].null_count(), "documents have no date; queries of any time may see them")
+        count(documents["date"].null_count(), "documents have no date, so every query can see them")
         policy = "each takes its source's date, or else is hidden from queries that have a time"
         count(links["time"].null_count(), f"links have no time; {policy}")
         count(interactions["time"].null_count(), "interactions have no time; queries that have one never see them")
     return notices
 
 
-def _with_parents(tables: Mapping[str, pl.DataFrame]) -> pl.Series:
+def _with_parents(tables: Mapping[str, pl.DataFrame], asked: Parents) -> pl.Series:
     """The corpus's ids, in order, with those of the documents that its passages are of."""
     documents = tables["documents"]
     named = [tables["qrels"]["doc"], tables["clicks"]["doc"], tables["links"]["target"], tables["interactions"]["doc"]]
-    parents = [documents[FIELD + PARENT]] if FIELD + PARENT in documents.columns else []
-    if pattern := find_pattern(documents["id"], named):
+    parents = [documents[FIELD + PARENT]] if asked == "column" and FIELD + PARENT in documents.columns else []
+    if asked == "ids" and (pattern := find_pattern(documents["id"], named)):
         parents.append(parents_of(documents["id"], pattern))
     return pl.concat([documents["id"], *parents]).drop_nulls().unique().sort() if parents else documents["id"]
 

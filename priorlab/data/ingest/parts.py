@@ -20,6 +20,7 @@ from priorlab.data.ingest.logs.span import LogSpan
 from priorlab.data.ingest.mismatches import describe_mismatches, require_judged_chunks
 from priorlab.data.ingest.qrels import read_qrels
 from priorlab.data.merge import dated_by_source
+from priorlab.data.passages import parents_asked
 from priorlab.data.periods import period_lengths
 from priorlab.data.queries import SCHEMA as QUERY_SCHEMA
 from priorlab.data.queries import UNTIL, one_spelling, plain_query
@@ -64,11 +65,11 @@ def ingest(find_parts: Callable[[], Parts], source: Source, folder: Path) -> Non
     with collect_notices() as notices:
         tables, about = _read_parts(find_parts(), source, folder)
         _join_ids(tables)
-    notices += describe_mismatches(tables)
+    notices += describe_mismatches(tables, about["parents"])
     tables["links"] = dated_by_source(tables["links"], tables["documents"])
     for name in TABLES:
         tables[name].rechunk().write_ipc(folder / f"{name}.arrow")
-    fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES])
+    fingerprint = digest([file_digest(folder / f"{name}.arrow") for name in TABLES], about["parents"])
     write_manifest(
         folder,
         "collection",
@@ -103,7 +104,12 @@ def _read_parts(parts: Parts, source: Source, folder: Path) -> tuple[dict[str, p
         tables["documents"], separators = read_corpus(corpora, folder / TEXT)
         if all(corpus.format is TEXT_FOLDER for corpus in corpora):
             require_judged_chunks(tables["qrels"], tables["documents"])
-    return tables, {"log": asdict(span), "lists": separators, "has_older_counts": False}
+    return tables, {
+        "log": asdict(span),
+        "lists": separators,
+        "has_older_counts": False,
+        "parents": parents_asked(source),
+    }
 
 
 def _join_ids(tables: dict[str, pl.DataFrame]) -> None:

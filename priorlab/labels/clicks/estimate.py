@@ -202,9 +202,7 @@ class ClickEstimate(Evaluator):
         gains = {system: self._gains(ranking, baseline) for system, ranking in others}
         before, *_, after = (self._never_shown(ranking) for ranking in rankings.values())
         if after > before + _MOSTLY_SHOWN:
-            plain.caveats.append(
-                f"These searches never showed {after:.0%} of the new top 10, whose clicks are modelled."
-            )
+            plain.caveats.append(f"{after:.0%} of the new top 10 was never shown, so a model predicts those clicks.")
         if any(gain.fitted.any() for gain in gains.values()):
             plain.caveats.append(UNSURE_OF_SIZE)
         weights = self.searches / self.searches.mean()
