@@ -6,6 +6,7 @@ The likelihood's score `s` is an offset, of which only the scale `a` is learned.
 """
 
 import inspect
+import math
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -21,7 +22,7 @@ from priorlab.labels.base import Labels
 from priorlab.posterior.composer import LEAST_SCALE, Composer
 from priorlab.priors.base import Prior, look_up
 from priorlab.priors.hooks import Pretrained
-from priorlab.priors.parts import Kind, Regularised
+from priorlab.priors.parts import Kind, Offsets, Regularised
 from priorlab.settings.sections import Training
 
 _DRAWS = 4
@@ -71,7 +72,10 @@ class Objective:
 
     def start(self, batch: Batch, regularisation: Mapping[Kind, float]) -> None:
         """Set the penalties for these training queries. A new bias starts at the log-odds of being relevant."""
-        for part in self.regularised_parts():
+        parts = self.regularised_parts()
+        offsets = sum(len(part.keys) for part in parts if isinstance(part, Offsets) and part.kind == "documents")
+        for part in parts:
+            part.documents = offsets or math.inf
             part.regularisation = regularisation.get(part.kind, 1.0)
             part.queries, part.observations = max(1, batch.role_size), batch.observations
         if self.bias.requires_grad and not self.bias.any():

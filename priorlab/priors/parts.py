@@ -28,6 +28,7 @@ class Regularised(nn.Module):
     kind: Kind
     regularisation = 1.0  # which is cautious: held-out queries may show that less will do
     queries = observations = 1000.0  # that it is trained on
+    documents = math.inf  # that have an offset in the same fit
 
     @property
     def is_in_use(self) -> bool:
@@ -146,8 +147,13 @@ class Selection(Regularised):
     kind = "fields"
 
     def penalty(self, mean_squares: Tensor) -> Tensor:
-        """√(2·ln m) · √n · Σ_j rms_j, for m terms and n observations: the universal threshold of the lasso."""
-        threshold = _GRADIENT_NOISE * math.sqrt(2 * math.log(len(mean_squares)) * self.observations)
+        """√(2·ln m) · √n · Σ_j rms_j, for m terms and n observations: the universal threshold of the lasso.
+
+        Offsets for D documents can stand in for any field, so beside them a field has 1 / (1/n + 1/D) observations.
+        With n, the threshold would outgrow the offsets' penalty, and new documents would lose their fields' effect.
+        """
+        effective = 1 / (1 / self.observations + 1 / self.documents)
+        threshold = _GRADIENT_NOISE * math.sqrt(2 * math.log(len(mean_squares)) * effective)
         smoothing = 0.1**2 / self.observations  # a tenth of a standard error, so that L-BFGS meets no corner
         return self.regularisation * threshold * (mean_squares + smoothing).sqrt().sum()
 

@@ -4,6 +4,7 @@ import pytest
 
 import priorlab
 from priorlab.serve import Reranker
+from tests.support import planted
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +84,10 @@ def test_a_weight_of_0_says_why(tmp_path, queries, reason):
     lines = pl.DataFrame({"qid": np.arange(queries).repeat(10), "doc": rows.ravel(), "score": scores.ravel()})
     run = priorlab.train(data=data, likelihood=lines, priors=["fields"], train_split="train", out=tmp_path / "run")
     assert run.weights == {"fields": 0} and reason in " ".join(run.weights_table().notes)
+
+
+def test_many_labels_on_few_documents_leave_a_fields_effect_to_the_field(train):
+    """Offsets could memorise it, but then a new document would get none of it."""
+    frames, lines = planted({"stars": 0.4, "noise": 0.0}, queries=4000, depth=20, documents=40)
+    run = train(priorlab.collection_from_frames(**frames), likelihood=lines, priors=["offset", "fields"])
+    assert run.weights["fields"] > 2 * run.weights["offset"]
