@@ -9,7 +9,7 @@ import torch
 from transformers import AutoTokenizer
 
 import priorlab
-from benchmarks.support import scratch, timed
+from benchmarks.support import fastest, scratch, timed
 from benchmarks.text_models.jobs import collection_of, prompts
 from priorlab.core.arrays import slices
 from priorlab.inference.batching import Batching
@@ -49,10 +49,9 @@ def _counted(work: str, shapes: list[Any], real: int) -> dict[str, Any]:
 
 def overlap(name: str, texts: list[str]) -> list[dict[str, Any]]:
     """The whole of `score`, with a model that only sleeps, for half, once and twice as long as tokenising takes."""
-    collection, tokenizer = collection_of(texts), AutoTokenizer.from_pretrained(name)
-    parts = slices(len(texts), 1024)
-    tokenising, _ = timed(lambda: [tokenizer(prompts(texts[part]), truncation=True, max_length=512) for part in parts])
-    prior, rows = QualT5(name, device="cpu"), []
+    collection, prior, rows = collection_of(texts), QualT5(name, device="cpu"), []
+    tokenise, parts = prior.tokeniser().tokens, slices(len(texts), 1024)
+    tokenising = fastest({"all": lambda: [len(tokenise(texts[part])) for part in parts]})["all"]
     for factor in (0.5, 1, 2):
         slept = []
 

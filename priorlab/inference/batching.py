@@ -54,4 +54,7 @@ class Batching:
             for line, position in zip(array, positions, strict=True):
                 line[: len(sequences[position])] = sequences[position]
             batch[name] = torch.from_numpy(array)
+        if "attention_mask" not in batch:
+            lengths = torch.tensor([len(tokens["input_ids"][position]) for position in positions])
+            batch["attention_mask"] = (torch.arange(width) < lengths[:, None]).long()
         return batch

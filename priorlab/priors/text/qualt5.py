@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,15 +31,21 @@ from priorlab.storage.digest import digest
 DEFAULT_MODEL = "pyterrier-quality/qt5-small"
 
 
-@dataclass(frozen=True)
 class _Prompter:
-    tokenizer: Any
-    max_tokens: int
-    few_shapes: bool
+    """It calls the Rust tokenizer itself: transformers' wrapper holds Python's lock, which the model needs too."""
+
+    def __init__(self, tokenizer: Any, max_tokens: int, few_shapes: bool) -> None:
+        self.backend, self.max_tokens, self.few_shapes = (
+            copy.deepcopy(tokenizer.backend_tokenizer),
+            max_tokens,
+            few_shapes,
+        )
+        self.backend.no_padding()
+        self.backend.enable_truncation(max_tokens)
 
     def tokens(self, texts: list[str]) -> Tokens:
         prompts = [f"Document: {clipped(text, self.max_tokens)} Relevant:" for text in texts]
-        return self.tokenizer(prompts, truncation=True, max_length=self.max_tokens)
+        return {"input_ids": [encoding.ids for encoding in self.backend.encode_batch_fast(prompts)]}
 
     def __call__(self, texts: list[str]) -> list[np.ndarray]:
         return pack(self.tokens(texts)["input_ids"] if texts else [], self.few_shapes)
@@ -82,6 +87,7 @@ class QualT5(TextPrior):
         self.t5: Any
         self.batch_tokens, self.gradient_checkpointing = batch_tokens, gradient_checkpointing
         self._scorer: Runner | None = None
+        self._last_prompter: _Prompter | None = None
         self._training_budget: TokenBudget | None = None
 
     def bind(self, evidence: SideData) -> None:
@@ -144,7 +150,8 @@ class QualT5(TextPrior):
         return (log_odds if self.scale == "log-odds" else functional.logsigmoid(log_odds)).numpy()
 
     def report_truncation(self) -> None:
-        report_truncation(self.corpus, "QualT5", self._prompter.tokenizer, self.max_tokens)
+        self._load()
+        report_truncation(self.corpus, "QualT5", self.tokenizer, self.max_tokens)
 
     def tokeniser(self) -> Tokeniser:
         return self._prompter
@@ -188,7 +195,10 @@ class QualT5(TextPrior):
     @property
     def _prompter(self) -> _Prompter:
         self._load()
-        return _Prompter(self.tokenizer, self.max_tokens, few_shapes=self._device_now.type != "cpu")
+        few_shapes = self._device_now.type != "cpu"
+        if self._last_prompter is None or self._last_prompter.few_shapes != few_shapes:
+            self._last_prompter = _Prompter(self.tokenizer, self.max_tokens, few_shapes)
+        return self._last_prompter
 
     @torch.no_grad()
     def _runner(self) -> Runner:
