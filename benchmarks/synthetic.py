@@ -1,4 +1,4 @@
-"""Synthetic corpora and runs of any size."""
+"""Synthetic corpora of any size."""
 
 from pathlib import Path
 
@@ -31,28 +31,3 @@ def write_corpus(path: Path, count: int, words: int, fields: tuple[str, ...] = (
         writer.write_table(table)
     assert writer
     writer.close()
-
-
-def write_run(run: Path, qrels: Path, queries: int, depth: int, prior: np.ndarray) -> None:
-    """TREC files. Each query's one relevant document is drawn from softmax(score + prior)."""
-    random = np.random.default_rng(1)
-    with run.open("wb") as run_file, qrels.open("wb") as qrels_file:
-        for part in slices(queries, 1000):
-            ids = np.arange(part.start, part.stop)
-            docs = random.integers(1, len(prior) // depth, (len(ids), depth)).cumsum(1)
-            docs = random.permuted((docs + random.integers(len(prior), size=(len(ids), 1))) % len(prior), axis=1)
-            scores = -np.sort(-random.normal(size=docs.shape))
-            best = docs[np.arange(len(ids)), (scores + prior[docs] + random.gumbel(size=docs.shape)).argmax(1)]
-            ranks = np.tile(np.arange(1, depth + 1), len(ids))
-            lines = {
-                "q": ids.repeat(depth),
-                "z": "Q0",
-                "d": docs.ravel(),
-                "r": ranks,
-                "s": scores.ravel(),
-                "t": "synthetic",
-            }
-            pl.DataFrame(lines).write_csv(run_file, separator=" ", include_header=False, float_precision=6)
-            pl.DataFrame({"q": ids, "z": 0, "d": best, "g": 1}).write_csv(
-                qrels_file, separator=" ", include_header=False
-            )

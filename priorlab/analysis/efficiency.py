@@ -81,7 +81,7 @@ def add_pruning(findings: Findings, trials: Sequence[Trial], measure: Measure, s
         )
     else:
         findings.sentences.append(
-            f"Removing the documents with the lowest priors may cost over {margin:g} {measure.name}."
+            f"Do not prune by prior: dropping even {SHARES[1]:.0%} may cost over {margin:g} {measure.name}."
         )
 
 

@@ -57,7 +57,7 @@ def export(
         require_whole_corpus(run)
         carried_run = carried(run, exporter.marks_pruned, skip_stages or exporter.skip_stages)
         if run.model.posterior.keeps_titles and not exporter.keeps_titles:
-            log.info("With this export, the priors may demote an exact title. A bundle keeps it first.")
+            log.info("A search for a document's exact title may not find it first; --to bundle would.")
         require_criteria(carried_run, exporter.keeps_titles)
         exporter.needs = _needs(run) if carried_run is run else None
         return replace(exporter.write_run(carried_run, path), needs=exporter.needs)

@@ -223,4 +223,4 @@ def test_title_searches_are_measured_over_a_run_file(films, train, cli, tmp_path
     likelihood = {"type": "run_file", "path": tmp_path / "hits.csv", "lower_is_better": False}
     run = train(collection, likelihood=likelihood, priors=FAME, stages=stages)
     status, output, _ = cli("evaluate", run.folder, "--criteria.most_known_item_loss", 0.05)
-    assert status == 3 and "searches for a title (30 of 30 first, now 0)" in output
+    assert status == 3 and "searches for a title (30 of 30 found it first, now 0)" in output

@@ -58,7 +58,7 @@ def describe_mismatches(tables: Mapping[str, pl.DataFrame], parents: Parents) ->
             coarse = int((table["period"] >= DAY).sum())
             count(coarse, f"{name} are dated by the day or longer; a query sees each only once its period has ended")
         count(queries["time"].null_count(), "queries have no time; they see everything, as of the latest date")
-        count(documents["date"].null_count(), "documents have no date, so every query can see them")
+        count(documents["date"].null_count(), "documents have no date, so none is hidden from an earlier query")
         policy = "each takes its source's date, or else is hidden from queries that have a time"
         count(links["time"].null_count(), f"links have no time; {policy}")
         count(interactions["time"].null_count(), "interactions have no time; queries that have one never see them")

@@ -13,7 +13,7 @@ from priorlab.labels.clicks.examination import Examination
 from priorlab.labels.clicks.shown import Shown
 from priorlab.metrics.significance import Difference, ratio_difference
 
-UNSURE_OF_SIZE = "The gain's size is uncertain: quote the interval, or run a live test."
+UNSURE_OF_SIZE = "The estimate is uncertain: quote the interval, or run a live test."
 _FLATTER, _STEEPER = 0.65, 1.35  # powers of the fitted curve, where no result ever moves
 _MOVES = 25  # the information from results that move which halves the variance of that power
 
