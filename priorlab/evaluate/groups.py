@@ -35,7 +35,7 @@ class Group:
     def __str__(self) -> str:
         if self.metric == FIRST:
             before, after = round(self.before * self.count), round(self.after * self.count)
-            return f"{self.name} ({before:,} of {self.count:,} found it first, now {after:,})"
+            return f"{self.name} ({before:,} of {self.count:,} were first, now {after:,})"
         return f"{self.name} ({self.before:.3f} to {self.after:.3f})"
 
 

@@ -44,7 +44,7 @@ def title_groups(
     if longer := [place for place, whole in enumerate(words) if len(whole) > _FEW_WORDS]:
         chosen = [np.sort(random.choice(len(words[place]), _FEW_WORDS, replace=False)) for place in longer]
         texts = [" ".join(words[place][word] for word in some) for place, some in zip(longer, chosen, strict=True)]
-        searches[f"searches for four words of {{}} {kind}"] = rows[longer], texts
+        searches[f"searches for part of {{}} {kind}"] = rows[longer], texts
     groups = []
     for wording, (wanted, texts) in searches.items():
         request = model.request(Queries.typed(texts), cached=False)

@@ -28,7 +28,7 @@ def test_the_gain_by_hits_and_by_interval_is_what_a_reranker_gets(timed_run, tmp
     for name, every in (("every month", 30 * DAY), ("once", 1e12)):
         assert by_interval[name] == pytest.approx(replayed(timed_run, results, 1000, every, tmp_path), abs=0.005)
     assert by_interval["once"] < by_interval["every day"] and by_hits[10] < by_hits[max(by_hits)]
-    assert f"That assumes {max(by_hits):,} hits a query, and priors that are up to date." in results.verdict
+    assert f"Assumes {max(by_hits):,} hits a query, and priors that are up to date." in results.verdict
 
 
 def test_the_hits_that_keep_the_gain_are_printed_and_recorded(train, cli, tmp_path):
@@ -223,4 +223,4 @@ def test_title_searches_are_measured_over_a_run_file(films, train, cli, tmp_path
     likelihood = {"type": "run_file", "path": tmp_path / "hits.csv", "lower_is_better": False}
     run = train(collection, likelihood=likelihood, priors=FAME, stages=stages)
     status, output, _ = cli("evaluate", run.folder, "--criteria.most_known_item_loss", 0.05)
-    assert status == 3 and "searches for a title (30 of 30 found it first, now 0)" in output
+    assert status == 3 and "searches for a title (30 of 30 were first, now 0)" in output

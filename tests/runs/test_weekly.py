@@ -1,6 +1,7 @@
 """A shop whose queries repeat, refreshed from its log."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -38,13 +39,14 @@ def test_it_serves_most_of_the_possible_gain_at_any_strength_asked_for(shop, tmp
 
 
 def test_repeated_queries_are_compared_on_searches_that_neither_run_saw(shop, cli, tmp_path):
-    logs = ["--clicks", shop / "log-1.csv", "--clicks", shop / "log-2.csv"]
-    rankers = ["--likelihood", shop / "ranker-1.csv", "--likelihood", shop / "ranker-2.csv"]
+    replace(SHOP, searches=6000).write_week(2, tmp_path)  # a fifth of 3,000 can be too few to tell, within 0.1
+    logs = ["--clicks", shop / "log-1.csv", "--clicks", tmp_path / "log-2.csv"]
+    rankers = ["--likelihood", shop / "ranker-1.csv", "--likelihood", tmp_path / "ranker-2.csv"]
     status, said, _ = cli("refresh", shop / "live", *logs, *rankers, "--margin", 0.1, "--out", tmp_path / "new")
     assert status == 0 and "Promote" in said, said.splitlines()[-1]
     clicks = priorlab.load(tmp_path / "new").collection.clicks
-    assert clicks["shown"].sum() == pytest.approx(60_000, rel=0.02)
-    assert clicks.filter("is_later")["shown"].sum() == pytest.approx(6000, rel=0.05)
+    assert clicks["shown"].sum() == pytest.approx(90_000, rel=0.02)
+    assert clicks.filter("is_later")["shown"].sum() == pytest.approx(12_000, rel=0.05)
 
 
 def test_the_same_log_again_proves_nothing(shop, tmp_path):

@@ -70,8 +70,8 @@ def test_a_click_dated_by_the_day_is_not_seen_by_the_query_that_caused_it(seed, 
     ("trap", "seed", "warning"),
     [
         (false_gains.fitted_queries, 0, "200 of the 200 queries were used in fitting"),
-        (false_gains.query_under_two_ids, 0, "200 of the 200 queries repeat one seen in fitting"),
-        (false_gains.query_under_two_ids, 1, "200 of the 200 queries repeat one seen in fitting"),
+        (false_gains.query_under_two_ids, 0, "All 200 queries repeat one seen in fitting"),
+        (false_gains.query_under_two_ids, 1, "All 200 queries repeat one seen in fitting"),
     ],
 )
 def test_a_false_gain_has_its_cause_beside_it(trap, seed, warning, tmp_path):

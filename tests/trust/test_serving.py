@@ -48,7 +48,9 @@ def test_a_table_is_added_to_the_rankers_own_distances(shop, train, tmp_path, to
 
 
 @pytest.mark.parametrize("known", [True, False])
-@pytest.mark.parametrize(("score", "cause"), [(-pl.col("score"), "other way"), (pl.col("score") / 100, "spread 0.01")])
+@pytest.mark.parametrize(
+    ("score", "cause"), [(-pl.col("score"), "other way"), (pl.col("score") / 100, "vary 0.01 times")]
+)
 def test_rerank_refuses_another_rankers_scores(shop, score, cause, known):
     _, lines, run = shop
     lines = lines if known else lines.with_columns(qid="new " + pl.col("qid"))
