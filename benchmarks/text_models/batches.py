@@ -51,19 +51,20 @@ def overlap(name: str, texts: list[str]) -> list[dict[str, Any]]:
     """The whole of `score`, with a model that only sleeps, for half, once and twice as long as tokenising takes."""
     collection, prior, rows = collection_of(texts), QualT5(name, device="cpu"), []
     tokenise, parts = prior.tokeniser().tokens, slices(len(texts), 1024)
-    tokenising = fastest({"all": lambda: [len(tokenise(texts[part])) for part in parts]})["all"]
-    for factor in (0.5, 1, 2):
-        slept = []
+    tokenising = fastest({"all": lambda: [len(tokenise(texts[part])) for part in parts]}, 5)["all"]
 
-        def sleep(_: FastT5, batch: Any, factor: float = factor, slept: list[float] = slept) -> torch.Tensor:
-            count, start = len(batch["input_ids"]), time.perf_counter()
-            time.sleep(factor * tokenising * count / len(texts))
-            slept.append(time.perf_counter() - start)
+    def score(model_seconds: float) -> float:
+        def sleep(_: FastT5, batch: Any) -> torch.Tensor:
+            count = len(batch["input_ids"])
+            time.sleep(model_seconds * count / len(texts))
             return torch.zeros(count, 2)
 
         with scratch() as folder, mock.patch.object(FastT5, "__call__", sleep):
-            loading, _ = timed(lambda: priorlab.score(prior, collection_of(texts[:1]), out=folder / "one"))
-            whole, _ = timed(lambda: priorlab.score(prior, collection, out=folder / "store"))
-        row = {"tokenising, s": tokenising, "the model, s": sum(slept), "the whole, s": whole - loading}
-        rows.append(row | {"over the slower": (whole - loading) / max(tokenising, sum(slept))})
+            priorlab.score(prior, collection_of(texts[:1]), out=folder / "warm-up")
+            return timed(lambda: priorlab.score(prior, collection, out=folder / "store"))[0]
+
+    for model in (0.5 * tokenising, tokenising, 2 * tokenising):
+        whole = min(score(model) for _ in range(3))
+        row = {"tokenising, s": tokenising, "the model, s": model, "the whole, s": whole}
+        rows.append(row | {"over the slower": whole / max(tokenising, model)})
     return rows

@@ -35,11 +35,8 @@ class _Prompter:
     """It calls the Rust tokenizer itself: transformers' wrapper holds Python's lock, which the model needs too."""
 
     def __init__(self, tokenizer: Any, max_tokens: int, few_shapes: bool) -> None:
-        self.backend, self.max_tokens, self.few_shapes = (
-            copy.deepcopy(tokenizer.backend_tokenizer),
-            max_tokens,
-            few_shapes,
-        )
+        self.max_tokens, self.few_shapes = max_tokens, few_shapes
+        self.backend = copy.deepcopy(tokenizer.backend_tokenizer)
         self.backend.no_padding()
         self.backend.enable_truncation(max_tokens)
 
