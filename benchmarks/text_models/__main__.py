@@ -11,6 +11,7 @@ from torch.profiler import ProfilerActivity, profile
 import priorlab
 from benchmarks.support import collections, fastest, report, timed
 from benchmarks.text_models import jobs
+from benchmarks.text_models.batches import overlap, padding
 from benchmarks.text_models.jobs import DEVICE, Job
 from priorlab.priors import QualT5
 
@@ -88,10 +89,6 @@ if __name__ == "__main__":
     if "precision" in wanted:
         report(f"{options.model}'s scores", agreement(options.model, texts[: 100 if ON_CPU else 20_000]))
     if "padding" in wanted:
-        from benchmarks.text_models.batches import padding
-
         report("At a GPU's budget", padding(options.model, everything))
     if "overlap" in wanted:
-        from benchmarks.text_models.batches import overlap
-
         report("With a model that only sleeps", overlap(options.model, everything))

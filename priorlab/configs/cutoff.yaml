@@ -1,5 +1,5 @@
 # Return only as many results as are worth their cost.
-# Return as many results as are worth it, when a miss costs as much as ten irrelevant results.
+# Here a miss costs as much as ten irrelevant results.
 #   priorlab train --from RUN --config cutoff --out NEW
 stages:
   calibrate:

@@ -1,5 +1,5 @@
 # Give new documents a set share of the top 10.
-# Give documents under a year old 30% of the top 10, and report what that costs.
+# Here documents under a year old get 30%. `evaluate --details` reports what that costs.
 #   priorlab train --from RUN --config exposure --out NEW
 stages:
   exposure:

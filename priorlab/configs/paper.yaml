@@ -1,5 +1,5 @@
 # The paper's pipeline: BM25, QualT5, a cross-encoder.
-# The paper's pipeline: add QualT5 to BM25's top 1000 with γ = 1, re-rank the top 100, and drop the prior.
+# It adds QualT5 to BM25's top 1000 with γ = 1, re-ranks the top 100, and drops the prior.
 #   priorlab train --config paper --data SOURCE --out RUN
 likelihood: {type: bm25, scale: terrier}
 priors:

@@ -1,5 +1,5 @@
 # Train a text prior to take to other collections.
-# A passage prior to take to other collections: a linear head on a frozen cross-encoder that reads no query.
+# It is a linear head on a frozen cross-encoder that reads no query.
 #   priorlab train --config passage-prior --data SOURCE --out RUN
 #   priorlab train --from RUN --data OTHER --out NEW        (refits λ alone)
 likelihood:

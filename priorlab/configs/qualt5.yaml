@@ -1,5 +1,5 @@
 # Train QualT5 the paper's way, without a ranker.
-# QualT5 the paper's way: binary cross-entropy on relevant passages against negatives, with no query and no likelihood.
+# The loss is binary cross-entropy on relevant passages against negatives, with no query.
 #   priorlab train --config qualt5 --data SOURCE --out RUN        (or --triples FILE in place of --data)
 # Without judged negatives it mines BM25's; --likelihood.mined 10 always does. For LoRA: --priors.quality.tune lora.
 likelihood:

@@ -1,5 +1,5 @@
 # Demote outdated copies. It needs no labels.
-# Demote what is not current: by a pattern, or else by the dates of near-copies. The weight is fixed, so it needs no judgments.
+# It tells them by a pattern, or else by the dates of near-copies. The weight is fixed.
 #   priorlab train --config redundancy --priors.redundancy.prefer.file 'docs/*' --corpus FOLDER --out RUN
 priors:
   redundancy: {}

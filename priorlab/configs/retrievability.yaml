@@ -1,5 +1,5 @@
 # Demote a dense retriever's hubs. It needs no labels.
-# Correct a dense retriever for its hubs. The weight is fixed, so no judgments are needed.
+# The weight is fixed.
 #   priorlab train --likelihood dense --config retrievability --data SOURCE --out RUN
 likelihood: dense
 priors:

@@ -1,5 +1,5 @@
 # Residual against plain training, on any collection.
-# Residual against plain training of one head, over BM25 and MiniLM, with three seeds.
+# It trains one head over BM25 and MiniLM, with three seeds.
 #   priorlab table --config table-residual --data SOURCE --out FOLDER
 likelihoods:
   BM25: bm25

@@ -1,5 +1,5 @@
 # Train a text prior from a cross-encoder, without labels.
-# A text prior without judgments: a cross-encoder's scores of the top candidates stand in for them.
+# The cross-encoder's scores of the top candidates stand in for judgments.
 #   priorlab train --config teacher --corpus FILE --queries FILE --out RUN
 priors:
   embedding:

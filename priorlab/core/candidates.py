@@ -87,7 +87,6 @@ class Candidates:
 
     @property
     def valid(self) -> np.ndarray:
-        """False for padding."""
         """[queries, depth] bool: false for padding."""
         return self.rows != PADDING
 

@@ -1,7 +1,7 @@
 """The terms of the tokenizers `unicode` and `v1`. Stored runs were fitted to their scores, and keep them."""
 
 import unicodedata
-from itertools import chain, pairwise
+from itertools import chain
 
 import bm25s
 import numpy as np
@@ -9,6 +9,7 @@ import regex
 import Stemmer
 from scipy import sparse
 
+from priorlab.data.words import pairs_of
 from priorlab.likelihoods.terms import TermCounts
 
 # For bm25s, after `_prepared`. In ASCII the two are the same: two or more letters, digits or underscores.
@@ -53,7 +54,7 @@ def _tokens(piece: str) -> list[str]:
         stretch = unicodedata.normalize("NFKC", found[0].replace("\xad", "")).casefold()
         if found[1]:
             characters = _CHARACTER.findall(stretch)
-            tokens += [first + second for first, second in pairwise(characters)] or characters
+            tokens += pairs_of(characters)
             if len(characters) > 1:  # one Han character is often a word
                 tokens += filter(_ALONE.match, characters)
         elif len(stretch) > 1 or _ALONE.match(stretch):

@@ -102,9 +102,13 @@ class Redundancy(Prior):
     def copies(self) -> pl.DataFrame:
         """Columns cluster and row, of each document that has a copy. The largest cluster is first."""
         corpus = self.corpus
-        key = [corpus.fingerprint, digest(corpus.table["title_size"].to_numpy()), self.threshold]
+        key = [
+            corpus.fingerprint,
+            digest(corpus.table["title_size"].to_numpy()),
+            self.threshold,
+            len(self.unicode_words),
+        ]
         split = words_of if len(self.unicode_words) else lambda texts: list(map(older_words, texts))
-        key.append(len(self.unicode_words))
         clusters = cached_array("near_copies", key, lambda: clusters_of(corpus, self.threshold, split))
         table = pl.DataFrame({"cluster": with_files_apart(np.array(clusters), corpus)}).with_row_index("row")
         size, first = pl.len().over("cluster"), pl.col("row").min().over("cluster")

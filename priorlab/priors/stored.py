@@ -140,7 +140,8 @@ class Stored(Prior):
 
     def _places(self, rows: np.ndarray) -> np.ndarray:
         """A passage without a score of its own has its document's."""
-        places = find(self.keys.cpu().numpy(), self.corpus.keys[rows])
+        keys = self.keys.cpu().numpy()
+        places = find(keys, self.corpus.keys[rows])
         if self.corpus.passages:
-            places = np.where(places >= 0, places, find(self.keys.cpu().numpy(), self.corpus.document_keys[rows]))
+            places = np.where(places >= 0, places, find(keys, self.corpus.document_keys[rows]))
         return places

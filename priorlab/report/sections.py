@@ -10,7 +10,7 @@ from priorlab.analysis.gains import most_moved
 from priorlab.core.candidates import Candidates
 from priorlab.core.table import Table
 from priorlab.evaluate.decision import Decision
-from priorlab.evaluate.groups import Group, worst_of
+from priorlab.evaluate.groups import Group
 from priorlab.evaluate.results import Results
 from priorlab.labels.clicks.examination import ExaminationTable
 from priorlab.labels.splits import Part
@@ -47,7 +47,7 @@ def result_findings(results: Results) -> Findings:
 def gains_picture(results: Results) -> Findings:
     """The gain on all the queries, and on each group of them."""
     groups = [Group.of("all queries", results.comparison)]
-    worst = worst_of(results.groups)
+    worst = results.worse_off
     groups += [group for group in results.groups if not group.is_part or group in worst]
     rows = [
         {"queries": group.name, "gain": group.change.mean, "low": group.change.low, "high": group.change.high}

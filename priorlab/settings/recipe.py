@@ -29,12 +29,9 @@ def recipe(labels: Labels) -> list[Choice]:
     trusted += [f"the field {name}" for name in REPUTATION if name in corpus.field_names]
     liking = evidence.interactions.filter(pl.col("value") > 0)["user"].drop_nulls()
     users = collection.queries.table["user"].drop_nulls().unique().is_in(liking.unique().implode()).sum()
+    has_labels = bool(labels.count())
     return [
-        Choice(
-            "offset",
-            bool(labels.count()),
-            "there are labels to learn from" if labels.count() else "no judgments or clicks",
-        ),
+        Choice("offset", has_labels, "there are labels to learn from" if has_labels else "no judgments or clicks"),
         Choice("freshness", dates.n_unique() > 1, f"{len(dates):,} documents have a date"),
         Choice("trust", bool(trusted), ", ".join(trusted) or "no links, interactions, source or author"),
         Choice("length", with_text > 0, f"{with_text:,} documents have text"),

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from priorlab.core.arrays import evenly_spaced
 from priorlab.core.console import notice
 from priorlab.core.errors import PriorlabError
 from priorlab.data.collection import Collection
@@ -43,7 +44,7 @@ def _require_shown_candidates(
     """Of a likelihood whose lists are already known; any other would have to be run."""
     if not len(likelihood.documents()):
         return
-    probe = logged.queries[np.arange(0, len(logged.queries), -(-len(logged.queries) // _PROBE))]
+    probe = logged.queries[evenly_spaced(len(logged.queries), _PROBE)]
     shown = Judgments.of(clicks.with_columns(grade=pl.lit(1.0)), probe, collection.corpus)
     listed = likelihood.retrieve(probe, 10_000)
     if not listed.valid.any():
